@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from sightmill.audit.standalone import audit
+from sightmill.operations.check import audit
 
 PLANTED = 50
 

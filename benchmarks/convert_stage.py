@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, run
 
-from sightmill import storage
-from sightmill.workspace.setup import prepare
+from sightmill.core import storage
+from sightmill.operations.setup import prepare
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from prefect.logging.handlers import APILogWorker
 from prefect.states import Crashed
 from ruamel.yaml import YAML, YAMLError
 
-from sightmill import processes
-from sightmill.errors import InputError
-from sightmill.workspace.layout import Workspace
+from sightmill.core import processes
+from sightmill.core.errors import InputError
+from sightmill.core.workspace import Workspace
 
 
 def require_server() -> None:

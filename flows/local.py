@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sightmill import ports, progress
+from sightmill.core import ports, progress
+from sightmill.core.workspace import Workspace
 from sightmill.operations import addresses
 from sightmill.operations.services import Services
-from sightmill.workspace.layout import Workspace
 
 API_VARIABLE = "PREFECT_API_URL"
 

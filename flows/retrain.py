@@ -6,12 +6,12 @@ from pathlib import Path
 from prefect import flow
 from prefect.states import Completed, State
 
-from sightmill.params import file as params_file
+from sightmill.core import locks
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
 from sightmill.tasks import upkeep
 from sightmill.tasks.outcome import Reporter
 from sightmill.tasks.stage import run_stages, taking_turns
-from sightmill.workspace import locks
-from sightmill.workspace.layout import Workspace
 
 
 @flow(name="retrain")

@@ -8,13 +8,13 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.blocks.core import Block
 from prefect.blocks.notifications import NotificationBlock
 
-from sightmill import progress, storage
-from sightmill.errors import InputError, explain
-from sightmill.evaluation.verdict import Verdict
+from sightmill.artifacts.verdict import Verdict
+from sightmill.core import progress, storage
+from sightmill.core.errors import InputError, explain
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
 from sightmill.operations import addresses
-from sightmill.params import file as params_file
 from sightmill.registry import receipts
-from sightmill.workspace.layout import Workspace
 
 
 class Reporter:

@@ -12,12 +12,12 @@ from dvc.repo import Repo
 from prefect import get_run_logger, runtime, task
 from prefect.cache_policies import NO_CACHE
 
-from sightmill import errors, launcher, processes, progress
+from sightmill.core import errors, processes, progress
+from sightmill.core.workspace import Workspace
+from sightmill.operations import dvc_internals, launcher
 from sightmill.operations.base import name_base
+from sightmill.operations.writer import writing
 from sightmill.registry.receipts import FLOW_RUN_VARIABLE
-from sightmill.workspace import mending
-from sightmill.workspace.layout import Workspace
-from sightmill.workspace.writer import writing
 
 # A `dvc repro` that was started beside this run holds DVC's own lock until its first stage is refused.
 _TRIES_WHILE_BUSY = 6
@@ -32,7 +32,7 @@ def taking_turns(workspace: Workspace) -> AbstractContextManager[None]:
 
 
 def run_stages(workspace: Workspace, after_ingest: Callable[[], None] = lambda: None) -> None:
-    mending.mend(workspace)
+    dvc_internals.mend(workspace)
     with launcher.running():
         for stage in _stage_order(workspace):
             if stage == "train":
@@ -59,7 +59,7 @@ def run_stage(workspace: Workspace, stage: str) -> None:
     progress.heading(stage)
     for tries_left in reversed(range(_TRIES_WHILE_BUSY)):
         try:
-            with mending.guarding(workspace):
+            with dvc_internals.guarding(workspace):
                 return _reproduce(workspace, stage)
         except _Busy:
             if not tries_left:

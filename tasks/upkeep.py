@@ -6,10 +6,10 @@ from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
-from sightmill.errors import InputError
+from sightmill.core.errors import InputError
+from sightmill.core.params.schema import Params
+from sightmill.core.workspace import Workspace
 from sightmill.operations import arrivals, remote
-from sightmill.params.schema import Params
-from sightmill.workspace.layout import Workspace
 
 
 def _unless_bad_input(task: Any, task_run: Any, state: State) -> bool:

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support import SHARED, make_workspace, run_stages, set_params, write_classes
 
-from sightmill.workspace.layout import Workspace
+from sightmill.core.workspace import Workspace
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -16,10 +16,10 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from sightmill.evaluation.answers import Answer
-from sightmill.params import file as params_file
+from sightmill.artifacts.results import Answer
+from sightmill.core.params import file as params_file
+from sightmill.operations.setup import prepare
 from sightmill.stages.runner import run_stage
-from sightmill.workspace.setup import prepare
 
 CHECKOUT = Path(__file__).parent.parent
 SHARED = CHECKOUT.parent / "shared/data"

@@ -5,8 +5,8 @@ import socket
 import pytest
 from support import COLOURS, command, write_classes
 
-from sightmill import ports
-from sightmill.workspace.writer import writing
+from sightmill.core import ports
+from sightmill.operations.writer import writing
 
 
 def refusal(*arguments, cwd, env=None):

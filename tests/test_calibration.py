@@ -7,11 +7,11 @@ from PIL import Image
 from scipy.special import softmax
 from support import COLOURS, answers, command, run_stages, set_params, verdict, write_image
 
-from sightmill.errors import InputError
+from sightmill.artifacts.card import Card
+from sightmill.core.errors import InputError
 from sightmill.evaluation import calibration, confidence, metrics
+from sightmill.inference.classifier import Classifier
 from sightmill.registry.store import Store
-from sightmill.serving.card import Card
-from sightmill.serving.classifier import Classifier
 
 
 def honest_logits(count, seed=0):

@@ -26,8 +26,8 @@ from support import (
     write_image,
 )
 
-from sightmill import storage
-from sightmill.workspace.layout import Workspace
+from sightmill.core import storage
+from sightmill.core.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 

@@ -6,10 +6,10 @@ import os
 import pytest
 from support import BIN, background, command, read_json, set_params, versions, wait_for
 
-from sightmill import ports
+from sightmill.core import ports
 from sightmill.operations.services import answers
+from sightmill.operations.setup import prepare
 from sightmill.registry.store import Store
-from sightmill.workspace.setup import prepare
 
 RATES = ("0.0001", "0.001", "0.01")
 

@@ -3,10 +3,9 @@ import pytest
 from scipy.stats import binomtest
 from support import answers
 
+from sightmill.artifacts.verdict import ClassChanges, Drift
+from sightmill.core.params import file as params_file
 from sightmill.evaluation import classes, gate, intervals
-from sightmill.evaluation.classes import ClassChanges
-from sightmill.evaluation.verdict import Drift
-from sightmill.params import file as params_file
 
 LABELS = ["a", "b"] * 50
 UNCHANGED = ClassChanges({"a": "a", "b": "b"}, [], [], {})

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from support import BIN, CHECKOUT, COLOURS, background, command, read_until, versions, write_classes, write_image
 
-from sightmill import ports
+from sightmill.core import ports
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 # They run until Ctrl-C. A test cannot count on the default ports being free.

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from sightmill.errors import InputError
-from sightmill.models import weights
-from sightmill.models.convolution import Convolution
-from sightmill.models.layers import Layers
-from sightmill.models.network import Network
-from sightmill.models.weight_files import fitting, read_timm
-from sightmill.params.schema import ModelParams
+from sightmill.core.errors import InputError
+from sightmill.core.params.schema import ModelParams
+from sightmill.networks import weights
+from sightmill.networks.convolution import Convolution
+from sightmill.networks.layers import Layers
+from sightmill.networks.spec import Network
+from sightmill.networks.weight_files import fitting, read_timm
 from sightmill.training.loading import load
 
 needs_bfloat16 = pytest.mark.skipif("_bf16" not in Path("/proc/cpuinfo").read_text(), reason="this CPU lacks bfloat16")

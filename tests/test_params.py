@@ -2,10 +2,10 @@ import pytest
 from ruamel.yaml import YAML
 from support import CHECKOUT
 
-from sightmill.datasets.survey import SAMPLE_SURVEY, Survey
-from sightmill.errors import InputError
-from sightmill.params import file as params_file
-from sightmill.params import presets
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
+from sightmill.data.sources.survey import SAMPLE_SURVEY, Survey
+from sightmill.operations import presets
 
 DEFAULTS = (CHECKOUT / "params.yaml").read_text()
 

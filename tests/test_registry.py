@@ -4,13 +4,13 @@ import pygit2
 import pytest
 from support import COLOURS, command, make_workspace, read_json, run_stages, set_params, verdict, write_classes
 
-from sightmill import storage
-from sightmill.errors import InputError
+from sightmill.artifacts.training import Training
+from sightmill.core import storage
+from sightmill.core.errors import InputError
+from sightmill.core.workspace import Workspace
+from sightmill.operations.setup import prepare
 from sightmill.registry import catalogue, champions, listing, location, receipts
 from sightmill.registry.store import Store
-from sightmill.training.history import Training
-from sightmill.workspace.layout import Workspace
-from sightmill.workspace.setup import prepare
 
 
 def test_run_holds_params_curves_results_and_reports(trained):

@@ -6,10 +6,10 @@ import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score, precision_score, recall_score
 from support import answers, make_workspace, read_json, run_stages, verdict, write_classes
 
-from sightmill.evaluation import plots
-from sightmill.evaluation.results import ClassResult
+from sightmill.artifacts.results import ClassResult
 from sightmill.registry import runs
 from sightmill.registry.store import Store
+from sightmill.reports import plots
 
 TAG, FORMULA = "<img src=x onerror=alert(1)>", "=1+1"
 slow = pytest.mark.slow

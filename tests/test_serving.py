@@ -11,8 +11,8 @@ from PIL import Image
 from sklearn.metrics import accuracy_score, f1_score
 from support import COLOURS, command, read_json, write_image
 
+from sightmill.inference.classifier import Classifier
 from sightmill.registry.store import Store
-from sightmill.serving.classifier import Classifier
 
 BARE = """
 import json, sys

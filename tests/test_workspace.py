@@ -4,15 +4,15 @@ import pygit2
 import pytest
 from support import make_workspace, run_stages, set_params, write_classes
 
-from sightmill import storage, tables
-from sightmill.datasets import ledger
-from sightmill.errors import InputError
-from sightmill.params import file as params_file
+from sightmill.core import git, storage, tables
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
+from sightmill.data.splits import ledger
+from sightmill.operations import dvc_internals
+from sightmill.operations.setup import prepare
 from sightmill.stages import ingest
 from sightmill.stages.runner import run_stage
-from sightmill.workspace import git, mending
-from sightmill.workspace.layout import Workspace
-from sightmill.workspace.setup import prepare
 
 
 def test_new_workspace_is_committed_and_stays_clean(workspace):
@@ -99,11 +99,11 @@ def test_tag_holds_the_files_as_they_are_and_leaves_the_branch_alone(workspace):
 def test_files_that_dvc_left_half_written_are_mended(workspace, length):
     whole, claims = b"schema: '2.0'\nstages:\n  a:\n    cmd: b\n", workspace.root / ".dvc/tmp/rwlock"
     workspace.dvc_lock.write_bytes(whole)
-    with pytest.raises(OSError), mending.guarding(workspace):
+    with pytest.raises(OSError), dvc_internals.guarding(workspace):
         workspace.dvc_lock.write_bytes(whole[:length])
         storage.write_bytes(claims, b"")
         raise OSError
-    mending.mend(workspace)
+    dvc_internals.mend(workspace)
     assert (workspace.dvc_lock.read_bytes(), claims.exists()) == (whole, False)
 
 

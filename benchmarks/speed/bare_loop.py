@@ -6,12 +6,12 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.models.layers import Layers
-from sightmill.models.network import Network
-from sightmill.params import file as params_file
-from sightmill.preprocessing.analysis import Analysis
+from sightmill.artifacts.analysis import Analysis
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
+from sightmill.networks.layers import Layers
+from sightmill.networks.spec import Network
 from sightmill.training import augment, devices
-from sightmill.workspace.layout import Workspace
 
 SECONDS = 15
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from sightmill import processes, storage
-from sightmill.models import weights
-from sightmill.params import file as params_file
-from sightmill.workspace.layout import Workspace
+from sightmill.core import processes, storage
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
+from sightmill.networks import weights
 
 _PHOTOS = {"model.name": "resnet50", "image.height": 224, "image.width": 224}
 

@@ -7,9 +7,9 @@ from statistics import median
 from bench import Bench, script, timed
 from figures import Figure, at_least, at_most
 
-from sightmill import storage
-from sightmill.datasets.normalise import normalise
-from sightmill.serving.card import SAVED_MODEL, Card
+from sightmill.artifacts.card import SAVED_MODEL, Card
+from sightmill.core import storage
+from sightmill.inference.normalise import normalise
 
 PHOTOS = 1000
 

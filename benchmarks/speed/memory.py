@@ -7,7 +7,7 @@ from pathlib import Path
 from bench import Bench, timed
 from figures import Figure, at_most
 
-from sightmill.workspace.setup import prepare
+from sightmill.operations.setup import prepare
 
 STAGES = ("ingest", "convert", "preprocess", "train", "export", "evaluate", "register")
 SETTINGS = {"model.name": "resnet20", "train.epochs": 1, "train.batch_size": 128}

@@ -8,12 +8,12 @@ from statistics import fmean, median
 from bench import Bench, script
 from figures import Figure, at_least, at_most, within
 
-from sightmill import storage
-from sightmill.evaluation.verdict import Verdict
-from sightmill.params import file as params_file
+from sightmill.artifacts.training import Training
+from sightmill.artifacts.verdict import Verdict
+from sightmill.core import storage
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
 from sightmill.registry.store import Store
-from sightmill.training.history import Training
-from sightmill.workspace.layout import Workspace
 
 
 def cold(bench: Bench) -> Iterator[Figure]:

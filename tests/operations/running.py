@@ -8,7 +8,7 @@ from subprocess import Popen
 from ruamel.yaml import YAML
 from support import BIN, background, command, read_until, request, wait_for
 
-from sightmill import ports
+from sightmill.core import ports
 
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 

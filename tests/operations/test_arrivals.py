@@ -3,10 +3,10 @@ import shutil
 import pytest
 from support import COLOURS, run_stages, set_params, write_classes, write_image
 
-from sightmill.errors import InputError
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
 from sightmill.operations import arrivals
-from sightmill.params import file as params_file
-from sightmill.workspace.setup import prepare
+from sightmill.operations.setup import prepare
 
 
 def check(workspace, max_removed=0.2):

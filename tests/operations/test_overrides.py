@@ -1,11 +1,11 @@
 import pytest
 from support import set_params
 
-from sightmill.errors import InputError
-from sightmill.params import file as params_file
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
+from sightmill.operations import overrides
+from sightmill.operations.writer import writing
 from sightmill.tasks.outcome import as_text
-from sightmill.workspace import overrides
-from sightmill.workspace.writer import writing
 
 
 @pytest.mark.parametrize("given", [{"train.epochs": 7}, {"train": {"epochs": "7"}}])

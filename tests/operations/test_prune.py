@@ -1,9 +1,9 @@
 import pytest
 from support import command, run_stages, set_params, verdict
 
-from sightmill.errors import InputError
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
 from sightmill.operations.prune import prune
-from sightmill.params import file as params_file
 from sightmill.registry import champions, listing
 from sightmill.registry.store import Store
 

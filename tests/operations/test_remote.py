@@ -1,10 +1,10 @@
 import pytest
 from support import command, git, write_classes
 
-from sightmill.errors import Failure
+from sightmill.core.errors import Failure
+from sightmill.core.git import tag_files
 from sightmill.operations import remote
-from sightmill.workspace.git import tag_files
-from sightmill.workspace.setup import TRACKED_FILES
+from sightmill.operations.setup import TRACKED_FILES
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 from running import classify, encoded, serving
 from support import command, request, run_stages, set_params
 
-from sightmill.serving.server import MOST_BYTES, MOST_IMAGES
+from sightmill.web.server import MOST_BYTES, MOST_IMAGES
 
 
 def test_thousand_requests_across_a_promotion_and_a_rollback(copied):

@@ -30,10 +30,10 @@ from support import (
     write_image,
 )
 
-from sightmill import ports
+from sightmill.core import ports
+from sightmill.core.workspace import Workspace
 from sightmill.operations.services import answers
 from sightmill.registry.store import Store
-from sightmill.workspace.layout import Workspace
 
 pytestmark = pytest.mark.soak
 SETTINGS = {"train.batch_size": 8, "retrain.quiet_seconds": 1}

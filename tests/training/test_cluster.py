@@ -9,10 +9,10 @@ import psutil
 import pytest
 from support import BIN, background, read_json, run_stages, set_params, wait_for
 
-from sightmill.errors import Failure
+from sightmill.artifacts.training import Training
+from sightmill.core.errors import Failure
 from sightmill.registry import catalogue, listing
 from sightmill.training import heartbeats, isolation
-from sightmill.training.history import Training
 from sightmill.training.tf_config import Member
 
 MULTI_WORKER = {"runtime.strategy": "multi_worker", "runtime.replicas": 2, "train.batch_size": 8, "train.epochs": 4}

@@ -5,9 +5,9 @@ import json
 import pytest
 from support import command
 
-from sightmill import storage
-from sightmill.errors import InputError
-from sightmill.params import file as params_file
+from sightmill.core import storage
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
 from sightmill.training import devices
 from sightmill.training.devices import Placement
 

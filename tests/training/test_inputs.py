@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from sightmill.params import file as params_file
+from sightmill.core.params import file as params_file
 from sightmill.stages.train import make_plan
 from sightmill.training import augment, inputs, optimizer
 from sightmill.training.devices import Placement

@@ -8,16 +8,17 @@ import pytest
 import tensorflow as tf
 from support import BIN, background, make_workspace, read_json, run_stages, set_params, wait_for, write_classes
 
-from sightmill.errors import InputError
-from sightmill.models.network import MEGABYTES
-from sightmill.models.weight_files import read_checkpoint, read_timm
-from sightmill.models.weights import locate
-from sightmill.params import file as params_file
+from sightmill.artifacts.history import Epoch, History
+from sightmill.artifacts.training import CHECKPOINT, Training
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
+from sightmill.networks.spec import MEGABYTES
+from sightmill.networks.weight_files import read_checkpoint, read_timm
+from sightmill.networks.weights import locate
 from sightmill.registry.store import Store
 from sightmill.stages.train import make_plan
 from sightmill.training import estimator, frozen
 from sightmill.training.devices import Placement
-from sightmill.training.history import CHECKPOINT, Epoch, History, Training
 
 slow = pytest.mark.slow
 SINGLE = Placement("single", 1, ())

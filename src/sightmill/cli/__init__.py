@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import typer
 
-from sightmill import processes, progress, terminal
 from sightmill.cli import check, doctor, models, pipeline, predict, serve, up
-from sightmill.errors import Failure, explain
+from sightmill.core import processes, progress, terminal
+from sightmill.core.errors import Failure, explain
 
 app = typer.Typer(
     help="Turn a folder of labelled images into a versioned, evaluated, servable classifier.",

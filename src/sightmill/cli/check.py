@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from sightmill import progress, terminal
-from sightmill.errors import InputError
+from sightmill.core import progress, terminal
+from sightmill.core.errors import InputError
 
 if TYPE_CHECKING:
-    from sightmill.audit.findings import Findings
+    from sightmill.artifacts.findings import Findings
 
 _NAMED_ON_SCREEN = 10
 
@@ -32,8 +32,8 @@ def check(
     ] = None,
 ) -> None:
     """Audit a dataset without training: classes, bad files, duplicates and leaks."""
-    from sightmill.audit import standalone
-    from sightmill.params.file import parse_overrides
+    from sightmill.core.params.file import parse_overrides
+    from sightmill.operations import check
 
     data, settings = data.expanduser(), parse_overrides(overrides or ())
     if report:
@@ -43,7 +43,7 @@ def check(
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with tempfile.TemporaryDirectory(prefix="sightmill-check-") as scratch:
-        findings = standalone.audit(data, settings, Path(scratch), report)
+        findings = check.audit(data, settings, Path(scratch), report)
     if as_json:
         progress.result(json.dumps(asdict(findings), indent=1))
     else:
@@ -64,7 +64,7 @@ def _check_destination(report: Path, data: Path) -> None:
 
 
 def _print(findings: "Findings") -> None:
-    from sightmill.audit import text
+    from sightmill.data.audit import text
 
     table = Table("CLASS", box=None, pad_edge=False)
     for heading in ("images", *findings.splits):

@@ -6,9 +6,9 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from sightmill import progress, terminal
 from sightmill.cli.options import WorkspaceOption
-from sightmill.workspace.layout import Workspace
+from sightmill.core import progress, terminal
+from sightmill.core.workspace import Workspace
 
 _PACKAGES = (
     "sightmill",
@@ -24,7 +24,7 @@ _PACKAGES = (
 
 def doctor(folder: WorkspaceOption = Path()) -> None:
     """Show versions, the devices that TensorFlow sees, and what training would use."""
-    from sightmill.params import file as params_file
+    from sightmill.core.params import file as params_file
 
     inside = folder != Path() or Workspace.at(folder).exists()
     workspace = Workspace.open(folder) if inside else None

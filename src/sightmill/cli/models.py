@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from sightmill import progress, terminal
 from sightmill.cli.options import WorkspaceOption
-from sightmill.errors import InputError
-from sightmill.workspace.layout import Workspace
+from sightmill.core import progress, terminal
+from sightmill.core.errors import InputError
+from sightmill.core.workspace import Workspace
 
 if TYPE_CHECKING:
     from sightmill.registry.listing import Version
@@ -72,7 +72,7 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
 ) -> None:
     """Free the disk space of old versions. Images, records and what a rollback needs are kept."""
-    from sightmill.params import file as params_file
+    from sightmill.core.params import file as params_file
 
     workspace = Workspace.open(folder)
     params = params_file.load(workspace.params)

@@ -9,10 +9,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from sightmill import launcher, processes, progress, terminal
 from sightmill.cli.options import WorkspaceOption
-from sightmill.errors import InputError
-from sightmill.workspace.layout import Workspace
+from sightmill.core import processes, progress, terminal
+from sightmill.core.errors import InputError
+from sightmill.core.workspace import Workspace
+from sightmill.operations import launcher
 
 _DATA_HELP = "A folder of class folders, a CSV or TSV manifest, or an archive."
 
@@ -24,7 +25,7 @@ class RunCommand(TyperCommand):
         for word, following in pairwise([*args, "VALUE"]):
             option, _, value = word.partition("=")
             if option.startswith("--") and option not in known and not ctx.resilient_parsing:
-                from sightmill.params.file import meant_by
+                from sightmill.core.params.file import meant_by
 
                 if key := meant_by(option[2:].replace("-", "_")):
                     raise InputError(f"There is no option {option}. Set that param with -S {key}={value or following}.")
@@ -40,12 +41,12 @@ def run(
     ] = None,
 ) -> None:
     """Train, evaluate and register a model. Only the stages that a change affects are run."""
+    from sightmill.core.params.file import parse_overrides
     from sightmill.flows.local import prefect_server
-    from sightmill.params.file import parse_overrides
+    from sightmill.operations.setup import prepare
+    from sightmill.operations.writer import writing
     from sightmill.stages.register import CALLER_VARIABLE
     from sightmill.training import tf_config
-    from sightmill.workspace.setup import prepare
-    from sightmill.workspace.writer import writing
 
     if (member := tf_config.member()) and member.rank:
         workspace = Workspace.open(folder)
@@ -76,7 +77,7 @@ def init(
     ] = None,
 ) -> None:
     """Make a workspace without training, to look over params.yaml first."""
-    from sightmill.workspace.setup import prepare
+    from sightmill.operations.setup import prepare
 
     command = f"sightmill run -w {shlex.quote(str(folder))}"
     if Workspace.at(folder).exists():

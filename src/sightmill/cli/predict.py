@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 import typer
 
-from sightmill import progress, tables, terminal
 from sightmill.cli.options import WorkspaceOption
-from sightmill.errors import InputError
-from sightmill.workspace.layout import Workspace
+from sightmill.core import progress, tables, terminal
+from sightmill.core.errors import InputError
+from sightmill.core.workspace import Workspace
 
 Row = dict[str, Any]
 
@@ -56,14 +56,14 @@ def predict(
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
-    from sightmill.datasets.trees import walk
+    from sightmill.data.sources.trees import walk
 
     return (file for path in paths for file in (walk(path) if path.is_dir() else [path]) if file.is_file())
 
 
 def _classify(export: Path, files: Iterable[Path], count: int) -> Iterator[Row]:
-    from sightmill.datasets.trees import printable
-    from sightmill.serving.classifier import Classifier
+    from sightmill.data.sources.trees import printable
+    from sightmill.inference.classifier import Classifier
 
     classifier, (ahead, behind) = Classifier(export), tee(files)
     answers = classifier.probabilities(ahead)

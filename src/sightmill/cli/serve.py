@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from sightmill import ports, processes, progress, terminal
 from sightmill.cli.options import WorkspaceOption, port_option
-from sightmill.errors import InputError
-from sightmill.workspace.layout import Workspace
+from sightmill.core import ports, processes, progress, terminal
+from sightmill.core.errors import InputError
+from sightmill.core.workspace import Workspace
 
 
 def serve(
@@ -28,7 +28,7 @@ def serve(
         processes.interrupt_on_signals()
         os.environ.update({"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if gpu else {"CUDA_VISIBLE_DEVICES": ""})
         from sightmill.registry.store import Store
-        from sightmill.serving import server
+        from sightmill.web import server
 
         if gpu:
             _require_gpu()

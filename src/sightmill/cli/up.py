@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from sightmill import ports, processes, progress, terminal
 from sightmill.cli.options import WorkspaceOption, port_option
-from sightmill.errors import InputError
-from sightmill.workspace.layout import Workspace
+from sightmill.core import ports, processes, progress, terminal
+from sightmill.core.errors import InputError
+from sightmill.core.workspace import Workspace
 
 if TYPE_CHECKING:
     from sightmill.operations.services import Services
@@ -22,8 +22,8 @@ def up(
     mlflow_port: Annotated[int | None, port_option("MLflow's UI.", "as in mlflow/server.env")] = None,
 ) -> None:
     """Run Prefect, its worker and schedules, and MLflow's UI, until Ctrl-C."""
+    from sightmill.core import locks
     from sightmill.operations.services import Services
-    from sightmill.workspace import locks
 
     workspace = Workspace.open(folder)
 
@@ -43,12 +43,11 @@ def up(
 
 
 def _start(workspace: Workspace, services: "Services", prefect_port: int, mlflow_port: int | None) -> None:
-    from sightmill import storage
+    from sightmill.core import locks, storage
     from sightmill.flows.local import API_VARIABLE
-    from sightmill.operations import addresses
+    from sightmill.operations import addresses, setup
     from sightmill.operations.services import answers
     from sightmill.registry.location import server_uri
-    from sightmill.workspace import locks, setup
 
     setup.bring_up_to_date(workspace)
     own_api, given = f"http://{ports.LOOPBACK}:{prefect_port}/api", os.environ.get(API_VARIABLE)

@@ -1,1 +1,1 @@
-"""Scoring a model on the test split, and comparing it with the champion."""
+"""Metrics, calibration and the gate, in NumPy."""

@@ -2,21 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class ClassChanges:
-    # Today's name for each earlier class that remains. Two may have been merged into one.
-    kept: dict[str, str]
-    added: list[str]
-    removed: list[str]
-    # Classes that still exist, though most of their images now belong to another.
-    relabelled: dict[str, str]
-
-    @property
-    def renamed(self) -> dict[str, str]:
-        return {old: new for old, new in self.kept.items() if old != new}
+from sightmill.artifacts.verdict import ClassChanges
 
 
 def follow(before: Mapping[str, Sequence[str]], labels: Mapping[str, str], classes: Sequence[str]) -> ClassChanges:

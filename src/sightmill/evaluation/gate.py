@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from sightmill.artifacts.results import Answer
+from sightmill.artifacts.verdict import ClassChanges, Comparison, Decision, Outcome
+from sightmill.core.params.schema import GateParams, Metric
 from sightmill.evaluation import intervals
-from sightmill.evaluation.answers import Answer
-from sightmill.evaluation.classes import ClassChanges
-from sightmill.evaluation.verdict import Comparison, Decision, Outcome
-from sightmill.params.schema import GateParams, Metric
 
 # To beat guessing clearly, a model must avoid at least this share of guessing's mistakes.
 LEAST_GAIN = 0.1

@@ -7,8 +7,8 @@ from statistics import NormalDist, fmean
 
 import numpy as np
 
-from sightmill.evaluation.answers import Answer
-from sightmill.params.schema import Metric
+from sightmill.artifacts.results import Answer
+from sightmill.core.params.schema import Metric
 
 _DRAWS = 20_000
 

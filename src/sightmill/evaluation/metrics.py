@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support, recall_score
 
-from sightmill.evaluation.answers import Answer
+from sightmill.artifacts.results import Answer, ClassResult
 from sightmill.evaluation.confidence import calibration_error
-from sightmill.evaluation.results import ClassResult
 
 
 def summarise(answers: Sequence[Answer]) -> dict[str, float]:

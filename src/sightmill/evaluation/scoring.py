@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sightmill import progress, storage
-from sightmill.datasets.splits import Example
-from sightmill.evaluation.answers import Answer
-from sightmill.serving.card import Card
-from sightmill.serving.classifier import Classifier, choose
+from sightmill.artifacts.card import Card
+from sightmill.artifacts.examples import Example
+from sightmill.artifacts.results import Answer
+from sightmill.core import progress, storage
+from sightmill.inference.classifier import Classifier, choose
 
 
 def score(export: Path, examples: Sequence[Example], images: Path, cache: Path) -> list[Answer]:

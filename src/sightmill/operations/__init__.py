@@ -1,1 +1,1 @@
-"""Keeping a workspace running unattended: its services, arriving images, the DVC remote and disk use."""
+"""What a person does to a workspace: create it, upgrade it, prune it, and keep it running unattended."""

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 from dotenv import dotenv_values
 
-from sightmill import storage
-from sightmill.errors import InputError
-from sightmill.ports import LOOPBACK
+from sightmill.core import locks, storage
+from sightmill.core.errors import InputError
+from sightmill.core.ports import LOOPBACK
+from sightmill.core.workspace import Workspace
 from sightmill.registry.location import server_uri
-from sightmill.workspace import locks
-from sightmill.workspace.layout import Workspace
 
 
 @dataclass(frozen=True)

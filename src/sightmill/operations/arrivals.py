@@ -5,14 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import sleep
 
-from sightmill import storage
-from sightmill.datasets import archives, sources, trees
-from sightmill.datasets.index import Index
-from sightmill.datasets.listing import Unreadable
-from sightmill.errors import InputError
+from sightmill.artifacts.index import Index
+from sightmill.core import storage
+from sightmill.core.errors import InputError
+from sightmill.core.params.schema import Params
+from sightmill.core.workspace import Workspace
+from sightmill.data.sources import archives, readers, trees
+from sightmill.data.sources.listing import Unreadable
 from sightmill.evaluation import classes
-from sightmill.params.schema import Params
-from sightmill.workspace.layout import Workspace
 
 _MOST_LOOKS = 30
 _IF_MEANT = "If that is meant, run `sightmill run` once; scheduled runs then go on from there."
@@ -21,7 +21,7 @@ _IF_MEANT = "If that is meant, run `sightmill run` once; scheduled runs then go 
 def wait_until_quiet(workspace: Workspace, params: Params, say: Callable[[str], None]) -> None:
     """A source that only gains files, as from a camera, is never quiet. It is taken as it is in the end."""
     source, seconds = workspace.resolve(params.data.path), params.retrain.quiet_seconds
-    if sources.is_absent(params.data, workspace):
+    if readers.is_absent(params.data, workspace):
         raise InputError(f"{source} does not exist. Mount or restore it, or correct data.path.")
     memory, now = workspace.cache("quiet"), _stamps(workspace, params)
     if memory.is_file() and memory.read_text() == storage.digest(now):
@@ -72,7 +72,7 @@ def _stamps(workspace: Workspace, params: Params) -> dict[str, str]:
             stamps[source.name] = trees.stamp_of(source.stat())
         elif source.is_dir():
             stamps |= {path.name: trees.stamp_of(path.stat()) for path in source.glob("[!.]*") if path.is_file()}
-        for file in () if archives.is_archive(source) else sources.scan(params.data, workspace).files:
+        for file in () if archives.is_archive(source) else readers.scan(params.data, workspace).files:
             with suppress(Unreadable):
                 stamps[file.path] = file.content.stamp()
     return stamps

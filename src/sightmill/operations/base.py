@@ -1,10 +1,9 @@
 """Name, in params.yaml, the version that a retraining may go on from. No stage may look that up for itself."""
 
-from sightmill import storage
-from sightmill.evaluation.verdict import Verdict
-from sightmill.params import file as params_file
-from sightmill.workspace import lockfile
-from sightmill.workspace.layout import Workspace
+from sightmill.artifacts.verdict import Verdict
+from sightmill.core import lockfile, storage
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
 
 
 def name_base(workspace: Workspace) -> None:

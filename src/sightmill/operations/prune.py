@@ -9,16 +9,16 @@ from pathlib import Path
 from dvc.repo import Repo
 from mlflow.entities.model_registry import ModelVersion
 
-from sightmill import storage
-from sightmill.errors import InputError
-from sightmill.evaluation.verdict import Verdict
-from sightmill.models import weights
-from sightmill.params.schema import Params
+from sightmill.artifacts.verdict import Verdict
+from sightmill.core import git, lockfile, locks, storage
+from sightmill.core.errors import InputError
+from sightmill.core.params.schema import Params
+from sightmill.core.workspace import Workspace
+from sightmill.networks import weights
+from sightmill.operations import dvc_internals
+from sightmill.operations.writer import writing
 from sightmill.registry import champions, location, receipts, versions
 from sightmill.registry.store import Store
-from sightmill.workspace import git, lockfile, locks, mending
-from sightmill.workspace.layout import Workspace
-from sightmill.workspace.writer import writing
 
 # `dvc metrics diff` and `dvc plots diff` read these, and they are small.
 _RECORDS = ("reports/metrics.json", "reports/history.csv", "reports/classes.csv")
@@ -49,7 +49,7 @@ def prune(workspace: Workspace, params: Params, dry_run: bool = False) -> Pruned
     with writing(workspace):
         if any(map(locks.is_held, workspace.root.glob(".dvc/tmp/exps/**/tmp*/.sightmill/lock"))):
             raise InputError("An experiment is running, and shares these caches. Prune when it has finished.")
-        mending.mend(workspace)
+        dvc_internals.mend(workspace)
         kept_tags: set[str] = set(git.version_tags(workspace.root))
         if location.store_exists(workspace):
             store = Store(workspace, params.registry.name)

@@ -9,11 +9,11 @@ from dvc.exceptions import DvcException
 from dvc.repo import Repo
 from ruamel.yaml import YAML
 
-from sightmill import processes, storage
-from sightmill.errors import Failure, InputError
-from sightmill.params.schema import DataParams
-from sightmill.workspace import git, mending
-from sightmill.workspace.layout import Workspace
+from sightmill.core import git, processes, storage
+from sightmill.core.errors import Failure, InputError
+from sightmill.core.params.schema import DataParams
+from sightmill.core.workspace import Workspace
+from sightmill.operations import dvc_internals
 
 # What restores a version's images. The rest of an older version can be rebuilt, and may have been pruned.
 _ORIGINALS = ("snapshot/images", "snapshot/index.json", "snapshot/ledger.csv")
@@ -27,7 +27,7 @@ def tracking_file(workspace: Workspace, data: DataParams) -> Path | None:
 
 
 def pull(workspace: Workspace, file: Path) -> None:
-    mending.mend(workspace)
+    dvc_internals.mend(workspace)
     is_import = "deps" in YAML(typ="safe").load(file)
     try:
         _dvc(workspace, "update" if is_import else "pull", str(file.relative_to(workspace.root)))

@@ -12,10 +12,10 @@ from typing import Self
 
 import psutil
 
-from sightmill import processes
-from sightmill.errors import Failure
-from sightmill.ports import LOOPBACK
-from sightmill.workspace.layout import Workspace
+from sightmill.core import processes
+from sightmill.core.errors import Failure
+from sightmill.core.ports import LOOPBACK
+from sightmill.core.workspace import Workspace
 
 _SECONDS_TO_START = 300
 _SECONDS_TO_STOP = 20

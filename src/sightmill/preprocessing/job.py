@@ -12,12 +12,12 @@ import tensorflow_transform.beam as tft_beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from tfx_bsl.public import tfxio
 
-from sightmill.datasets.records import FEATURES
-from sightmill.datasets.summary import Summary, shards
-from sightmill.errors import InputError
-from sightmill.preprocessing.analysis import Analysis
+from sightmill.artifacts.analysis import Analysis
+from sightmill.artifacts.card import PixelStatistics
+from sightmill.artifacts.records import Summary, shards
+from sightmill.core.errors import InputError
+from sightmill.data.records import FEATURES
 from sightmill.preprocessing.transform import VOCABULARY, preprocess
-from sightmill.serving.card import PixelStatistics
 
 _BATCH_PIXELS = 4_000_000
 

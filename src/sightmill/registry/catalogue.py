@@ -8,10 +8,10 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from sightmill.errors import InputError
-from sightmill.params import file as params_file
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
 from sightmill.registry import location
-from sightmill.workspace.layout import Workspace
 
 CHAMPION = "champion"
 # Within an MLflow model's folder.

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from sightmill import progress
-from sightmill.params.schema import Params
+from sightmill.artifacts.history import Epoch, Pace
+from sightmill.core import progress
+from sightmill.core.params.schema import Params
+from sightmill.core.workspace import Workspace
 from sightmill.registry import runs
 from sightmill.registry.store import Store
-from sightmill.training.history import Epoch, Pace
-from sightmill.workspace.layout import Workspace
 
 
 class LiveRun:

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from sightmill.workspace.layout import Workspace
+from sightmill.core.workspace import Workspace
 
 # The columns in which MLflow keeps an absolute address of its files.
 _ADDRESSES = (

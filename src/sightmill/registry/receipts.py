@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from sightmill import storage
-from sightmill.evaluation.verdict import Verdict
+from sightmill.artifacts.verdict import Verdict
+from sightmill.core import storage
+from sightmill.core.workspace import Workspace
 from sightmill.registry.location import server_uri, store_exists
-from sightmill.workspace.layout import Workspace
 
 # How a flow tells its stages which flow run they are part of.
 FLOW_RUN_VARIABLE = "SIGHTMILL_FLOW_RUN"

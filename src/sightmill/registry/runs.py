@@ -11,14 +11,14 @@ from importlib.metadata import version
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 
-from sightmill import storage
-from sightmill.evaluation.results import ClassResult, Results
-from sightmill.params.schema import Params
+from sightmill.artifacts.history import Epoch, History, Pace, measures
+from sightmill.artifacts.results import ClassResult, Results
+from sightmill.core import git, lockfile, storage
+from sightmill.core.params.schema import Params
 from sightmill.registry import unfinished
 from sightmill.registry.receipts import FLOW_RUN_VARIABLE
 from sightmill.registry.store import Store
-from sightmill.training.history import Epoch, History, Pace, measures
-from sightmill.workspace import git, lockfile, times
+from sightmill.stages import times
 
 # MLflow's limit for one request.
 _BATCH = 1000

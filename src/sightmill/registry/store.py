@@ -14,10 +14,10 @@ from mlflow.entities import LoggedModel
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from sightmill.errors import InputError
+from sightmill.core.errors import InputError
+from sightmill.core.workspace import Workspace
 from sightmill.registry import location, receipts
 from sightmill.registry.catalogue import CHAMPION, EXPORT, Catalogue, Record, model_name
-from sightmill.workspace.layout import Workspace
 
 
 class Store:

@@ -4,10 +4,9 @@ import logging
 import os
 from pathlib import Path
 
-from sightmill import storage
+from sightmill.core import locks, storage
+from sightmill.core.workspace import Workspace
 from sightmill.registry.location import server_uri
-from sightmill.workspace import locks
-from sightmill.workspace.layout import Workspace
 
 
 def begin(workspace: Workspace, run_id: str) -> None:

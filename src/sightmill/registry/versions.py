@@ -14,10 +14,10 @@ from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import Map
 from PIL import Image
 
-from sightmill import storage
+from sightmill.artifacts.card import Card
+from sightmill.core import storage
+from sightmill.inference import classifier
 from sightmill.registry.store import Store
-from sightmill.serving import classifier
-from sightmill.serving.card import Card
 
 REQUIREMENTS = ("mlflow", "numpy", "pandas", "pi-heif", "pillow", "tensorflow")
 # The logged model's tag for the weights that it holds. `prune` removes it with them.
@@ -43,7 +43,7 @@ def find_or_log(store: Store, run_id: str, export: Path, card: Card) -> str:
     with store.as_default(), mlflow.start_run(run_id):
         return mlflow.pyfunc.log_model(
             name="model",
-            python_model=str(Path(classifier.__file__).with_name("pyfunc.py")),
+            python_model=str(Path(__file__).with_name("pyfunc.py")),
             artifacts={"export": str(export), "classifier": classifier.__file__},
             signature=_SIGNATURE,
             # Also makes MLflow load the model and ask it, so one that cannot answer shows in the log.

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from sightmill import storage
+from sightmill.core import storage
 
 _PACKAGE = Path(__file__).parent.parent
 # The libraries whose version can change an output, by the name they are imported under.
@@ -20,13 +20,22 @@ _LIBRARIES = {
     "tensorflow_transform": "tensorflow-transform",
 }
 # These only report or fetch, so a change to them is no reason to train again.
-_NO_EFFECT = ("sightmill.progress", "sightmill.terminal", "sightmill.errors", "sightmill.registry")
+_NO_EFFECT = (
+    "sightmill.core.progress",
+    "sightmill.core.terminal",
+    "sightmill.core.errors",
+    "sightmill.registry",
+    "sightmill.stages.registration",
+)
 # What a stage runs in other processes, without importing it.
 _STARTED_BY = {"train": ["sightmill.training.worker"]}
 
 
 def stage_names() -> list[str]:
-    return sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - {"__init__", "code", "runner"})
+    return sorted(
+        {path.stem for path in Path(__file__).parent.glob("*.py")}
+        - {"__init__", "code", "runner", "times", "registration"}
+    )
 
 
 def fingerprint(stage: str) -> str:

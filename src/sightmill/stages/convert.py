@@ -1,14 +1,14 @@
 """Audit the snapshot, and turn it into TFRecords."""
 
-from sightmill import progress, storage
-from sightmill.audit import text
-from sightmill.audit.review import review
-from sightmill.datasets import ledger
-from sightmill.datasets.index import Index
-from sightmill.datasets.pixels import PixelCache
-from sightmill.errors import InputError
-from sightmill.params.schema import Params
-from sightmill.workspace.layout import Workspace
+from sightmill.artifacts.index import Index
+from sightmill.core import progress, storage
+from sightmill.core.errors import InputError
+from sightmill.core.params.schema import Params
+from sightmill.core.workspace import Workspace
+from sightmill.data.audit import text
+from sightmill.data.audit.review import review
+from sightmill.data.pixels import PixelCache
+from sightmill.data.splits import ledger
 
 _NAMED_ON_SCREEN = 5
 
@@ -26,10 +26,10 @@ def run(workspace: Workspace, params: Params) -> None:
     ledger.extend(workspace.ledger, result.ledger)
 
     # Imported late: bad input is reported before TensorFlow loads.
-    from sightmill.audit import page
-    from sightmill.datasets import records
+    from sightmill.data import records
+    from sightmill.reports import data_report
 
     records.write(result.examples, pixels, workspace.records)
     storage.save(workspace.examples, result.examples)
-    page.write(workspace.reports / "data.html", result, index, pixels, workspace.records)
+    data_report.write(workspace.reports / "data.html", result, index, pixels, workspace.records)
     progress.note(f"{text.sizes(findings)}. See reports/data.html")

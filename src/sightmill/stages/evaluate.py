@@ -2,14 +2,15 @@
 
 from dataclasses import astuple, fields
 
-from sightmill import progress, storage, tables
-from sightmill.datasets.splits import Example
-from sightmill.evaluation import metrics, plots, suspects
-from sightmill.evaluation.results import ClassResult, Results
+from sightmill.artifacts.examples import Example
+from sightmill.artifacts.results import ClassResult, Results
+from sightmill.artifacts.training import Training
+from sightmill.core import progress, storage, tables
+from sightmill.core.params.schema import Params
+from sightmill.core.workspace import Workspace
+from sightmill.evaluation import metrics
 from sightmill.evaluation.scoring import score
-from sightmill.params.schema import Params
-from sightmill.training.history import Training
-from sightmill.workspace.layout import Workspace
+from sightmill.reports import plots, suspects
 
 
 def run(workspace: Workspace, params: Params) -> None:

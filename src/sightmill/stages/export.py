@@ -7,17 +7,18 @@ from itertools import chain
 import numpy as np
 from safetensors.numpy import load_file
 
-from sightmill import progress, storage
-from sightmill.datasets import normalise, records
-from sightmill.datasets.summary import Summary
+from sightmill.artifacts.analysis import Analysis
+from sightmill.artifacts.card import Card
+from sightmill.artifacts.records import Summary
+from sightmill.artifacts.training import CHECKPOINT, VALIDATION, Training
+from sightmill.core import progress, storage
+from sightmill.core.params.schema import ExportParams, Params
+from sightmill.core.workspace import Workspace
+from sightmill.data import records
 from sightmill.evaluation import calibration
-from sightmill.params.schema import ExportParams, Params
-from sightmill.preprocessing.analysis import Analysis
-from sightmill.serving.card import Card
+from sightmill.inference import normalise
 from sightmill.training import lite
 from sightmill.training.export import export
-from sightmill.training.history import CHECKPOINT, VALIDATION, Training
-from sightmill.workspace.layout import Workspace
 
 _IMAGES_CHECKED = 32
 

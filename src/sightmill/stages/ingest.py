@@ -1,16 +1,18 @@
 """Bring everything from outside the workspace into it: images, code versions and starting weights."""
 
-from sightmill import progress, storage
-from sightmill.datasets import ledger, snapshot, sources
-from sightmill.models import weights
-from sightmill.params import file as params_file
-from sightmill.params.schema import Params
+from sightmill.core import progress, storage
+from sightmill.core.params import file as params_file
+from sightmill.core.params.schema import Params
+from sightmill.core.workspace import Workspace
+from sightmill.data import snapshot
+from sightmill.data.sources import readers
+from sightmill.data.splits import ledger
+from sightmill.networks import weights
 from sightmill.stages import code
-from sightmill.workspace.layout import Workspace
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    listing = None if sources.snapshot_stands_in(params.data, workspace) else sources.scan(params.data, workspace)
+    listing = None if readers.snapshot_stands_in(params.data, workspace) else readers.scan(params.data, workspace)
     storage.save(workspace.start_weights, weights.identify(params.model, workspace))
 
     if listing is None:

@@ -1,10 +1,10 @@
 """Fit the transform graph to the training split."""
 
-from sightmill import storage
-from sightmill.models.weights import Start
-from sightmill.params.schema import Params
+from sightmill.core import storage
+from sightmill.core.params.schema import Params
+from sightmill.core.workspace import Workspace
+from sightmill.networks.weights import Start
 from sightmill.preprocessing.job import analyse
-from sightmill.workspace.layout import Workspace
 
 
 def run(workspace: Workspace, params: Params) -> None:

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from sightmill import progress, storage
-from sightmill.evaluation.verdict import Verdict
-from sightmill.params.schema import Metric, Params
+from sightmill.artifacts.training import Training
+from sightmill.artifacts.verdict import Verdict
+from sightmill.core import progress, storage
+from sightmill.core.params.schema import Metric, Params
+from sightmill.core.workspace import Workspace
 from sightmill.registry import location, receipts
-from sightmill.training.history import Training
-from sightmill.workspace.layout import Workspace
 
 # The folder in which the user typed the command, so that the commands suggested work there.
 CALLER_VARIABLE = "SIGHTMILL_CALLER"
@@ -28,15 +28,15 @@ def run(workspace: Workspace, params: Params) -> None:
     verdict = earlier = receipts.find(workspace, name, training.fingerprint)
     # Imported late: with nothing to do, this stage needs neither MLflow nor TensorFlow.
     if verdict is None:
-        from sightmill.registry.registration import register
+        from sightmill.stages.registration import register
 
         verdict = register(workspace, params, scores)
         if verdict.version is not None:
             receipts.keep(workspace, name, verdict)
     elif not _is_reported(workspace, verdict):
-        from sightmill.evaluation import report
+        from sightmill.reports import model_report
 
-        report.write(workspace, name, verdict)
+        model_report.write(workspace, name, verdict)
         storage.save(workspace.verdict, verdict)
     for source, copy in ((workspace.index, workspace.accepted), (workspace.ledger, workspace.accepted_ledger)):
         storage.write_if_changed(copy, source.read_bytes())

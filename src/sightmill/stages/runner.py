@@ -3,15 +3,15 @@
 import importlib
 import time
 
-from sightmill import storage
-from sightmill.errors import InputError
-from sightmill.params import file as params_file
-from sightmill.params.schema import Params
+from sightmill.core import storage
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
+from sightmill.core.params.schema import Params
+from sightmill.core.workspace import Workspace
+from sightmill.operations.writer import writing
 from sightmill.registry import unfinished
+from sightmill.stages import times
 from sightmill.stages.code import stage_names
-from sightmill.workspace import times
-from sightmill.workspace.layout import Workspace
-from sightmill.workspace.writer import writing
 
 
 def run_stage(name: str, workspace: Workspace) -> None:

@@ -4,19 +4,20 @@ import difflib
 from contextlib import closing
 from dataclasses import astuple, fields
 
-from sightmill import progress, storage, tables
-from sightmill.datasets.summary import Summary
-from sightmill.errors import InputError
-from sightmill.models import weights
-from sightmill.params.schema import ExportParams, Params
-from sightmill.preprocessing.analysis import Analysis
+from sightmill.artifacts.analysis import Analysis
+from sightmill.artifacts.history import Epoch, Pace
+from sightmill.artifacts.records import Summary
+from sightmill.artifacts.training import Origin, Training
+from sightmill.core import progress, storage, tables
+from sightmill.core.errors import InputError
+from sightmill.core.params.schema import ExportParams, Params
+from sightmill.core.workspace import Workspace
+from sightmill.networks import weights
 from sightmill.registry.catalogue import export_of
 from sightmill.registry.live import LiveRun
 from sightmill.training import devices, loop, margins, tf_config
-from sightmill.training.continuing import Base
-from sightmill.training.history import Epoch, Origin, Pace, Training
 from sightmill.training.plan import Plan
-from sightmill.workspace.layout import Workspace
+from sightmill.training.warm_start import Base
 
 
 def run(workspace: Workspace, params: Params) -> None:

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from sightmill.models.layers import pad
+from sightmill.networks.layers import pad
 
 # Photos are enlarged by this many pixels before a crop of the input size.
 _PHOTO_MARGIN = 32

@@ -11,10 +11,10 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
 
-from sightmill import errors, progress, storage
+from sightmill.artifacts.history import Pace
+from sightmill.core import errors, progress, storage
 from sightmill.training import devices, heartbeats, isolation, tf_config
 from sightmill.training.devices import Placement
-from sightmill.training.history import Pace
 from sightmill.training.plan import Plan
 
 PACE_PREFIX = "sightmill-pace "

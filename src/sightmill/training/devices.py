@@ -7,9 +7,9 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.errors import InputError
-from sightmill.models.weights import PRETRAINED
-from sightmill.params.schema import Params, RuntimeParams
+from sightmill.core.errors import InputError
+from sightmill.core.params.schema import Params, RuntimeParams
+from sightmill.networks.weights import PRETRAINED
 from sightmill.training import tf_config
 
 _DEFAULT_REPLICAS = 2

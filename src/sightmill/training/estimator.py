@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from sightmill.models.weight_files import Arrays
+from sightmill.networks.weight_files import Arrays
 from sightmill.training import devices, inputs, tf_config
 from sightmill.training.journal import Journal
 from sightmill.training.margins import Margins

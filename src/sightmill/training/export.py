@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.models.layers import Layers
-from sightmill.models.network import Network
-from sightmill.params.schema import ModelParams
-from sightmill.serving.card import SAVED_MODEL, Card
+from sightmill.artifacts.card import SAVED_MODEL, Card
+from sightmill.core.params.schema import ModelParams
+from sightmill.networks.layers import Layers
+from sightmill.networks.spec import Network
 from sightmill.training.loading import transform_layer
 from sightmill.training.tf_config import standing_apart
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from sightmill import progress, storage
-from sightmill.datasets.summary import shards
-from sightmill.models.layers import Layers
-from sightmill.models.network import Network
-from sightmill.models.weight_files import Arrays, fitting
+from sightmill.artifacts.records import shards
+from sightmill.core import progress, storage
+from sightmill.networks.layers import Layers
+from sightmill.networks.spec import Network
+from sightmill.networks.weight_files import Arrays, fitting
 from sightmill.training.inputs import MIRRORED
 from sightmill.training.loading import load, transform_layer
 from sightmill.training.plan import Plan

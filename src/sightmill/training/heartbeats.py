@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 from uuid import uuid4
 
-from sightmill import storage
-from sightmill.errors import Failure
+from sightmill.core import storage
+from sightmill.core.errors import Failure
 from sightmill.training.tf_config import Member
 
 SILENCE_SECONDS = 30

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from sightmill.errors import InputError
-from sightmill.training.history import CHECKPOINT, Pace
+from sightmill.artifacts.history import Pace
+from sightmill.artifacts.training import CHECKPOINT
+from sightmill.core.errors import InputError
 from sightmill.training.model import ANSWERS, LEARNING_RATE
 from sightmill.training.plan import Plan
 

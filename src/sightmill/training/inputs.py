@@ -6,9 +6,9 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.datasets.records import FEATURES
-from sightmill.datasets.summary import shards
-from sightmill.models.weights import PRETRAINED
+from sightmill.artifacts.records import shards
+from sightmill.data.records import FEATURES
+from sightmill.networks.weights import PRETRAINED
 from sightmill.training import augment
 from sightmill.training.loading import transform_layer
 from sightmill.training.plan import Plan

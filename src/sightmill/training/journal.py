@@ -8,9 +8,9 @@ from typing import Any
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
-from sightmill import storage
-from sightmill.models.weight_files import Arrays, read_checkpoint
-from sightmill.training.history import Epoch, History, Pace
+from sightmill.artifacts.history import Epoch, History, Pace
+from sightmill.core import storage
+from sightmill.networks.weight_files import Arrays, read_checkpoint
 from sightmill.training.hooks import Answers, diverged
 from sightmill.training.plan import Plan
 

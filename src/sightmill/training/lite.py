@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from sightmill import storage
-from sightmill.errors import Failure
-from sightmill.params.schema import ModelParams
-from sightmill.serving.card import Card
-from sightmill.serving.classifier import Classifier
+from sightmill.artifacts.card import Card
+from sightmill.core import storage
+from sightmill.core.errors import Failure
+from sightmill.core.params.schema import ModelParams
+from sightmill.inference.classifier import Classifier
 from sightmill.training.export import answer
 
 MODEL, LABELS = "tflite/model.tflite", "tflite/labels.txt"

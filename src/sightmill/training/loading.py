@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from sightmill.models.weight_files import fitting
+from sightmill.networks.weight_files import fitting
 
 
 def load(session: tf.compat.v1.Session, variables: Mapping[str, tf.Variable], arrays: Mapping[str, np.ndarray]) -> None:

@@ -8,14 +8,15 @@ import numpy as np
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from sightmill import progress
-from sightmill.errors import InputError
-from sightmill.models.network import MEGABYTES
-from sightmill.models.weight_files import Arrays, read_start
+from sightmill.artifacts.history import History
+from sightmill.artifacts.training import CHECKPOINT, VALIDATION
+from sightmill.core import progress
+from sightmill.core.errors import InputError
+from sightmill.networks.spec import MEGABYTES
+from sightmill.networks.weight_files import Arrays, read_start
 from sightmill.training import cluster, devices, estimator, hooks, tf_config
 from sightmill.training.devices import Placement
 from sightmill.training.frozen import cache_features
-from sightmill.training.history import CHECKPOINT, VALIDATION, History
 from sightmill.training.journal import Journal, Watcher
 from sightmill.training.plan import Plan
 

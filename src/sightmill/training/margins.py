@@ -13,8 +13,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from sightmill import storage
-from sightmill.training.history import Doubt
+from sightmill.artifacts.training import Doubt
+from sightmill.core import storage
 from sightmill.training.plan import Plan
 
 _COLLECTION = "margins"

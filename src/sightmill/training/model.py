@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from sightmill.errors import InputError
-from sightmill.models.layers import Layers
-from sightmill.models.network import Network
-from sightmill.models.weight_files import Arrays
-from sightmill.models.weights import PRETRAINED
+from sightmill.core.errors import InputError
+from sightmill.networks.layers import Layers
+from sightmill.networks.spec import Network
+from sightmill.networks.weight_files import Arrays
+from sightmill.networks.weights import PRETRAINED
 from sightmill.training import augment, margins, optimizer
 from sightmill.training.inputs import Batch
 from sightmill.training.loading import load

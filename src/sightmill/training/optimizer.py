@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from sightmill.params.schema import TrainParams
+from sightmill.core.params.schema import TrainParams
 
 
 def learning_rate(train: TrainParams, step: tf.Tensor, steps: int) -> tf.Tensor:

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.datasets.summary import Summary
-from sightmill.params.schema import Metric, ModelParams, RuntimeParams, TrainParams
-from sightmill.preprocessing.analysis import Analysis
+from sightmill.artifacts.analysis import Analysis
+from sightmill.artifacts.records import Summary
+from sightmill.core.params.schema import Metric, ModelParams, RuntimeParams, TrainParams
 
 # Past this ratio of largest class to smallest, accuracy hides how the small classes fare.
 LOPSIDED = 5

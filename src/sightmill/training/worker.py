@@ -10,10 +10,10 @@ from threading import Thread
 import tensorflow as tf
 from safetensors.numpy import load_file
 
-from sightmill import progress, storage
-from sightmill.errors import Failure
+from sightmill.artifacts.history import Pace
+from sightmill.core import progress, storage
+from sightmill.core.errors import Failure
 from sightmill.training import cluster, devices, estimator, hooks, tf_config
-from sightmill.training.history import Pace
 from sightmill.training.plan import Plan
 
 

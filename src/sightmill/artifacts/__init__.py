@@ -1,0 +1,1 @@
+"""The typed, versioned files that stages hand to each other."""

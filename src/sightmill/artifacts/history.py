@@ -1,0 +1,74 @@
+"""A training's curves, and the choice of its best epoch."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+from sightmill.core.params.schema import Metric
+
+_TIED_IMAGES = 2
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Averages over the steps since the last report."""
+
+    step: int
+    loss: float
+    learning_rate: float
+    images_per_second: float
+    step_seconds: float
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    step: int
+    val_loss: float
+    val_accuracy: float
+    val_balanced_accuracy: float
+
+    def score(self, metric: Metric) -> float:
+        return self.val_accuracy if metric == "accuracy" else self.val_balanced_accuracy
+
+
+@dataclass
+class History:
+    metric: Metric
+    # In the validation split.
+    images: int
+    epochs: list[Epoch] = field(default_factory=list)
+    paces: list[Pace] = field(default_factory=list)
+    finished: bool = False
+
+    @property
+    def best(self) -> Epoch:
+        """Scores within two images of the highest are a tie, which goes to the latest.
+
+        On a small validation split, a half-trained epoch often leads by an image or two through luck,
+        and does worse on new images than one that had the falling learning rate.
+        """
+        least = max(epoch.score(self.metric) for epoch in self.epochs) - _TIED_IMAGES / self.images - 1e-6
+        return [epoch for epoch in self.epochs if epoch.score(self.metric) >= least][-1]
+
+    def train_loss(self, epoch: Epoch) -> float | None:
+        """The mean over the epoch's steps. None if a crash lost their reports."""
+        start = max((other.step for other in self.epochs if other.step < epoch.step), default=0)
+        paces = [pace for pace in self.paces if start < pace.step <= epoch.step]
+        steps = [after - before for before, after in pairwise([start, *(pace.step for pace in paces)])]
+        return fmean([pace.loss for pace in paces], steps) if paces else None
+
+    def has_validated(self, step: int) -> bool:
+        return any(epoch.step == step for epoch in self.epochs)
+
+    def has_stalled(self, patience: int | None) -> bool:
+        """Neither a higher score, nor the same with a lower loss, has come for this many epochs."""
+        if patience is None or not self.epochs:
+            return False
+        peak = max(self.epochs, key=lambda epoch: (round(epoch.score(self.metric), 6), -epoch.val_loss))
+        return self.epochs[-1].epoch - peak.epoch >= patience
+
+
+def measures(record: Pace | Epoch) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if name != "step"}

@@ -1,0 +1,44 @@
+"""The hand-over from `evaluate` to `register`. Unlike the CSV files, it holds every name exactly."""
+
+from dataclasses import dataclass
+
+from sightmill.core import storage
+from sightmill.core.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What a model said about a labelled image."""
+
+    path: str
+    digest: str
+    label: str
+    # By name, since two models number their classes differently. Empty if the model cannot read the image.
+    predicted: str
+    confidence: float
+
+    @property
+    def right(self) -> bool:
+        return self.predicted == self.label
+
+
+@dataclass(frozen=True)
+class ClassResult:
+    name: str
+    images: int
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class Results:
+    answers: list[Answer]
+    # Worst first.
+    classes: list[ClassResult]
+    # Those that a confusion matrix shows.
+    matrix_classes: list[str]
+
+    @staticmethod
+    def read(workspace: Workspace) -> "Results":
+        return storage.load(workspace.results, Results)

@@ -1,0 +1,52 @@
+"""What the train stage hands on. Reading it needs no TensorFlow."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sightmill.artifacts.history import History
+from sightmill.core import storage
+from sightmill.core.params.schema import ExportParams, ModelParams
+
+CHECKPOINT = "model.ckpt"
+# The best epoch's `logits` for the validation images, and their `labels`.
+VALIDATION = "validation.safetensors"
+
+
+@dataclass(frozen=True)
+class Doubt:
+    digest: str
+    # The label's probability less the strongest other class's, averaged over the first epochs.
+    margin: float
+    alternative: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a later training must know in order to go on from this one."""
+
+    # The fingerprint of the records, and a hash of all else that determines a full training.
+    data: str
+    recipe: str
+    # Content hashes.
+    validation: list[str]
+    # The version that this one went on from, or None if it was trained in full.
+    base: int | None
+
+
+@dataclass(frozen=True)
+class Training:
+    """Stored beside the best checkpoint, and in the export."""
+
+    fingerprint: str
+    origin: Origin
+    model: ModelParams
+    export: ExportParams
+    history: History
+    doubts: list[Doubt]
+
+    @staticmethod
+    def read(folder: Path) -> "Training":
+        return storage.load(folder / "training.json", Training)
+
+    def write(self, folder: Path) -> None:
+        storage.save(folder / "training.json", self)

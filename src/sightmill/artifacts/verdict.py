@@ -1,0 +1,107 @@
+"""What the gate found and decided. It is reports/verdict.json."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["promoted", "rejected", "needs approval", "experiment"]
+_NOTABLE_RISE = 0.05
+
+
+@dataclass(frozen=True)
+class ClassChanges:
+    # Today's name for each earlier class that remains. Two may have been merged into one.
+    kept: dict[str, str]
+    added: list[str]
+    removed: list[str]
+    # Classes that still exist, though most of their images now belong to another.
+    relabelled: dict[str, str]
+
+    @property
+    def renamed(self) -> dict[str, str]:
+        return {old: new for old, new in self.kept.items() if old != new}
+
+
+@dataclass(frozen=True)
+class Tally:
+    images: int
+    accuracy: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """With another version, on the test images of shared classes that neither was trained or validated on."""
+
+    version: int
+    images: int
+    champion: float
+    candidate: float
+    # The 95% interval of the candidate's score less the champion's.
+    low: float
+    high: float
+    fixed: list[str]
+    broken: list[str]
+
+    def __str__(self) -> str:
+        return (
+            f"{100 * (self.candidate - self.champion):+.1f} points against version {self.version} "
+            f"(95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f}); "
+            f"it fixed {len(self.fixed):,} and broke {len(self.broken):,} of {self.images:,} images"
+        )
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The images that arrived after the champion was trained."""
+
+    version: int
+    # Images by class: the champion's training and validation images, and the new ones.
+    old_mix: dict[str, int]
+    new_mix: dict[str, int]
+    # The champion's answers, in the classes that it knows: for its own test images, and for new images.
+    on_old: Tally | None
+    on_new: Tally | None
+
+    def shares(self) -> list[tuple[str, float, float]]:
+        """Each class's share of the old images and of the new, the largest rise first."""
+        old, new = sum(self.old_mix.values()), sum(self.new_mix.values())
+        names = sorted(self.old_mix | self.new_mix)
+        rows = [(name, self.old_mix.get(name, 0) / old, self.new_mix.get(name, 0) / new) for name in names]
+        return sorted(rows, key=lambda row: row[1] - row[2])
+
+    def __str__(self) -> str:
+        name, old, new = self.shares()[0]
+        count = sum(self.new_mix.values())
+        text = f"{count:,} image{'s' * (count > 1)} since version {self.version}"
+        if new - old < _NOTABLE_RISE:
+            text += ", in much the same mix of classes"
+        else:
+            text += f"; {name} is {new:.0%} of them and was {old:.0%}"
+        if self.on_new:
+            text += f". That version is {self.on_new.accuracy:.0%} right and {self.on_new.confidence:.0%} sure on them"
+        if self.on_new and self.on_old:
+            text += f", against {self.on_old.accuracy:.0%} and {self.on_old.confidence:.0%} on its test images"
+        return text
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Outcome
+    reason: str
+    comparison: Comparison | None = None
+    classes: ClassChanges | None = None
+    drift: Drift | None = None
+    # A past or present champion that scores higher, and so stays the one to measure against.
+    bettered_by: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict(Decision):
+    fingerprint: str
+    experiment_id: str
+    run_id: str
+    # None for an experiment, which is logged but not registered.
+    version: int | None = None
+    git_tag: str | None = None
+    # The version that a short retraining went on from.
+    base: int | None = None

@@ -1,0 +1,1 @@
+"""What every package may use: params, workspace paths, errors, progress, locks and atomic writes."""

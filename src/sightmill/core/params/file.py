@@ -1,0 +1,167 @@
+"""Read and edit params.yaml, and explain what is wrong with it."""
+
+import difflib
+import io
+from collections.abc import Iterable, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from sightmill.core import storage
+from sightmill.core.errors import InputError
+from sightmill.core.params.schema import DataParams, Params
+from sightmill.core.workspace import TEMPLATE
+
+# Params by dotted name, as in `-S train.epochs=5`.
+Settings = dict[str, Any]
+
+
+def defaults() -> Settings:
+    return read(TEMPLATE / "params.yaml")
+
+
+def read(path: Path) -> Settings:
+    """What the file sets, unchecked."""
+    try:
+        text = path.read_text(encoding="utf-8")
+        document = YAML(typ="safe").load(text)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or " ".join(str(error).split())
+        raise InputError(f"{path} is not valid YAML{where}: {problem}. Correct it and run again.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path} holds no sections such as `train:`. Restore it with `git checkout {path.name}`.")
+    for section, values in document.items():
+        if "." in str(section) and not isinstance(values, dict):
+            # DVC would not see a change to such a line.
+            outer, _, inner = str(section).partition(".")
+            raise InputError(f"{path} has `{section}:` as one key. Write `{inner}:` indented under `{outer}:`.")
+    return {
+        key: flatten(YAML(typ="base").load(text))[key] if _is_misread(key, value) else value
+        for key, value in flatten(document).items()
+    }
+
+
+def flatten(document: Mapping[str, Any]) -> Settings:
+    settings: Settings = {}
+    for section, values in document.items():
+        if isinstance(values, dict):
+            settings |= {f"{section}.{name}": value for name, value in values.items()}
+        elif values is not None or section not in Params.model_fields:
+            settings[str(section)] = values
+    return settings
+
+
+def parse_overrides(pairs: Iterable[str]) -> Settings:
+    settings: Settings = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise InputError(f"-S {pair} has no value. Write it as key=value, such as -S train.epochs=5.")
+        try:
+            value = YAML(typ="safe").load(text)
+        except YAMLError:
+            value = text
+        settings[key.strip()] = text.strip() if _is_misread(key.strip(), value) else value
+    return settings
+
+
+def check(settings: Mapping[str, Any]) -> Params:
+    """Params from `settings`, with defaults for the rest."""
+    known = defaults()
+    sections: dict[str, dict[str, Any]] = {}
+    for key, value in {**known, **settings}.items():
+        section, _, name = key.partition(".")
+        if name not in _fields(section):
+            raise InputError(_unknown(key, [k for k in known if k != key]))
+        sections.setdefault(section, {})[name] = value
+    try:
+        return Params.model_validate(sections)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        if len(error["loc"]) < 2:
+            raise InputError(f"{error['msg'].removeprefix('Value error, ')}.") from None
+        section, name = map(str, error["loc"][:2])
+        raise InputError(_out_of_range(section, name, sections[section].get(name))) from None
+
+
+def check_data(settings: Mapping[str, Any]) -> DataParams:
+    """The data section alone, which is needed to choose the preset that completes the others."""
+    return check({key: value for key, value in settings.items() if key.startswith("data.")}).data
+
+
+def load(path: Path) -> Params:
+    return check(read(path))
+
+
+def write(path: Path, changes: Mapping[str, Any]) -> None:
+    """Set params in the file, keeping its comments."""
+    yaml = YAML()
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    yaml.width = 4096
+    document = yaml.load(path.read_text(encoding="utf-8"))
+    for key, value in changes.items():
+        section, _, name = key.partition(".")
+        if document.get(section) is None:
+            document[section] = {}
+        document[section][name] = value
+    text = io.StringIO()
+    yaml.dump(document, text)
+    storage.write_if_changed(path, text.getvalue().encode())
+
+
+def meant_by(key: str) -> str | None:
+    """The param that has this name in some section, or these initials, as lr has."""
+    name, known = key.rpartition(".")[2].lower(), defaults()
+    meant = [k for k in known if k.partition(".")[2] == name] or [
+        k for k in known if len(name) > 1 and name == "".join(w[0] for w in k.partition(".")[2].split("_"))
+    ]
+    return _nearest(key, meant) or next(iter(meant), None)
+
+
+def _is_misread(key: str, value: object) -> bool:
+    """YAML takes a class named 007 for 7, and a folder named 2024.10 or 2024-10-01 for a number or a date."""
+    section, _, name = key.partition(".")
+    field = _fields(section).get(name)
+    return isinstance(value, int | float | date) and field is not None and _admits_text(field.annotation)
+
+
+def _admits_text(annotation: object) -> bool:
+    return annotation is str or any(map(_admits_text, get_args(annotation)))
+
+
+def _fields(section: str) -> Mapping[str, Any]:
+    field = Params.model_fields.get(section)
+    return getattr(field.annotation, "model_fields", {}) if field else {}
+
+
+def _nearest(word: str, choices: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.5)), None)
+
+
+def _unknown(key: str, known: list[str]) -> str:
+    if key in Params.model_fields:
+        example = f"{key}.{next(iter(_fields(key)))}"
+        return f"{key} is a section, not a param. Set one of its params, such as {example}."
+    nearest = meant_by(key) or _nearest(key, known)
+    hint = f"Did you mean {nearest}?" if nearest else "params.yaml lists them all."
+    return f"There is no param {key}. {hint}"
+
+
+def _out_of_range(section: str, name: str, value: object) -> str:
+    field = _fields(section)[name]
+    shown = "empty" if value is None else repr(value)
+    if field.description:
+        return f"{section}.{name} is {shown}. It must be {field.description}."
+    choices = get_args(field.annotation)
+    nearest = _nearest(str(value), choices)
+    hint = f" Did you mean {nearest}?" if nearest else ""
+    return f"{section}.{name} is {shown}. It must be one of {', '.join(choices)}.{hint}"

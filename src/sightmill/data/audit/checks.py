@@ -1,0 +1,81 @@
+"""Faults of the dataset as a whole, each as one message with its fix."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from sightmill.artifacts.index import Entry, Skipped
+from sightmill.data.splits import assignment
+from sightmill.inference import normalise
+
+# So that one or two bad files never stop a small dataset.
+_ALWAYS_TOLERATED = 2
+_NAMED = 8
+_HEADERS_READ = 200
+_DEEP_IMAGES_READ = 24
+
+Counts = Mapping[str, Mapping[str, int]]
+
+
+def too_many_skipped(skipped: Sequence[Skipped], readable: int, most: float) -> Iterator[str]:
+    total = readable + len(skipped)
+    if len(skipped) > (_ALWAYS_TOLERATED if most else 0) and len(skipped) / total > most:
+        yield (
+            f"{len(skipped):,} of {total:,} labelled files ({len(skipped) / total:.0%}) cannot be read, such as "
+            f"{skipped[0].path} ({skipped[0].reason}), and data.max_skipped is {most:g}. "
+            "Repair or remove them, or raise data.max_skipped."
+        )
+
+
+def too_few(splits: Counts, left_out: Sequence[Skipped]) -> Iterator[str]:
+    reasons = {file.reason for file in left_out}
+    fix = (
+        "Each class needs at least three images that are neither duplicates nor of one group, "
+        "and the same name in every split."
+    )
+    if assignment.TWO_LABELS in reasons:
+        fix = f"Files that have two labels are left out; give each one label. {fix}"
+    if assignment.STRADDLE in reasons:
+        fix = "Its groups or duplicates are also in training. Delete snapshot/ledger.csv to split the images afresh."
+    if len(splits["train"]) < 2:
+        yield f"Fewer than two classes have a usable training image. {fix}"
+    elif empty := [split for split in ("test", "val") if not splits[split].keys() & splits["train"].keys()]:
+        yield f"The {empty[0]} split has no image of a class that is trained on. {fix}"
+
+
+def missing_classes(classes: Collection[str], splits: Counts) -> Iterator[str]:
+    untrained = [name for name in classes if name not in splits["train"]]
+    if tested := [name for name in untrained if name in splits["test"]]:
+        yield f"In test but not in train, so each of their test images counts as a mistake: {_names(tested)}."
+    if untested := [name for name in untrained if name not in splits["test"]]:
+        yield f"With no usable training image, so never predicted: {_names(untested)}."
+    for split in ("test", "val"):
+        if absent := [name for name in splits["train"] if name not in splits[split]]:
+            yield f"With no image in {split}, so not measured there: {_names(absent)}. Add different images of each."
+
+
+def similar_names(classes: Collection[str]) -> Iterator[str]:
+    spellings = defaultdict(list)
+    for name in classes:
+        spellings[" ".join(name.casefold().replace("_", " ").replace("-", " ").split())].append(name)
+    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
+        yield f"These count as different classes: {_names(alike)}. Spell them alike if they are one."
+
+
+def unused_bits(entries: Sequence[Entry], images: Path, bits: int) -> Iterator[str]:
+    """From a sample. An image that the suggestion does not fit is skipped with that reason, never clipped."""
+    sample = sorted(entries, key=lambda entry: entry.digest)[:_HEADERS_READ]
+    deep = (peak for entry in sample if (peak := normalise.peak(images / entry.path)) is not None)
+    peaks = list(islice(deep, _DEEP_IMAGES_READ))
+    needed = max(8, (max(peaks, default=0).bit_length() + 1) // 2 * 2)
+    if peaks and needed < bits:
+        yield (
+            f"The 16-bit images seem to hold {needed}-bit data (the brightest value in {len(peaks)} of them is "
+            f"{max(peaks):,}), so the model sees them very dark. Set image.bits={needed}."
+        )
+
+
+def _names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

@@ -1,0 +1,111 @@
+"""Find resized and recompressed copies among the normalised images.
+
+A perceptual hash would call all photos from a fixed camera duplicates. So two images count as copies only
+if they are close, are much closer to each other than to the crowd around them, and differ in no one spot.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.fft import dct
+from scipy.spatial import KDTree
+
+from sightmill.core import storage
+from sightmill.data.pixels import PixelCache, for_each
+from sightmill.data.splits import clusters
+
+# More look-alikes than this, or than half of their class, are one scene and not copies of one image.
+MOST_COPIES = 32
+# Distances between signatures, whose length is about 1.
+_CLOSE = 0.08
+_CROWD_RATIO = 4
+_ROUNDING = 0.002
+# The largest difference in any cell of a coarse grid, in levels of 255. Recompression changes the whole frame a
+# little, and a moved or added object changes one spot a lot, so the limit also follows the typical difference.
+_SPOT = 30
+_SPOT_FLOOR = 4
+_SPOT_RATIO = 8
+_GRID = 16
+_COSINES = dct(np.eye(_GRID), norm="ortho", axis=0)
+# JPEG keeps little of the colour, so it counts for half.
+_LUMA_CHROMA = np.array([[0.299, 0.587, 0.114], [-0.084, -0.166, 0.25], [0.25, -0.209, -0.041]], np.float32)
+_QUERIES = 4096
+# The rough search may be out by this much more than the true distance. A copy is closer than that, so it is seen.
+_ROUGHNESS = _CROWD_RATIO - 1
+
+
+def near_pairs(labels: Mapping[str, str], pixels: PixelCache) -> list[tuple[str, str]]:
+    """The pairs of digests, among the keys of `labels`, that show one picture."""
+    digests = sorted(labels)
+    if len(digests) < 3:
+        return []
+    sizes = Counter(labels.values())
+    most = np.array([min(MOST_COPIES, max(2, sizes[labels[digest]] // 2)) for digest in digests])
+    grid = lru_cache(maxsize=1024)(lambda number: _grid(pixels, digests[number]))
+    pairs = [(a, b) for a, b in _candidates(_signatures(digests, pixels), most) if _agree(grid(a), grid(b))]
+    # A slowly changing scene makes a chain, in which each frame is like the next.
+    scenes = {n for chain in clusters.connected(pairs) if len(chain) > most[chain].max() for n in chain}
+    return [(digests[a], digests[b]) for a, b in pairs if a not in scenes]
+
+
+def _candidates(signatures: np.ndarray, most: np.ndarray) -> list[tuple[int, int]]:
+    tree, pairs = KDTree(signatures), set[tuple[int, int]]()
+    reach = _CROWD_RATIO * (_CLOSE + _ROUNDING)
+    for start in range(0, len(signatures), _QUERIES):
+        # In a crowd an exact search visits every image, so a rough one first picks those that may have a copy.
+        batch = signatures[start : start + _QUERIES]
+        rough, _ = tree.query(batch, [2, MOST_COPIES + 1], eps=_ROUGHNESS, distance_upper_bound=reach, workers=-1)
+        rows = start + np.flatnonzero(_stands_out(rough[:, 0], rough[:, 1]))
+        distances, others = tree.query(signatures[rows], MOST_COPIES + 1, distance_upper_bound=reach, workers=-1)
+        crowd = distances[np.arange(len(rows)), most[rows], None]
+        for row, rank in np.argwhere(_stands_out(distances, crowd)):
+            a, b = sorted((int(rows[row]), int(others[row, rank])))
+            if a != b:
+                pairs.add((a, b))
+    return sorted(pairs)
+
+
+def _stands_out(distance: np.ndarray, crowd: np.ndarray) -> np.ndarray:
+    return (distance < _CLOSE) & (_CROWD_RATIO * (distance + _ROUNDING) < crowd)
+
+
+def _agree(a: np.ndarray, b: np.ndarray) -> bool:
+    difference = np.abs(a - b)
+    return difference.max() <= min(_SPOT, _SPOT_FLOOR + _SPOT_RATIO * np.sqrt(np.square(difference).mean()))
+
+
+def _signatures(digests: Sequence[str], pixels: PixelCache) -> np.ndarray:
+    code = storage.file_digest(Path(__file__))[:16]
+    path, known = pixels.folder / f"signatures-{code}.npz", dict[str, np.ndarray]()
+    if path.is_file():
+        with np.load(path) as stored:
+            known = dict(zip(stored["digests"].astype(str).tolist(), stored["signatures"], strict=True))
+    if missing := [digest for digest in digests if digest not in known]:
+        made = for_each(lambda digest: _signature(pixels.path(digest)), missing, "Comparing images")
+        known |= {digest: signature for signature, digest in zip(made, missing, strict=True)}
+        with storage.replacing(path) as partial, partial.open("wb") as file:
+            np.savez(file, digests=np.array(list(known), "S"), signatures=list(known.values()))
+    return np.array([known[digest] for digest in digests])
+
+
+def _signature(png: Path) -> np.ndarray:
+    """The lowest spatial frequencies, which resizing and compression leave alone, without brightness and contrast."""
+    planes = _cells(png, _GRID, _GRID).transpose(2, 0, 1)
+    luma, blue, red = _COSINES[:5] @ planes @ _COSINES[:5].T / _GRID
+    values = np.concatenate([luma.ravel()[1:], blue[:2, :2].ravel(), red[:2, :2].ravel()])
+    # The constant keeps the noise in a blank frame from being stretched into a pattern.
+    return (values / (np.linalg.norm(values) + 2)).astype(np.float32)
+
+
+def _grid(pixels: PixelCache, digest: str) -> np.ndarray:
+    height, width = (min(32, max(8, side // 4)) for side in (pixels.image.height, pixels.image.width))
+    return _cells(pixels.path(digest), height, width)
+
+
+def _cells(png: Path, height: int, width: int) -> np.ndarray:
+    with Image.open(png, formats=["PNG"]) as image:
+        return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)) @ _LUMA_CHROMA.T

@@ -1,0 +1,78 @@
+"""Read a dataset's images, split them, and say what is wrong. `check` and `convert` both do this."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sightmill.artifacts.examples import SPLITS, Example
+from sightmill.artifacts.findings import Copies, Findings
+from sightmill.artifacts.index import Entry, Index, Skipped
+from sightmill.core.params.schema import Params
+from sightmill.data.audit import checks, duplicates, leaks
+from sightmill.data.pixels import PixelCache
+from sightmill.data.splits import assignment, clusters
+
+
+@dataclass(frozen=True)
+class Review:
+    examples: list[Example]
+    ledger: dict[str, str]
+    findings: Findings
+
+
+def review(index: Index, images: Path, pixels: PixelCache, ledger: Mapping[str, str], params: Params) -> Review:
+    unreadable = pixels.fill(index.files, images)
+    readable = [entry for entry in index.files if entry.digest not in unreadable]
+    skipped = index.skipped + [Skipped(e.path, unreadable[e.digest]) for e in index.files if e.digest in unreadable]
+
+    near = duplicates.near_pairs({entry.digest: entry.label for entry in readable}, pixels)
+    assigned = assignment.assign(readable, near, ledger, params.split)
+    # An image that is left out no longer joins those on either side of it.
+    used = {entry.digest for entry, _ in assigned.placed}
+    leaked = leaks.find(assigned.placed, _pictures(pair for pair in near if used.issuperset(pair)))
+    places = {(leak.path, leak.split) for leak in leaked}
+    examples = [Example(e.path, e.digest, e.label, split, (e.path, split) in places) for e, split in assigned.placed]
+
+    classes = _count(entry.label for entry in readable)
+    splits = {split: _count(example.label for example in examples if example.split == split) for split in SPLITS}
+    copies = _copies(readable, _pictures(near))
+    findings = Findings(
+        classes=classes,
+        splits=splits,
+        skipped=skipped + index.unlabelled,
+        left_out=assigned.left_out,
+        duplicates=copies,
+        conflicts=[files for files in copies if len(set(files.labels)) > 1],
+        leaks=leaked,
+        warnings=[
+            *index.warnings,
+            *checks.similar_names(classes),
+            *checks.missing_classes(sorted({entry.label for entry in index.files}), splits),
+            *checks.unused_bits(readable, images, params.image.bits),
+        ],
+        errors=[
+            *checks.too_many_skipped(skipped, len(readable), params.data.max_skipped),
+            *checks.too_few(splits, assigned.left_out),
+        ],
+    )
+    return Review(examples, assigned.ledger, findings)
+
+
+def _pictures(near: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return {digest: digests[0] for digests in clusters.connected(near) for digest in digests}
+
+
+def _count(labels: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(labels).items()))
+
+
+def _copies(entries: Sequence[Entry], pictures: Mapping[str, str]) -> list[Copies]:
+    by_picture = defaultdict(list)
+    for entry in entries:
+        by_picture[pictures.get(entry.digest, entry.digest)].append(entry)
+    return [
+        Copies("near" if picture in pictures else "exact", [e.path for e in files], [e.label for e in files])
+        for picture, files in by_picture.items()
+        if len(files) > 1
+    ]

@@ -1,0 +1,45 @@
+"""The findings as lines for a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from sightmill.artifacts.findings import Findings
+
+_RELATION = {"exact": "is the same file as", "near": "is a near copy of", "group": "is in one group with"}
+
+
+def sizes(findings: Findings) -> str:
+    splits = ", ".join(f"{sum(counts.values()):,} {split}" for split, counts in findings.splits.items())
+    return f"{len(findings.classes):,} classes; {splits}"
+
+
+def faults(findings: Findings, most: int) -> Iterator[str]:
+    """Each kind of fault with its count, and up to `most` cases of it."""
+    kinds = Counter(copies.kind for copies in findings.duplicates)
+    leaks = Counter(leak.split for leak in findings.leaks)
+    sections = {
+        f"Skipped files: {len(findings.skipped):,}": [f"{file.path}: {file.reason}" for file in findings.skipped],
+        f"Sets of duplicates: {kinds['exact']:,} exact, {kinds['near']:,} near": [
+            _some(copies.paths, " = " if copies.kind == "exact" else " ~ ") for copies in findings.duplicates
+        ],
+        f"Pictures with two labels: {len(findings.conflicts):,}": [
+            # One file for each label, so that the disagreement is never among those cut off.
+            _some([f"{path} ({label})" for label, path in dict(zip(c.labels, c.paths, strict=True)).items()], ", ")
+            for c in findings.conflicts
+        ],
+        f"Left out of every split: {len(findings.left_out):,}": [f"{f.path}: {f.reason}" for f in findings.left_out],
+        f"Leaks between splits: {leaks['test']:,} test images, {leaks['val']:,} val images": [
+            f"{leak.path} {_RELATION[leak.kind]} {leak.other} ({leak.other_split})" for leak in findings.leaks
+        ],
+    }
+    for heading, cases in sections.items():
+        if cases:
+            yield heading
+            yield from (f"  {case}" for case in cases[:most])
+        if len(cases) > most:
+            yield f"  and {len(cases) - most:,} more"
+    yield from (f"Warning: {warning}" for warning in findings.warnings)
+
+
+def _some(items: Sequence[str], separator: str) -> str:
+    return separator.join(items[:3]) + (f" and {len(items) - 3:,} more" if len(items) > 3 else "")

@@ -1,0 +1,51 @@
+"""Normalised images, cached by content, so that each is decoded once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from os import sched_getaffinity
+from pathlib import Path
+from typing import TypeVar
+
+from sightmill.artifacts.index import Entry
+from sightmill.core import progress, storage
+from sightmill.core.params.schema import ImageParams
+from sightmill.inference import normalise
+
+T = TypeVar("T")
+
+_QUEUED = 512
+
+
+class PixelCache:
+    def __init__(self, cache: Path, image: ImageParams) -> None:
+        self.image = image
+        code = storage.file_digest(Path(normalise.__file__))
+        self.folder = cache / storage.digest(code, version("pillow"), version("pi-heif"), image.model_dump())
+
+    def path(self, digest: str) -> Path:
+        return self.folder / f"{digest[:2]}/{digest}.png"
+
+    def fill(self, entries: Sequence[Entry], images: Path) -> dict[str, str]:
+        """Normalise what is not cached yet. Returns the reason for each digest that cannot be read."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        # `prune` keeps the folder that was used last.
+        self.folder.touch()
+        missing = {entry.digest: entry.path for entry in entries if not self.path(entry.digest).exists()}
+        reasons = for_each(lambda digest: self._add(digest, images / missing[digest]), list(missing), "Reading images")
+        return {digest: reason for reason, digest in zip(reasons, missing, strict=True) if reason}
+
+    def _add(self, digest: str, source: Path) -> str | None:
+        try:
+            png = normalise.normalise(source, **self.image.model_dump())
+        except normalise.UnreadableImage as error:
+            return str(error)
+        storage.write_bytes(self.path(digest), png)
+        return None
+
+
+def for_each(work: Callable[[str], T], digests: Sequence[str], activity: str) -> Iterator[T]:
+    """On every core, since Pillow lets other threads run while it decodes. The queue stays short."""
+    with ThreadPoolExecutor(len(sched_getaffinity(0))) as pool:
+        batches = (pool.map(work, digests[start : start + _QUEUED]) for start in range(0, len(digests), _QUEUED))
+        yield from progress.track((result for batch in batches for result in batch), activity, len(digests))

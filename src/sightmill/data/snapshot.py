@@ -1,0 +1,163 @@
+"""Keep a copy of the source in the workspace, so that no stage reads files that are changing."""
+
+import errno
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sightmill.artifacts.index import Entry, Index, Skipped
+from sightmill.core import progress, storage
+from sightmill.core.workspace import Workspace
+from sightmill.data.sources.listing import Content, Listing, SourceFile, Unreadable
+from sightmill.data.sources.trees import DiskFile, stamp_of
+
+# What was true of each file when it was last copied: source stamp, copy stamp, content hash.
+_Seen = dict[str, tuple[str, str, str]]
+
+
+@dataclass(frozen=True)
+class _Memory:
+    seen: _Seen
+    # The listing's key, and the hash of the index that was made from it.
+    key: str | None = None
+    index: str | None = None
+
+
+@dataclass(frozen=True)
+class Changes:
+    copied: int
+    removed: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Copy:
+    """A file of the snapshot, standing in for the archive's member."""
+
+    file: DiskFile
+    source_stamp: str
+    position: int = 0
+
+    def stamp(self) -> str:
+        return self.source_stamp
+
+    def chunks(self) -> Iterator[bytes]:
+        return self.file.chunks()
+
+
+def update(listing: Listing, workspace: Workspace) -> tuple[Index, Changes]:
+    """Make the snapshot and its index mirror the listing. Files that have not changed are not read."""
+    seen, now = _memory(workspace).seen, _Seen()
+    removed = _remove_all_but({file.path for file in listing.files}, workspace.images)
+
+    def place(file: SourceFile) -> str:
+        copy = workspace.images / file.path
+        try:
+            # Stamped before copying, so that a write during the copy is noticed next time.
+            stamp = file.content.stamp()
+            if file.path in seen and seen[file.path][:2] == (stamp, _stamp(copy)):
+                now[file.path] = seen[file.path]
+            else:
+                digest = _write(file.content, copy)
+                now[file.path] = (stamp, _stamp(copy), digest)
+        except Unreadable:
+            if _stamp(copy):
+                copy.unlink()
+            raise
+        return now[file.path][2]
+
+    index = _index(listing, place, "Copying images")
+    storage.save(workspace.index, index)
+    storage.save(_memory_file(workspace), _Memory(now, listing.key, storage.file_digest(workspace.index)))
+    copied = sum(path not in seen or seen[path][2] != digest for path, (_, _, digest) in now.items())
+    return index, Changes(copied, removed)
+
+
+def borrow(listing: Listing, images: Path) -> Index:
+    """For a look that is soon over: files that are on disk are linked to, not copied."""
+
+    def place(file: SourceFile) -> str:
+        if not isinstance(file.content, DiskFile):
+            return _write(file.content, images / file.path)
+        digest = hashlib.sha256()
+        for chunk in file.content.chunks():
+            digest.update(chunk)
+        (images / file.path).parent.mkdir(parents=True, exist_ok=True)
+        (images / file.path).symlink_to(file.content.location.absolute())
+        return digest.hexdigest()
+
+    return _index(listing, place, "Hashing images")
+
+
+def recall(key: str, workspace: Workspace) -> Listing | None:
+    """The listing with this key, if the snapshot was made from it and is intact. It spares reading an archive."""
+    memory = _memory(workspace)
+    if memory.key != key or not workspace.index.is_file() or memory.index != storage.file_digest(workspace.index):
+        return None
+    index, files = storage.load(workspace.index, Index), []
+    for entry in index.files:
+        copy, (source_stamp, copy_stamp, _) = workspace.images / entry.path, memory.seen[entry.path]
+        if _stamp(copy) != copy_stamp:
+            return None
+        content = _Copy(DiskFile(str(copy)), source_stamp)
+        files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group))
+    return Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key)
+
+
+def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) -> Index:
+    # A manifest may name a file twice.
+    files = sorted({file.path: file for file in listing.files}.values(), key=lambda file: file.content.position)
+    digests, skipped = {}, list(listing.skipped)
+    for file in progress.track(files, activity, len(files)):
+        try:
+            digests[file.path] = place(file)
+        except Unreadable as error:
+            skipped.append(Skipped(file.path, str(error)))
+    entries = [Entry(f.path, digests[f.path], f.label, f.split, f.group) for f in listing.files if f.path in digests]
+    return Index(entries, skipped, listing.unlabelled, listing.warnings, listing.layout)
+
+
+def _write(content: Content, copy: Path) -> str:
+    digest = hashlib.sha256()
+    try:
+        with storage.replacing(copy) as partial, partial.open("wb") as file:
+            for chunk in content.chunks():
+                digest.update(chunk)
+                file.write(chunk)
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise Unreadable("its name is too long for this file system") from None
+        raise
+    return digest.hexdigest()
+
+
+def _memory_file(workspace: Workspace) -> Path:
+    # Under `root`: a queued experiment has a snapshot of its own.
+    return workspace.root / ".sightmill/cache/copies.json"
+
+
+def _memory(workspace: Workspace) -> _Memory:
+    path = _memory_file(workspace)
+    return storage.load(path, _Memory) if path.is_file() else _Memory({})
+
+
+def _stamp(path: Path) -> str:
+    try:
+        return stamp_of(path.stat())
+    except OSError:
+        return ""
+
+
+def _remove_all_but(wanted: set[str], images: Path) -> int:
+    removed = 0
+    for folder, _, names in os.walk(images, topdown=False):
+        prefix = f"{folder}/"[len(str(images)) + 1 :]
+        unwanted = [name for name in names if prefix + name not in wanted]
+        for name in unwanted:
+            Path(folder, name).unlink()
+        removed += len(unwanted)
+        if not any(Path(folder).iterdir()):
+            Path(folder).rmdir()
+    images.mkdir(parents=True, exist_ok=True)
+    return removed

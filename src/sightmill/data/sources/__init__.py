@@ -1,0 +1,1 @@
+"""Recognise a dataset's layout, and list its files with their labels."""

@@ -1,0 +1,1 @@
+"""Put each image in a split, and keep it there."""

@@ -1,0 +1,149 @@
+"""Assign images to splits: as the user gave them, else as the ledger has them, else with their relatives.
+
+The images whose split Sightmill may choose are the *pool*: those with no split, and the training images,
+out of which a missing validation or test split is made.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from sightmill.artifacts.examples import SPLITS
+from sightmill.artifacts.index import Entry, Skipped
+from sightmill.core.params.schema import SplitParams
+from sightmill.data.splits import clusters, quotas
+
+TWO_LABELS = "the same file has another label too"
+BRIDGE = "it is a duplicate of, or in a group with, images in two splits"
+STRADDLE = "an earlier run held it out, and its duplicate or group is now in an earlier split"
+
+_HELD_OUT = ("val", "test")
+_FILLING_ORDER = ("train", "test", "val")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    placed: list[tuple[Entry, str]]
+    left_out: list[Skipped]
+    # What the ledger should say from now on.
+    ledger: dict[str, str]
+
+
+def assign(
+    entries: Sequence[Entry], near: Iterable[tuple[str, str]], ledger: Mapping[str, str], shares: SplitParams
+) -> Assignment:
+    disputed = two_labels(entries)
+    # The user's own test split is scored whole, whatever is wrong with it.
+    kept = [entry for entry in entries if entry.digest not in disputed or entry.split == "test"]
+    given = sorted((entry for entry in kept if entry.split in _HELD_OUT), key=lambda e: SPLITS.index(str(e.split)))
+    held_out = {entry.digest: str(entry.split) for entry in given}
+    pool = {entry.digest: entry.label for entry in kept if entry.split not in _HELD_OUT}
+    marked_train = {entry.digest for entry in kept if entry.split == "train"}
+    makeable = [split for split in _FILLING_ORDER if all(entry.split != split for entry in given)]
+    links = _links(kept, near)
+
+    chosen = {d: ledger[d] for d in pool if ledger.get(d) in (makeable if d in marked_train else SPLITS)}
+    reasons = dict.fromkeys(_straddling(chosen, links), STRADDLE)
+    chosen = {digest: split for digest, split in chosen.items() if digest not in reasons}
+    new = pool.keys() - chosen.keys() - reasons.keys()
+    reasons |= dict.fromkeys(_join_relatives(new, chosen, links, held_out, marked_train), BRIDGE)
+
+    # Where some rows have a split and some have none, those that say train mean it.
+    for_train = makeable if len(marked_train) == len(pool) else ["train"]
+    units = []
+    for digests in _related(new - chosen.keys() - reasons.keys(), links):
+        choices = for_train if marked_train.intersection(digests) else _FILLING_ORDER
+        # A relative of a held-out image must not leak into a second held-out split.
+        if _touches(digests, links, held_out):
+            choices = ["train"]
+        units.append(quotas.Unit(digests, [pool[digest] for digest in digests], choices))
+    placed = [(pool[d], split) for d, split in chosen.items()] + [(e.label, str(e.split)) for e in given]
+    chosen |= quotas.fill(units, placed, shares)
+
+    assignment = Assignment([], [], held_out | chosen)
+    for entry in entries:
+        if entry.digest in disputed and entry.split != "test":
+            assignment.left_out.append(Skipped(entry.path, TWO_LABELS))
+        elif entry.split in _HELD_OUT:
+            assignment.placed.append((entry, entry.split))
+        elif entry.digest in reasons:
+            assignment.left_out.append(Skipped(entry.path, reasons[entry.digest]))
+        else:
+            assignment.placed.append((entry, chosen[entry.digest]))
+    return assignment
+
+
+def two_labels(entries: Iterable[Entry]) -> set[str]:
+    first: dict[str, str] = {}
+    return {entry.digest for entry in entries if first.setdefault(entry.digest, entry.label) != entry.label}
+
+
+class _Links:
+    """Ties between digests. A tie is a group or a pair of duplicates, and its images belong in one split."""
+
+    def __init__(self, ties: Iterable[Iterable[str]]) -> None:
+        self.members = [sorted(set(tie)) for tie in ties]
+        self._of = defaultdict[str, list[int]](list)
+        for number, digests in enumerate(self.members):
+            for digest in digests:
+                self._of[digest].append(number)
+
+    def of(self, digest: str) -> list[int]:
+        return self._of.get(digest, [])
+
+
+def _links(entries: Sequence[Entry], near: Iterable[tuple[str, str]]) -> _Links:
+    groups = defaultdict(list)
+    for entry in entries:
+        if entry.group is not None:
+            groups[entry.group].append(entry.digest)
+    return _Links([*(groups[name] for name in sorted(groups)), *sorted(near)])
+
+
+def _related(digests: set[str], links: _Links) -> list[list[str]]:
+    """The digests, gathered by the ties among them."""
+    ties = ([digest for digest in members if digest in digests] for members in links.members)
+    tied = clusters.connected((tie[0], digest) for tie in ties for digest in tie)
+    return tied + [[digest] for digest in digests if not links.of(digest)]
+
+
+def _touches(digests: Sequence[str], links: _Links, others: Mapping[str, str]) -> bool:
+    ties = {tie for digest in digests for tie in links.of(digest)}
+    return any(d in others for d in digests) or any(d in others for tie in ties for d in links.members[tie])
+
+
+def _straddling(chosen: Mapping[str, str], links: _Links) -> set[str]:
+    """Images that were placed apart and have since been tied. None may move, so the held-out ones must go."""
+    found = set()
+    for members in links.members:
+        ranks = {digest: SPLITS.index(chosen[digest]) for digest in members if digest in chosen}
+        earliest = min(ranks.values(), default=0)
+        found |= {digest for digest, rank in ranks.items() if rank > earliest}
+    return found
+
+
+def _join_relatives(
+    new: set[str], chosen: dict[str, str], links: _Links, held_out: Mapping[str, str], marked_train: set[str]
+) -> set[str]:
+    """Add to `chosen` the new images that a tie puts in one split. Returns those that are tied to two."""
+    made = [{chosen[d] for d in members if d in chosen} for members in links.members]
+    given = [{held_out[d] for d in members if d in held_out} for members in links.members]
+    bridges, queue = set(), deque(sorted(digest for digest in new if links.of(digest) or digest in held_out))
+    while queue:
+        digest = queue.popleft()
+        if digest in chosen or digest in bridges:
+            continue
+        splits = {split for tie in links.of(digest) for split in made[tie]}
+        # What the user put in train never follows a relative into a split of the user's. That is a leak, and reported.
+        if digest not in marked_train:
+            splits |= {split for tie in links.of(digest) for split in given[tie]}
+            splits |= {held_out[digest]} if digest in held_out else set()
+        if len(splits) > 1:
+            bridges.add(digest)
+        elif splits:
+            chosen[digest] = splits.pop()
+            for tie in links.of(digest):
+                if not made[tie]:
+                    made[tie].add(chosen[digest])
+                    queue.extend(other for other in links.members[tie] if other in new)
+    return bridges

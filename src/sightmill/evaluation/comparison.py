@@ -1,0 +1,72 @@
+"""Score a candidate and its rivals on today's images, for the gate."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from sightmill.artifacts.card import Card
+from sightmill.artifacts.examples import Example
+from sightmill.artifacts.results import Answer
+from sightmill.artifacts.verdict import Decision, Drift
+from sightmill.core import storage
+from sightmill.core.params.schema import GateParams
+from sightmill.core.workspace import Workspace
+from sightmill.evaluation import classes, gate
+from sightmill.evaluation.confidence import tally
+from sightmill.evaluation.scoring import score
+
+# The champion is asked about this many of the new images at most.
+_DRIFT_SAMPLE = 500
+# A version's number and its export folder.
+Entrant = tuple[int, Path]
+
+
+class Contest:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._card = workspace, Card.read(workspace.export)
+        self._examples = storage.load(workspace.examples, list[Example])
+        self._tests = [example for example in self._examples if example.split == "test" and not example.leaked]
+
+    def decide(self, champion: Entrant | None, best: Entrant | None, rules: GateParams) -> Decision:
+        answers = self._score(self._workspace.export, self._tests)
+        rivals = [self._rival(entrant, answers) if entrant else None for entrant in (champion, best)]
+        decision = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules)
+        return replace(decision, drift=self._drift(*champion)) if champion else decision
+
+    def _rival(self, entrant: Entrant, candidate: Sequence[Answer]) -> gate.Rival:
+        version, export = entrant
+        card = Card.read(export)
+        changes = self._changes(card)
+        seen, shared = set(chain(*card.seen.values(), *self._card.seen.values())), set(changes.kept.values())
+        fair = [n for n, example in enumerate(self._tests) if example.digest not in seen and example.label in shared]
+        answers = self._renamed(export, [self._tests[n] for n in fair], changes)
+        return gate.Rival(version, changes, answers, [candidate[n] for n in fair])
+
+    def _drift(self, version: int, export: Path) -> Drift | None:
+        card = Card.read(export)
+        changes, tested = self._changes(card), set(chain(*card.tested.values()))
+        known, shared = tested.union(*card.seen.values()), set(changes.kept.values())
+        new = sorted((e for e in self._examples if e.digest not in known), key=lambda example: example.digest)
+        if not new:
+            return None
+        old_mix = Counter(changes.kept.get(name, name) for name, digests in card.seen.items() for _ in digests)
+        on_old, on_new = (
+            tally(self._renamed(export, examples, changes))
+            for examples in (
+                [example for example in self._tests if example.digest in tested and example.label in shared],
+                [example for example in new if example.label in shared][:_DRIFT_SAMPLE],
+            )
+        )
+        return Drift(version, dict(old_mix), dict(Counter(example.label for example in new)), on_old, on_new)
+
+    def _changes(self, card: Card) -> classes.ClassChanges:
+        labels = {example.digest: example.label for example in self._examples}
+        return classes.follow({name: card.seen[name] for name in card.classes}, labels, self._card.classes)
+
+    def _renamed(self, export: Path, examples: Sequence[Example], changes: classes.ClassChanges) -> list[Answer]:
+        return [replace(a, predicted=changes.kept.get(a.predicted, "")) for a in self._score(export, examples)]
+
+    def _score(self, export: Path, examples: Sequence[Example]) -> list[Answer]:
+        return score(export, examples, self._workspace.images, self._workspace.cache("predictions"))

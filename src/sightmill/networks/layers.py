@@ -1,0 +1,88 @@
+"""Make Keras layers by name, and keep track of their weights and updates."""
+
+import zlib
+from typing import Any
+
+import tensorflow as tf
+
+from sightmill.networks.convolution import Convolution
+
+# The default of 0.99 leaves the statistics far behind in a training of a few hundred steps.
+_NORM_MOMENTUM = 0.9
+
+
+class Layers:
+    """Names follow timm's, so that a weight has one name in files, checkpoints and exports.
+
+    Weights are float32. Convolutions and BatchNorm compute in the type of their input.
+    """
+
+    def __init__(self, *, training: bool, seed: int = 0) -> None:
+        self._training, self._seed = training, seed
+        self._made: list[tf.keras.layers.Layer] = []
+        self.values_per_image = 0
+
+    def conv(self, name: str, norm_name: str, x: tf.Tensor, filters: int, size: int, stride: int = 1) -> tf.Tensor:
+        """A convolution and its BatchNorm."""
+        # With a stride, "same" pads only the far side; the pretrained weights expect both.
+        if stride > 1 and size > 1:
+            x = pad(x, size // 2)
+        convolution = Convolution(
+            filters,
+            size,
+            stride,
+            padding="valid" if stride > 1 else "same",
+            use_bias=False,
+            kernel_initializer=tf.keras.initializers.HeNormal(self._seed_for(name)),
+            name=name,
+            autocast=False,
+        )
+        norm = tf.keras.layers.BatchNormalization(momentum=_NORM_MOMENTUM, epsilon=1e-5, name=norm_name, autocast=False)
+        # In float32 TensorFlow fuses the two by itself.
+        if not self._training and x.dtype == tf.bfloat16:
+            return self._folded(convolution, norm, x)
+        return self._call(norm, self._call(convolution, x), training=self._training)
+
+    def dense(self, name: str, x: tf.Tensor, units: int) -> tf.Tensor:
+        initializer = tf.keras.initializers.VarianceScaling(1 / 3, seed=self._seed_for(name))
+        return self._call(tf.keras.layers.Dense(units, kernel_initializer=initializer, name=name), x)
+
+    @property
+    def weights(self) -> dict[str, tf.Variable]:
+        return {
+            f"{layer.name}/{weight.name.rpartition('/')[2].partition(':')[0]}": weight
+            for layer in self._made
+            for weight in layer.weights
+        }
+
+    @property
+    def trainable(self) -> list[tf.Variable]:
+        return [weight for layer in self._made for weight in layer.trainable_weights]
+
+    @property
+    def updates(self) -> list[tf.Operation]:
+        """BatchNorm's moving averages, which Keras does not add to UPDATE_OPS."""
+        return [update for layer in self._made for update in layer.updates]
+
+    def _call(self, layer: tf.keras.layers.Layer, x: tf.Tensor, **options: Any) -> tf.Tensor:
+        self._made.append(layer)
+        output = layer(x, **options)
+        self.values_per_image += output.shape[1:].num_elements()
+        return output
+
+    def _folded(self, convolution: Convolution, norm: tf.keras.layers.Layer, x: tf.Tensor) -> tf.Tensor:
+        """BatchNorm's fixed scale goes into the kernel, and its shift becomes a bias."""
+        for layer, shape in ((convolution, x.shape), (norm, convolution.compute_output_shape(x.shape))):
+            self._made.append(layer)
+            with tf.name_scope(layer.name):
+                layer.build(shape)
+        scale = norm.gamma * tf.math.rsqrt(norm.moving_variance + norm.epsilon)
+        kernel, bias = (tf.cast(v, x.dtype) for v in (convolution.kernel * scale, norm.beta - norm.moving_mean * scale))
+        return tf.nn.bias_add(tf.nn.conv2d(x, kernel, convolution.strides, convolution.padding.upper()), bias)
+
+    def _seed_for(self, name: str) -> int:
+        return zlib.crc32(f"{self._seed} {name}".encode()) >> 1
+
+
+def pad(x: tf.Tensor, amount: int) -> tf.Tensor:
+    return tf.pad(x, [[0, 0], [amount, amount], [amount, amount], [0, 0]])

@@ -1,0 +1,32 @@
+"""The audit with no workspace: what a first run on this data would find."""
+
+from pathlib import Path
+
+from sightmill.artifacts.findings import Findings
+from sightmill.core import progress
+from sightmill.core.params import file as params_file
+from sightmill.core.params.file import Settings
+from sightmill.data import snapshot
+from sightmill.data.audit.review import review
+from sightmill.data.pixels import PixelCache
+from sightmill.data.sources import readers
+from sightmill.data.sources.survey import survey
+from sightmill.operations import presets
+
+
+def audit(source: Path, overrides: Settings, scratch: Path, report: Path | None = None) -> Findings:
+    """Writes only under `scratch`, and to `report`."""
+    listing = readers.read(source, params_file.check_data(overrides))
+    params = params_file.check(presets.choose(survey(listing), overrides).settings | overrides)
+    progress.heading(f"{len(listing.files):,} files from {listing.layout}")
+    index = snapshot.borrow(listing, scratch / "images")
+    pixels = PixelCache(scratch / "pixels", params.image)
+    result = review(index, scratch / "images", pixels, {}, params)
+    if report:
+        # Only the page needs TensorFlow.
+        from sightmill.data import records
+        from sightmill.reports import data_report
+
+        records.write(result.examples, pixels, scratch / "records")
+        data_report.write(report, result, index, pixels, scratch / "records")
+    return result.findings

@@ -1,0 +1,61 @@
+"""A version's report: one HTML file that holds its own pictures."""
+
+import base64
+from collections import Counter, defaultdict
+from functools import cache
+
+from sightmill.artifacts.card import Card
+from sightmill.artifacts.findings import Findings
+from sightmill.artifacts.results import Results
+from sightmill.artifacts.training import Training
+from sightmill.artifacts.verdict import Verdict
+from sightmill.core import storage
+from sightmill.core.workspace import Workspace
+from sightmill.data.audit import text
+from sightmill.evaluation import calibration, confidence, intervals
+from sightmill.inference.normalise import normalise
+from sightmill.reports import render
+
+_PAIRS, _PICTURES_OF_A_PAIR, _PICTURES_IN_A_ROW, _FINDINGS_NAMED = 6, 6, 16, 5
+
+
+def write(workspace: Workspace, name: str, verdict: Verdict) -> None:
+    card, results = Card.read(workspace.export), Results.read(workspace)
+    findings, answers = storage.load(workspace.reports / "data.json", Findings), results.answers
+    mistakes = sorted((answer for answer in answers if not answer.right), key=lambda answer: -answer.confidence)
+    pairs = defaultdict(list)
+    for answer in mistakes:
+        pairs[answer.label, answer.predicted].append(answer)
+
+    @cache
+    def address(path: str) -> str:
+        return render.thumbnail(normalise(workspace.images / path, **card.image))
+
+    def chart(title: str) -> str:
+        return f"data:image/png;base64,{base64.b64encode((workspace.plots / f'{title}.png').read_bytes()).decode()}"
+
+    render.write(
+        workspace.report,
+        "report.html",
+        name=name,
+        verdict=verdict,
+        card=card,
+        history=Training.read(workspace.training).history,
+        metrics=storage.load(workspace.metrics, dict[str, int | float]),
+        bounds=intervals.bounds(answers, card.metric),
+        classes=results.classes,
+        matrix=results.matrix_classes,
+        cells=Counter((answer.label, answer.predicted) for answer in answers),
+        totals=Counter(answer.label for answer in answers),
+        pairs=sorted(pairs.items(), key=lambda pair: -len(pair[1]))[:_PAIRS],
+        mistakes=mistakes,
+        by_path={answer.path: answer for answer in answers},
+        coverage=confidence.coverage(answers),
+        thresholds=[calibration.describe_threshold(*threshold) for threshold in card.thresholds.items()],
+        sizes=text.sizes(findings),
+        faults=list(text.faults(findings, _FINDINGS_NAMED)),
+        address=address,
+        chart=chart,
+        in_a_pair=_PICTURES_OF_A_PAIR,
+        in_a_row=_PICTURES_IN_A_ROW,
+    )

@@ -1,0 +1,70 @@
+"""Decide whether a retraining may be a short one that goes on from an earlier version."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+from sightmill.artifacts.card import Card
+from sightmill.artifacts.training import Doubt, Training
+from sightmill.core import storage
+from sightmill.training.plan import Plan
+
+# Of a full training's epochs, and of its peak learning rate.
+_EPOCHS, _RATE = 0.25, 0.25
+_MOST_GROWTH = 0.25
+
+
+@dataclass(frozen=True)
+class Base:
+    version: int
+    export: Path
+    card: Card
+    training: Training
+
+    @staticmethod
+    def read(version: int, export: Path) -> "Base":
+        return Base(version, export, Card.read(export), Training.read(export))
+
+    def obstacle(self, plan: Plan, recipe: str) -> str | None:
+        """Why the training must be a full one. A network cannot unlearn an image, so they may only be added."""
+        before, now = _labelled(self.card.seen), _labelled(plan.data.seen)
+        origin = self.training.origin
+        if origin.base is not None:
+            return f"version {self.version} was itself a short retraining"
+        if origin.recipe != recipe:
+            return f"the params or the code have changed since version {self.version}"
+        if origin.data == plan.data.fingerprint:
+            return f"the images are those of version {self.version}"
+        if not before <= now:
+            return f"images have been removed or relabelled since version {self.version}"
+        if set(origin.validation) != set(plan.data.validation) & self._digests():
+            return f"images have changed split since version {self.version}"
+        if set(self.card.classes) != set(plan.analysis.classes):
+            return f"there is a new class since version {self.version}"
+        if len(now) > (1 + _MOST_GROWTH) * len(before):
+            return f"there are over {_MOST_GROWTH:.0%} more images than version {self.version} had"
+        return None
+
+    def shorten(self, plan: Plan) -> Plan:
+        epochs, steps = plan.train.epochs, plan.train.max_steps
+        schedule = {
+            "epochs": math.ceil(_EPOCHS * epochs),
+            "max_steps": steps and math.ceil(_EPOCHS * steps),
+            "learning_rate": _RATE * plan.train.learning_rate,
+        }
+        folder = plan.folder.with_name(storage.digest(plan.folder.name, self.card.identity))
+        return replace(plan, train=plan.train.model_copy(update=schedule), folder=folder, start_weights=self.export)
+
+    def merge(self, doubts: list[Doubt]) -> list[Doubt]:
+        """The base has memorised its own images' labels, so for those only its doubts mean anything."""
+        known = self._digests()
+        merged = [*self.training.doubts, *(doubt for doubt in doubts if doubt.digest not in known)]
+        return sorted(merged, key=lambda doubt: doubt.margin)[: len(doubts)]
+
+    def _digests(self) -> set[str]:
+        return set(chain(*self.card.seen.values()))
+
+
+def _labelled(seen: dict[str, list[str]]) -> set[tuple[str, str]]:
+    return {(label, digest) for label, digests in seen.items() for digest in digests}

@@ -1,1 +1,0 @@
-"""The folder that holds a pipeline's settings and all of its state."""

@@ -1,0 +1,29 @@
+"""Short ways to list and audit a dataset with no workspace."""
+
+import tempfile
+from pathlib import Path
+
+from sightmill.core.params import file as params_file
+from sightmill.data.sources import readers
+from sightmill.operations import check
+
+
+def listed(source, **data):
+    return readers.read(source, params_file.check_data({f"data.{key}": value for key, value in data.items()}))
+
+
+def rows(listing):
+    return sorted((file.path, file.label, file.split) for file in listing.files)
+
+
+def audited(source, settings=None):
+    with tempfile.TemporaryDirectory() as scratch:
+        return check.audit(source, settings or {}, Path(scratch))
+
+
+def touch(folder, *names):
+    """Files that are listed but never decoded. Each holds its own name."""
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+    return folder

@@ -1,0 +1,178 @@
+import hashlib
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sightmill.artifacts.index import Entry
+from sightmill.core.params.schema import SplitParams
+from sightmill.data.audit import leaks
+from sightmill.data.splits import assignment, ledger
+
+SHARES = SplitParams(val=0.1, test=0.2)
+
+
+def digest(picture):
+    return hashlib.sha256(str(picture).encode()).hexdigest()
+
+
+def entry(picture, label="a", split=None, group=None, path=None):
+    return Entry(path or f"{label}/{picture}", digest(picture), label, split, group)
+
+
+def assign(entries, near=(), known=None):
+    return assignment.assign(entries, [(digest(a), digest(b)) for a, b in near], known or {}, SHARES)
+
+
+def by_path(result):
+    return {entry.path: split for entry, split in result.placed}
+
+
+def sizes(result, label="a"):
+    counts = Counter(split for entry, split in result.placed if entry.label == label)
+    return counts["train"], counts["val"], counts["test"]
+
+
+@pytest.mark.parametrize(("count", "expected"), [(1, (1, 0, 0)), (2, (1, 0, 1)), (3, (1, 1, 1)), (10, (7, 1, 2))])
+def test_small_class_beside_a_large_one_fills_what_it_can(count, expected):
+    result = assign([entry(n) for n in range(count)] + [entry(f"b{n}", "b") for n in range(500)])
+    assert (sizes(result), sizes(result, "b")) == (expected, (350, 50, 100))
+
+
+def test_shares_hold_as_images_arrive_one_by_one():
+    known = {}
+    for count in range(1, 101):
+        result = assign([entry(n) for n in range(count)], known=known)
+        known = result.ledger
+    assert sizes(result) == (70, 10, 20)
+
+
+def test_given_splits_are_kept_and_validation_comes_from_training():
+    entries = [entry(n, split="train" if n < 50 else "test") for n in range(80)]
+    result = assign(entries)
+    assert sizes(result) == (45, 5, 30)
+    assert all((split == "test") == (entry.split == "test") for entry, split in result.placed)
+
+
+def test_user_can_move_an_image_between_splits():
+    entries = [entry(n, split="train" if n < 20 else "test") for n in range(30)]
+    moved = [replace(entries[0], split="test"), *entries[1:-1], replace(entries[-1], split="train")]
+    after = by_path(assign(moved, known=assign(entries).ledger))
+    assert after["a/0"] == "test"
+    assert after["a/29"] != "test"
+
+
+def test_largest_group_is_trained_on():
+    groups = ["large"] * 100 + ["small"] * 5 + ["other"] * 5
+    assert sizes(assign([entry(n, group=group) for n, group in enumerate(groups)])) == (100, 5, 5)
+
+
+def test_groups_that_span_classes_fill_every_split_for_each():
+    result = assign([entry(f"{c}{p}{n}", c, group=str(p)) for p in range(10) for c in "ab" for n in range(3)])
+    assert sizes(result) == sizes(result, "b") == (21, 3, 6)
+
+
+def test_new_image_joins_its_relatives_and_a_bridge_is_left_out():
+    known = {digest("old"): "train", digest("held"): "test"}
+    entries = [
+        entry("old"),
+        entry("held", group="p"),
+        entry("mate", group="p"),
+        entry("copy"),
+        entry("bridge", group="p"),
+    ]
+    result = assign(entries, [("mate", "copy"), ("bridge", "old")], known)
+    assert by_path(result) == {"a/old": "train", "a/held": "test", "a/mate": "test", "a/copy": "test"}
+    assert [(file.path, file.reason) for file in result.left_out] == [("a/bridge", assignment.BRIDGE)]
+    assert digest("bridge") not in result.ledger
+
+
+def test_group_named_later_loses_its_held_out_images_and_moves_none():
+    result = assign([entry(1, group="p"), entry(2, group="p")], known={digest(1): "train", digest(2): "test"})
+    assert by_path(result) == {"a/1": "train"}
+    assert [file.reason for file in result.left_out] == [assignment.STRADDLE]
+
+
+def test_file_with_two_labels_is_left_out_except_from_a_given_test_split():
+    assert by_path(assign([entry(1, "a"), entry(1, "b"), entry(2)])) == {"a/2": "train"}
+    assert by_path(assign([entry(1, "a", "train"), entry(1, "b", "test")])) == {"b/1": "test"}
+
+
+def test_relatives_of_given_test_images_stay_in_train_and_are_leaks():
+    train = [entry(n, split="train", group=str(n)) for n in range(3)]
+    test = [entry(0, split="test", path="exact"), entry("near", split="test"), entry("mate", split="test", group="2")]
+    result = assign([*train, *test, entry("fresh", split="test")], [(1, "near")])
+    assert sizes(result) == (3, 0, 4)
+    found = leaks.find(result.placed, {digest(1): "picture", digest("near"): "picture"})
+    assert {(leak.kind, leak.path, leak.other) for leak in found} == {
+        ("exact", "exact", "a/0"),
+        ("near", "a/near", "a/1"),
+        ("group", "a/mate", "a/2"),
+    }
+
+
+def test_ledger_only_grows_and_its_last_word_counts(tmp_path):
+    path = tmp_path / "ledger.csv"
+    ledger.extend(path, {"b": "test", "a": "train"})
+    ledger.extend(path, {"a": "val", "b": "test"})
+    assert path.read_text() == "digest,split\na,train\nb,test\na,val\n"
+    assert ledger.read(path) == {"a": "val", "b": "test"}
+
+
+_pictures = st.integers(0, 60)
+_labels = st.sampled_from("abc")
+_groups = st.one_of(st.none(), st.none(), st.sampled_from("pqrstuvw"))
+_files = st.lists(st.tuples(_pictures, _labels, _groups), min_size=8, max_size=25, unique_by=lambda file: file[0])
+_edits = st.one_of(
+    st.tuples(st.just("add"), _files),
+    st.tuples(st.sampled_from(["rename", "relabel", "reorder", "remove"]), st.randoms(use_true_random=False)),
+)
+
+
+def _edited(entries, kind, how, split):
+    if kind == "add":
+        return entries + [entry(p, c, split, g, f"{len(entries)}-{p}") for p, c, g in how]
+    if kind == "reorder":
+        return how.sample(entries, len(entries))
+    chosen = set(how.sample(entries, len(entries) // 3))
+    if kind == "remove":
+        return [e for e in entries if e not in chosen]
+    if kind == "relabel":
+        return [replace(e, label=how.choice("abc")) if e in chosen else e for e in entries]
+    # A new name may put a file in another group.
+    return [
+        replace(e, path=f"renamed-{e.path}", group=how.choice([e.group, "p"])) if e in chosen else e for e in entries
+    ]
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(
+    _files,
+    st.lists(_edits, min_size=1, max_size=5),
+    st.lists(st.tuples(_pictures, _pictures), max_size=12),
+    st.booleans(),
+)
+def test_no_edit_moves_an_image_or_lets_relatives_straddle(files, edits, near, has_test_folder):
+    split = "train" if has_test_folder else None
+    tests = [entry(f"t{n}", "a", "test") for n in range(2 * has_test_folder)]
+    entries, known, first = [], {}, {}
+    for kind, how in [("add", files), *edits]:
+        entries = _edited(entries, kind, how, split)
+        result = assign(entries + tests, near, known)
+        known = known | result.ledger
+        assert len(result.placed) + len(result.left_out) == len(entries + tests)
+        now, groups = {e.digest: s for e, s in result.placed}, {}
+        for placed, where in result.placed:
+            assert first.setdefault(placed.digest, where) == where
+            assert placed.group is None or groups.setdefault(placed.group, where) == where
+        assert all(now[digest(a)] == now[digest(b)] for a, b in near if digest(a) in now and digest(b) in now)
+
+
+@settings(derandomize=True, deadline=None, max_examples=50, database=None)
+@given(_files, st.randoms(use_true_random=False))
+def test_first_splits_depend_on_neither_names_nor_order(files, random):
+    entries = [entry(picture, label, group=group) for picture, label, group in files]
+    shuffled = [replace(e, path=str(n)) for n, e in enumerate(random.sample(entries, len(entries)))]
+    assert assign(entries).ledger == assign(shuffled).ledger

@@ -1,0 +1,100 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+from support import COLOURS, make_workspace, run_stages, set_params, verdict, write_classes
+
+from sightmill.artifacts.training import Doubt, Training
+from sightmill.core.params import file as params_file
+from sightmill.inference import normalise
+from sightmill.stages.train import make_plan
+from sightmill.training import frozen
+from sightmill.training.devices import Placement
+from sightmill.training.warm_start import Base
+
+SINGLE = Placement("single", 1, ())
+
+
+@pytest.fixture
+def base(trained):
+    return Base.read(1, trained.export)
+
+
+@pytest.fixture
+def grown(trained):
+    """The base's plan, with one more training image."""
+    plan = make_plan(trained, params_file.load(trained.params), SINGLE)
+    seen = plan.data.seen | {"red": [*plan.data.seen["red"], "new"]}
+    return replace(plan, data=replace(plan.data, fingerprint="grown", seen=seen))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda data: {}, None),
+        (lambda data: {"seen": data.seen | {"red": data.seen["red"][1:]}}, "removed or relabelled"),
+        (lambda data: {"seen": data.seen | {"red": data.seen["blue"], "blue": data.seen["red"]}}, "relabelled"),
+        (lambda data: {"validation": data.validation[1:]}, "changed split"),
+        (lambda data: {"seen": data.seen | {"red": [*data.seen["red"], *map(str, range(17))]}}, None),
+        (lambda data: {"seen": data.seen | {"red": [*data.seen["red"], *map(str, range(18))]}}, "over 25% more"),
+    ],
+)
+def test_only_a_few_added_images_allow_a_short_retraining(base, grown, change, reason):
+    plan = replace(grown, data=replace(grown.data, **change(grown.data)))
+    obstacle = base.obstacle(plan, base.training.origin.recipe)
+    assert reason in obstacle if reason else obstacle is None
+
+
+def test_new_class_other_params_or_a_short_base_mean_a_full_training(base, grown):
+    origin = base.training.origin
+    with_class = replace(grown, analysis=replace(grown.analysis, classes=[*grown.analysis.classes, "yellow"]))
+    short = replace(base, training=replace(base.training, origin=replace(origin, base=7)))
+    assert "new class" in base.obstacle(with_class, origin.recipe)
+    assert "params or the code" in base.obstacle(grown, "another")
+    assert "itself a short" in short.obstacle(grown, origin.recipe)
+
+
+def test_short_retraining_never_resumes_a_full_ones_checkpoint(base, grown):
+    assert base.shorten(grown).folder != grown.folder
+
+
+def test_doubts_about_old_images_are_the_bases(base):
+    old = base.training.doubts[0]
+    merged = base.merge([Doubt("new", -2, "red"), replace(old, margin=1)])
+    assert merged == [Doubt("new", -2, "red"), old]
+
+
+@pytest.mark.slow
+def test_retraining_decodes_and_runs_only_the_new_images(tmp_path, monkeypatch):
+    images = write_classes(tmp_path / "images/train", 20, size=(64, 64)).parent
+    write_classes(images / "test", 20, prefix="t", size=(64, 64))
+    settings = {"model.name": "resnet18", "image.height": 64, "image.width": 64, "train.epochs": 4}
+    workspace = make_workspace(tmp_path / "ws", images, settings | {"train.batch_size": 8})
+    run_stages(workspace)
+
+    decoded, through_frozen = [], []
+    decode, batches = normalise.normalise, frozen._batches
+
+    def counting(*arguments):
+        for batch in batches(*arguments):
+            through_frozen.extend(batch)
+            yield batch
+
+    monkeypatch.setattr(normalise, "normalise", lambda path, **size: decoded.append(path.name) or decode(path, **size))
+    monkeypatch.setattr(frozen, "_batches", counting)
+    write_classes(images / "train", 1, prefix="new", size=(64, 64))
+    set_params(workspace, {"retrain.base": 1})
+    run_stages(workspace)
+    assert (decoded, len(through_frozen)) == (["new0.png"] * len(COLOURS), len(COLOURS))
+    assert len(Training.read(workspace.training).history.epochs) == 1
+    assert [verdict(workspace)[key] for key in ("version", "base", "outcome")] == [2, 1, "promoted"]
+
+
+@pytest.mark.parametrize("settings", [{"retrain.base": 9}, {"retrain.base": 1, "retrain.warm_start": False}])
+def test_training_is_full_without_a_base(copied, tmp_path, settings):
+    write_classes(tmp_path / "images", 1, prefix="new")
+    set_params(copied, settings)
+    shutil.rmtree(copied.cache("checkpoints"))
+    run_stages(copied, last="train")
+    training = Training.read(copied.training)
+    assert (training.origin.base, len(training.history.epochs)) == (None, 2)
