@@ -32,7 +32,7 @@ def taking_turns(workspace: Workspace) -> AbstractContextManager[None]:
 
 
 def run_stages(workspace: Workspace, after_ingest: Callable[[], None] = lambda: None) -> None:
-    dvc_internals.mend(workspace)
+    dvc_internals.repair(workspace)
     with launcher.running():
         for stage in _stage_order(workspace):
             if stage == "train":
@@ -59,7 +59,7 @@ def run_stage(workspace: Workspace, stage: str) -> None:
     progress.heading(stage)
     for tries_left in reversed(range(_TRIES_WHILE_BUSY)):
         try:
-            with dvc_internals.guarding(workspace):
+            with dvc_internals.lockfile_backup(workspace):
                 return _reproduce(workspace, stage)
         except _Busy:
             if not tries_left:

@@ -47,7 +47,7 @@ def wait_for_images(workspace: Workspace, params: Params) -> None:
 
 @step
 def check_images(workspace: Workspace, params: Params) -> None:
-    arrivals.require_whole(workspace, params.retrain.max_removed)
+    arrivals.check_removed_images(workspace, params.retrain.max_removed)
 
 
 @step

@@ -136,18 +136,18 @@ def test_classes_may_be_added_and_renamed_but_not_removed(tmp_path):
     assert [(v.champion, v.comparable) for v in listed] == [(False, False), (True, True), (False, True)]
 
 
-@pytest.mark.parametrize("step", ["crown", "crowned"])
+@pytest.mark.parametrize("step", ["before", "after"])
 def test_crash_around_a_promotion_is_finished_by_the_next_run(copied, monkeypatch, step):
     shutil.rmtree(copied.store)
-    crown = champions.crown
+    set_champion = champions.set_champion
 
     def crash(*given, **named):
-        if step == "crowned":
-            crown(*given, **named)
+        if step == "after":
+            set_champion(*given, **named)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(champions, "crown", crash)
+        patch.setattr(champions, "set_champion", crash)
         run_stages(copied, "register")
     run_stages(copied, "register")
     [version] = listing.versions(catalogue.read(copied))
@@ -193,4 +193,4 @@ def test_training_goes_on_without_mlflow_and_register_fills_the_gap(prepared, mo
     assert "MLflow cannot be written to" in capsys.readouterr().err
     run_stages(prepared, "register")
     points = Store.of(prepared).client.get_metric_history(verdict(prepared)["run_id"], "loss")
-    assert [point.value for point in points] == [pace.loss for pace in Training.read(prepared.training).history.paces]
+    assert [point.value for point in points] == [point.loss for point in Training.read(prepared.training).history.steps]

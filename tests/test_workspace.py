@@ -96,14 +96,14 @@ def test_tag_holds_the_files_as_they_are_and_leaves_the_branch_alone(workspace):
 
 
 @pytest.mark.parametrize("length", [0, 17, 30])
-def test_files_that_dvc_left_half_written_are_mended(workspace, length):
+def test_files_that_dvc_left_half_written_are_repaired(workspace, length):
     whole, claims = b"schema: '2.0'\nstages:\n  a:\n    cmd: b\n", workspace.root / ".dvc/tmp/rwlock"
     workspace.dvc_lock.write_bytes(whole)
-    with pytest.raises(OSError), dvc_internals.guarding(workspace):
+    with pytest.raises(OSError), dvc_internals.lockfile_backup(workspace):
         workspace.dvc_lock.write_bytes(whole[:length])
         storage.write_bytes(claims, b"")
         raise OSError
-    dvc_internals.mend(workspace)
+    dvc_internals.repair(workspace)
     assert (workspace.dvc_lock.read_bytes(), claims.exists()) == (whole, False)
 
 

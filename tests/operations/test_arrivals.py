@@ -12,7 +12,7 @@ from sightmill.operations.setup import prepare
 def check(workspace, max_removed=0.2):
     arrivals.remember_start(workspace)
     run_stages(workspace, last="ingest")
-    arrivals.require_whole(workspace, max_removed)
+    arrivals.check_removed_images(workspace, max_removed)
 
 
 def wait(workspace, monkeypatch, meanwhile):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from support import COLOURS, make_workspace, run_stages, set_params, verdict, write_classes
 
-from sightmill.artifacts.training import Doubt, Training
+from sightmill.artifacts.training import SuspectLabel, Training
 from sightmill.core.params import file as params_file
 from sightmill.inference import normalise
 from sightmill.stages.train import make_plan
@@ -58,10 +58,10 @@ def test_short_retraining_never_resumes_a_full_ones_checkpoint(base, grown):
     assert base.shorten(grown).folder != grown.folder
 
 
-def test_doubts_about_old_images_are_the_bases(base):
-    old = base.training.doubts[0]
-    merged = base.merge([Doubt("new", -2, "red"), replace(old, margin=1)])
-    assert merged == [Doubt("new", -2, "red"), old]
+def test_suspects_about_old_images_are_the_bases(base):
+    old = base.training.suspects[0]
+    merged = base.merge([SuspectLabel("new", -2, "red"), replace(old, margin=1)])
+    assert merged == [SuspectLabel("new", -2, "red"), old]
 
 
 @pytest.mark.slow

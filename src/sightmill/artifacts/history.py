@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, Field
 
 from sightmill.core.params.schema import Metric
 
@@ -11,7 +13,7 @@ _TIED_IMAGES = 2
 
 
 @dataclass(frozen=True)
-class Pace:
+class StepMetrics:
     """Averages over the steps since the last report."""
 
     step: int
@@ -39,7 +41,10 @@ class History:
     # In the validation split.
     images: int
     epochs: list[Epoch] = field(default_factory=list)
-    paces: list[Pace] = field(default_factory=list)
+    # Format 1 called them paces.
+    steps: Annotated[list[StepMetrics], Field(validation_alias=AliasChoices("steps", "paces"))] = field(
+        default_factory=list
+    )
     finished: bool = False
 
     @property
@@ -55,9 +60,9 @@ class History:
     def train_loss(self, epoch: Epoch) -> float | None:
         """The mean over the epoch's steps. None if a crash lost their reports."""
         start = max((other.step for other in self.epochs if other.step < epoch.step), default=0)
-        paces = [pace for pace in self.paces if start < pace.step <= epoch.step]
-        steps = [after - before for before, after in pairwise([start, *(pace.step for pace in paces)])]
-        return fmean([pace.loss for pace in paces], steps) if paces else None
+        points = [point for point in self.steps if start < point.step <= epoch.step]
+        lengths = [after - before for before, after in pairwise([start, *(point.step for point in points)])]
+        return fmean([point.loss for point in points], lengths) if points else None
 
     def has_validated(self, step: int) -> bool:
         return any(epoch.step == step for epoch in self.epochs)
@@ -70,5 +75,5 @@ class History:
         return self.epochs[-1].epoch - peak.epoch >= patience
 
 
-def measures(record: Pace | Epoch) -> dict[str, Any]:
+def measures(record: StepMetrics | Epoch) -> dict[str, Any]:
     return {name: value for name, value in vars(record).items() if name != "step"}

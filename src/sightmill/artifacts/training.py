@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AliasChoices, Field
 
 from sightmill.artifacts.history import History
 from sightmill.core import storage
@@ -13,7 +16,7 @@ VALIDATION = "validation.safetensors"
 
 
 @dataclass(frozen=True)
-class Doubt:
+class SuspectLabel:
     digest: str
     # The label's probability less the strongest other class's, averaged over the first epochs.
     margin: float
@@ -42,7 +45,8 @@ class Training:
     model: ModelParams
     export: ExportParams
     history: History
-    doubts: list[Doubt]
+    # Format 1 called them doubts.
+    suspects: Annotated[list[SuspectLabel], Field(validation_alias=AliasChoices("suspects", "doubts"))]
 
     @staticmethod
     def read(folder: Path) -> "Training":

@@ -74,7 +74,7 @@ def update(listing: Listing, workspace: Workspace) -> tuple[Index, Changes]:
     return index, Changes(copied, removed)
 
 
-def borrow(listing: Listing, images: Path) -> Index:
+def link_files(listing: Listing, images: Path) -> Index:
     """For a look that is soon over: files that are on disk are linked to, not copied."""
 
     def place(file: SourceFile) -> str:

@@ -20,23 +20,23 @@ from sightmill.evaluation.scoring import score
 # The champion is asked about this many of the new images at most.
 _DRIFT_SAMPLE = 500
 # A version's number and its export folder.
-Entrant = tuple[int, Path]
+ModelFolder = tuple[int, Path]
 
 
-class Contest:
+class ChampionComparison:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._card = workspace, Card.read(workspace.export)
         self._examples = storage.load(workspace.examples, list[Example])
         self._tests = [example for example in self._examples if example.split == "test" and not example.leaked]
 
-    def decide(self, champion: Entrant | None, best: Entrant | None, rules: GateParams) -> Decision:
+    def decide(self, champion: ModelFolder | None, best: ModelFolder | None, rules: GateParams) -> Decision:
         answers = self._score(self._workspace.export, self._tests)
-        rivals = [self._rival(entrant, answers) if entrant else None for entrant in (champion, best)]
+        rivals = [self._rival(model, answers) if model else None for model in (champion, best)]
         decision = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules)
         return replace(decision, drift=self._drift(*champion)) if champion else decision
 
-    def _rival(self, entrant: Entrant, candidate: Sequence[Answer]) -> gate.Rival:
-        version, export = entrant
+    def _rival(self, model: ModelFolder, candidate: Sequence[Answer]) -> gate.Rival:
+        version, export = model
         card = Card.read(export)
         changes = self._changes(card)
         seen, shared = set(chain(*card.seen.values(), *self._card.seen.values())), set(changes.kept.values())

@@ -46,7 +46,7 @@ def remember_start(workspace: Workspace) -> None:
         storage.write_bytes(workspace.accepted, workspace.index.read_bytes())
 
 
-def require_whole(workspace: Workspace, max_removed: float) -> None:
+def check_removed_images(workspace: Workspace, max_removed: float) -> None:
     """Compare the snapshot with that of the last run that finished. Renaming a file or a class loses nothing."""
     if not workspace.accepted.is_file():
         return

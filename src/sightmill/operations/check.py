@@ -19,7 +19,7 @@ def audit(source: Path, overrides: Settings, scratch: Path, report: Path | None 
     listing = readers.read(source, params_file.check_data(overrides))
     params = params_file.check(presets.choose(survey(listing), overrides).settings | overrides)
     progress.heading(f"{len(listing.files):,} files from {listing.layout}")
-    index = snapshot.borrow(listing, scratch / "images")
+    index = snapshot.link_files(listing, scratch / "images")
     pixels = PixelCache(scratch / "pixels", params.image)
     result = review(index, scratch / "images", pixels, {}, params)
     if report:

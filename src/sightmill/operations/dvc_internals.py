@@ -14,14 +14,14 @@ from sightmill.core.workspace import Workspace
 
 
 @contextmanager
-def guarding(workspace: Workspace) -> Iterator[None]:
+def lockfile_backup(workspace: Workspace) -> Iterator[None]:
     """Keep a copy of dvc.lock until DVC has finished well."""
     storage.write_bytes(_copy(workspace), workspace.dvc_lock.read_bytes() if workspace.dvc_lock.is_file() else b"")
     yield
     _copy(workspace).unlink()
 
 
-def mend(workspace: Workspace) -> None:
+def repair(workspace: Workspace) -> None:
     """The caller holds the workspace's lock. A dvc.lock that was spoiled in another way is left for the user."""
     claims = workspace.root / ".dvc/tmp/rwlock"
     try:

@@ -49,7 +49,7 @@ def prune(workspace: Workspace, params: Params, dry_run: bool = False) -> Pruned
     with writing(workspace):
         if any(map(locks.is_held, workspace.root.glob(".dvc/tmp/exps/**/tmp*/.sightmill/lock"))):
             raise InputError("An experiment is running, and shares these caches. Prune when it has finished.")
-        dvc_internals.mend(workspace)
+        dvc_internals.repair(workspace)
         kept_tags: set[str] = set(git.version_tags(workspace.root))
         if location.store_exists(workspace):
             store = Store(workspace, params.registry.name)
@@ -69,12 +69,12 @@ def prune(workspace: Workspace, params: Params, dry_run: bool = False) -> Pruned
 
 def _wanted(store: Store, params: Params) -> set[int]:
     found, keep, model = store.model_versions(), params.prune.keep, store.model()
-    reigns = list(dict.fromkeys(promotion.version for promotion in reversed(champions.history(store))))
+    past_champions = list(dict.fromkeys(promotion.version for promotion in reversed(champions.history(store))))
     path = store.workspace.verdict
     numbers = [
         *list(found)[-keep:],
         # The one before the champion is kept whatever the setting, so that a rollback is always possible.
-        *reigns[: max(2, keep)],
+        *past_champions[: max(2, keep)],
         *(model.aliases.values() if model else ()),
         champions.best(store),
         weights.version_of(params.model),

@@ -27,7 +27,7 @@ def tracking_file(workspace: Workspace, data: DataParams) -> Path | None:
 
 
 def pull(workspace: Workspace, file: Path) -> None:
-    dvc_internals.mend(workspace)
+    dvc_internals.repair(workspace)
     is_import = "deps" in YAML(typ="safe").load(file)
     try:
         _dvc(workspace, "update" if is_import else "pull", str(file.relative_to(workspace.root)))

@@ -43,7 +43,7 @@ def best(store: Store) -> int | None:
     return int(model.tags[_BEST]) if model and _BEST in model.tags else None
 
 
-def crown(store: Store, version: ModelVersion, by: str, is_best: bool) -> None:
+def set_champion(store: Store, version: ModelVersion, by: str, is_best: bool) -> None:
     """The caller holds the store's lock."""
     store.client.set_registered_model_alias(store.name, CHAMPION, version.version)
     if is_best:
@@ -61,5 +61,5 @@ def promote(store: Store, which: str) -> tuple[ModelVersion, int | None]:
             # To overrule a rejection sets a new standard; otherwise no successor could pass either.
             overruled = version.tags.get("verdict") == "rejected"
             is_best = not promotions(version) and (overruled or "bettered_by" not in version.tags)
-            crown(store, version, getpass.getuser(), is_best)
+            set_champion(store, version, getpass.getuser(), is_best)
     return version, before

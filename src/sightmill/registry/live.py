@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from sightmill.artifacts.history import Epoch, Pace
+from sightmill.artifacts.history import Epoch, StepMetrics
 from sightmill.core import progress
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
@@ -27,13 +27,13 @@ class LiveRun:
             if run.info.status != "FINISHED":
                 self._run_id = run.info.run_id
 
-    def log(self, record: Pace | Epoch) -> None:
+    def log(self, record: StepMetrics | Epoch) -> None:
         self._writer.submit(self._write, record, time.time())
 
     def close(self) -> None:
         self._writer.shutdown()
 
-    def _write(self, record: Pace | Epoch, moment: float) -> None:
+    def _write(self, record: StepMetrics | Epoch, moment: float) -> None:
         if self._run_id:
             with self._giving_up_on_error():
                 runs.log_records(self._store, self._run_id, [record], moment)

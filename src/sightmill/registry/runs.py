@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 
-from sightmill.artifacts.history import Epoch, History, Pace, measures
+from sightmill.artifacts.history import Epoch, History, StepMetrics, measures
 from sightmill.artifacts.results import ClassResult, Results
 from sightmill.core import git, lockfile, storage
 from sightmill.core.params.schema import Params
@@ -46,14 +46,14 @@ def find_or_start(store: Store, params: Params, fingerprint: str) -> Run:
     return run
 
 
-def log_records(store: Store, run_id: str, records: Iterable[Pace | Epoch], moment: float) -> None:
+def log_records(store: Store, run_id: str, records: Iterable[StepMetrics | Epoch], moment: float) -> None:
     _log(store, run_id, [(name, value, r.step) for r in records for name, value in measures(r).items()], moment)
 
 
 def complete(store: Store, run_id: str, params: Params, history: History, scores: Mapping[str, float]) -> None:
     """Add whatever live logging missed, and the test results."""
     workspace, client = store.workspace, store.client
-    for name, records in (("loss", history.paces), ("val_loss", history.epochs)):
+    for name, records in (("loss", history.steps), ("val_loss", history.epochs)):
         logged = {point.step for point in client.get_metric_history(run_id, name)}
         log_records(store, run_id, [record for record in records if record.step not in logged], time.time())
     run, seconds = client.get_run(run_id), times.read(workspace)

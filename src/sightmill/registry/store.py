@@ -84,7 +84,7 @@ class Store:
         return int(model.aliases[CHAMPION]) if model and CHAMPION in model.aliases else None
 
     def catalogue(self) -> Catalogue:
-        # The champion first: it is registered before it is crowned.
+        # The champion first: it is registered before it becomes the champion.
         champion, versions = self.champion(), self.model_versions().items()
         records = {number: Record(number, v.run_id, v.creation_timestamp, v.tags) for number, v in versions}
         return Catalogue(self.workspace, records, champion)

@@ -35,7 +35,7 @@ def run(workspace: Workspace, params: Params) -> None:
     storage.save(workspace.metrics, scores)
 
     plots.write(workspace.plots, training.history, answers)
-    suspects.write(workspace.reports, training.doubts, examples, workspace.records)
+    suspects.write(workspace.reports, training.suspects, examples, workspace.records)
     if missed := sum(not answer.right for answer in answers):
         progress.note(f"Missed {missed:,} of the test images. See reports/predictions.csv")
     progress.note("For the training labels that are likeliest to be wrong, see reports/suspects.html")

@@ -13,7 +13,7 @@ from sightmill.artifacts.verdict import Decision, Verdict
 from sightmill.core import git, storage
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
-from sightmill.evaluation.comparison import Contest
+from sightmill.evaluation.comparison import ChampionComparison
 from sightmill.operations.setup import TRACKED_FILES
 from sightmill.registry import champions, runs, versions
 from sightmill.registry.store import Store
@@ -51,8 +51,8 @@ def _was_judged(store: Store, version: ModelVersion) -> bool:
     """A crash may have come between a promotion and its record."""
     if "verdict" in version.tags:
         return True
-    crowned = store.champion() == int(version.version) or champions.promotions(version)
-    return bool(crowned) and any(file.path == "verdict.json" for file in store.client.list_artifacts(version.run_id))
+    promoted = store.champion() == int(version.version) or champions.promotions(version)
+    return bool(promoted) and any(file.path == "verdict.json" for file in store.client.list_artifacts(version.run_id))
 
 
 def _judge(store: Store, run: Run, version: ModelVersion | None, params: Params) -> Verdict:
@@ -84,7 +84,7 @@ def _decide(store: Store, number: int, params: Params) -> Decision:
     present, past = (
         (rival, store.export_of(rival)) if rival and rival != number else None for rival in (champion, best)
     )
-    return Contest(store.workspace).decide(present, past, params.gate)
+    return ChampionComparison(store.workspace).decide(present, past, params.gate)
 
 
 def _carry_out(store: Store, run: Run, version: ModelVersion, verdict: Verdict) -> None:
@@ -94,7 +94,7 @@ def _carry_out(store: Store, run: Run, version: ModelVersion, verdict: Verdict) 
     if verdict.base:
         store.tag(version, base=str(verdict.base))
     if verdict.outcome == "promoted" and not champions.promotions(version):
-        champions.crown(store, version, champions.GATE, is_best=verdict.bettered_by is None)
+        champions.set_champion(store, version, champions.GATE, is_best=verdict.bettered_by is None)
     store.client.update_run(verdict.run_id, name=f"v{verdict.version} " + re.sub(r"^v\d+ ", "", run.info.run_name))
     tags = {"git_tag": str(verdict.git_tag), "reason": verdict.reason, "verdict": verdict.outcome}
     for key, value in tags.items():

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import astuple, fields
 
 from sightmill.artifacts.analysis import Analysis
-from sightmill.artifacts.history import Epoch, Pace
+from sightmill.artifacts.history import Epoch, StepMetrics
 from sightmill.artifacts.records import Summary
 from sightmill.artifacts.training import Origin, Training
 from sightmill.core import progress, storage, tables
@@ -43,8 +43,8 @@ def run(workspace: Workspace, params: Params) -> None:
     with closing(LiveRun(workspace, params, fingerprint)) as live:
         history = loop.train(plan, placement, workspace.cache("features"), code, _Watch(plan, live), workspace.training)
     origin = Origin(plan.data.fingerprint, recipe, plan.data.validation, base.version if base else None)
-    doubts = base.merge(margins.doubts(plan)) if base else margins.doubts(plan)
-    Training(fingerprint, origin, params.model, params.export, history, doubts).write(workspace.training)
+    suspects = base.merge(margins.suspects(plan)) if base else margins.suspects(plan)
+    Training(fingerprint, origin, params.model, params.export, history, suspects).write(workspace.training)
     header = [*(field.name for field in fields(Epoch)), "train_loss"]
     rows = [(*astuple(epoch), history.train_loss(epoch)) for epoch in history.epochs]
     tables.write_csv(workspace.reports / "history.csv", header, rows)
@@ -117,7 +117,7 @@ class _Watch:
         self._meter: progress.Meter | None = None
         self._validation = ""
 
-    def __call__(self, record: Pace | Epoch) -> None:
+    def __call__(self, record: StepMetrics | Epoch) -> None:
         self._live.log(record)
         plan = self._plan
         if isinstance(record, Epoch):

@@ -11,19 +11,19 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
 
-from sightmill.artifacts.history import Pace
+from sightmill.artifacts.history import StepMetrics
 from sightmill.core import errors, progress, storage
 from sightmill.training import devices, heartbeats, isolation, tf_config
 from sightmill.training.devices import Placement
 from sightmill.training.plan import Plan
 
-PACE_PREFIX = "sightmill-pace "
+METRICS_PREFIX = "sightmill-metrics "
 _Process = subprocess.Popen[str]
 # A worker's number, with a line that it printed or, last, its exit status.
 _Messages = SimpleQueue[tuple[int, str | int]]
 
 
-def run_workers(plan: Plan, placement: Placement, report: Callable[[Pace], None]) -> None:
+def run_workers(plan: Plan, placement: Placement, report: Callable[[StepMetrics], None]) -> None:
     """Run this machine's workers to the end. If any worker fails, the others are stopped."""
     if member := tf_config.member():
         hearts = heartbeats.Heartbeats(meeting_place(plan.folder.parent), member)
@@ -53,7 +53,7 @@ def join(checkpoints: Path, member: tf_config.Member) -> None:
     hearts.wait_for_chief()
     plan = storage.load(meeting_place(checkpoints) / "plan.json", Plan)
     progress.heading(f"Worker {member.rank}: training")
-    _run_host(checkpoints, devices.place(plan.runtime, len(devices.usable_gpus())), hearts, lambda pace: None)
+    _run_host(checkpoints, devices.place(plan.runtime, len(devices.usable_gpus())), hearts, lambda point: None)
     progress.result(f"Worker {member.rank} has finished. The chief evaluates and registers the model.")
 
 
@@ -62,7 +62,7 @@ def meeting_place(checkpoints: Path) -> Path:
 
 
 def _run_host(
-    checkpoints: Path, placement: Placement, hearts: heartbeats.Heartbeats, report: Callable[[Pace], None]
+    checkpoints: Path, placement: Placement, hearts: heartbeats.Heartbeats, report: Callable[[StepMetrics], None]
 ) -> None:
     def keep_in_touch() -> None:
         hearts.beat()
@@ -92,7 +92,7 @@ def _start(stack: ExitStack, launcher: list[str], plan_file: Path, variables: di
     return worker
 
 
-def _watch(workers: Sequence[_Process], report: Callable[[Pace], None], meanwhile: Callable[[], None]) -> None:
+def _watch(workers: Sequence[_Process], report: Callable[[StepMetrics], None], meanwhile: Callable[[], None]) -> None:
     messages: _Messages = SimpleQueue()
     for number, worker in enumerate(workers, start=tf_config.rank()):
         Thread(target=_listen, args=(number, worker, messages), daemon=True).start()
@@ -110,8 +110,8 @@ def _watch(workers: Sequence[_Process], report: Callable[[Pace], None], meanwhil
                 f"Worker {number} died (exit status {message}), so training was stopped. Run again to resume "
                 "from the last checkpoint. If it ran out of memory, lower train.batch_size or runtime.replicas."
             )
-        elif message.startswith(PACE_PREFIX):
-            report(Pace(**json.loads(message.removeprefix(PACE_PREFIX))))
+        elif message.startswith(METRICS_PREFIX):
+            report(StepMetrics(**json.loads(message.removeprefix(METRICS_PREFIX))))
         elif (event := progress.Event.parse(message)) and event.kind == "failure":
             raise errors.with_exit_code(event.exit_code, event.text)
 

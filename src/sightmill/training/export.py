@@ -11,7 +11,7 @@ from sightmill.core.params.schema import ModelParams
 from sightmill.networks.layers import Layers
 from sightmill.networks.spec import Network
 from sightmill.training.loading import transform_layer
-from sightmill.training.tf_config import standing_apart
+from sightmill.training.tf_config import without_tf_config
 
 
 def export(model: ModelParams, card: Card, transform: Path, checkpoint: Path, folder: Path) -> None:
@@ -31,7 +31,7 @@ def export(model: ModelParams, card: Card, transform: Path, checkpoint: Path, fo
         return tf.estimator.EstimatorSpec(mode, predictions=predictions)
 
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch, standing_apart():
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, without_tf_config():
         # Called directly: within train_and_evaluate it takes the last checkpoint, not the best, and
         # does not fire after an early stop.
         exported = tf.estimator.FinalExporter(SAVED_MODEL, serving_input_fn).export(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from sightmill.artifacts.history import Pace
+from sightmill.artifacts.history import StepMetrics
 from sightmill.artifacts.training import CHECKPOINT
 from sightmill.core.errors import InputError
 from sightmill.training.model import ANSWERS, LEARNING_RATE
@@ -46,7 +46,7 @@ class _StepHook(tf.estimator.SessionRunHook):
 class Timing(_StepHook):
     """Reports speed, loss and learning rate. Time spent validating or saving is not counted."""
 
-    def __init__(self, plan: Plan, report: Callable[[Pace], None]) -> None:
+    def __init__(self, plan: Plan, report: Callable[[StepMetrics], None]) -> None:
         self._plan, self._report = plan, report
         self._losses: list[float] = []
         self._seconds = 0.0
@@ -69,7 +69,7 @@ class Timing(_StepHook):
         mean, seconds = sum(self._losses) / len(self._losses), self._seconds / len(self._losses)
         if not mean < _DIVERGED * math.log(len(self._plan.analysis.classes)):
             raise diverged(self._plan, self.step, mean)
-        self._report(Pace(self.step, mean, rate, self._plan.train.batch_size / seconds, seconds))
+        self._report(StepMetrics(self.step, mean, rate, self._plan.train.batch_size / seconds, seconds))
         self._losses, self._seconds = [], 0.0
 
 

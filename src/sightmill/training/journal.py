@@ -8,13 +8,13 @@ from typing import Any
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
-from sightmill.artifacts.history import Epoch, History, Pace
+from sightmill.artifacts.history import Epoch, History, StepMetrics
 from sightmill.core import storage
 from sightmill.networks.weight_files import Arrays, read_checkpoint
 from sightmill.training.hooks import Answers, diverged
 from sightmill.training.plan import Plan
 
-Watcher = Callable[[Pace | Epoch], None]
+Watcher = Callable[[StepMetrics | Epoch], None]
 
 
 class Journal(tf.estimator.Exporter):
@@ -30,12 +30,12 @@ class Journal(tf.estimator.Exporter):
         if self._path.is_file():
             self.history = storage.load(self._path, History)
 
-    def add_pace(self, pace: Pace) -> None:
+    def add_step(self, point: StepMetrics) -> None:
         # A resumed training repeats the steps after its checkpoint.
-        while self.history.paces and self.history.paces[-1].step >= pace.step:
-            self.history.paces.pop()
-        self.history.paces.append(pace)
-        self._watch(pace)
+        while self.history.steps and self.history.steps[-1].step >= point.step:
+            self.history.steps.pop()
+        self.history.steps.append(point)
+        self._watch(point)
 
     def export(
         self,

@@ -61,7 +61,7 @@ def _fit_here(plan: Plan, placement: Placement, start: Arrays, journal: Journal)
 
     if not stalled():
         step_hooks = [
-            hooks.Timing(plan, journal.add_pace),
+            hooks.Timing(plan, journal.add_step),
             hooks.Checkpoints(plan, built.config),
             hooks.StopWhen(stalled),
         ]
@@ -72,8 +72,8 @@ def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, journal: Jo
     """A cluster's own evaluator would see only the latest checkpoint, so the epochs are validated here."""
     # Other hosts share this folder, but not the place where the weights were downloaded to.
     save_file({name: np.ascontiguousarray(array) for name, array in start.items()}, plan.workers_start)
-    cluster.run_workers(plan, placement, journal.add_pace)
-    with tf_config.standing_apart():
+    cluster.run_workers(plan, placement, journal.add_step)
+    with tf_config.without_tf_config():
         built = estimator.build(plan, _one_device(placement), start)
         for step in filter(plan.ends_epoch, range(plan.steps + 1)):
             checkpoint = f"{plan.workers_epochs / CHECKPOINT}-{step}"

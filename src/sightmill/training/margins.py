@@ -13,7 +13,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from sightmill.artifacts.training import Doubt
+from sightmill.artifacts.training import SuspectLabel
 from sightmill.core import storage
 from sightmill.training.plan import Plan
 
@@ -76,19 +76,19 @@ class Margins(tf.estimator.SessionRunHook):
         storage.save(self._path, dict(self._tallies))
 
 
-def doubts(plan: Plan) -> list[Doubt]:
+def suspects(plan: Plan) -> list[SuspectLabel]:
     """The images whose labels were believed least, the least first."""
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     for path in sorted(plan.folder.glob("margins-*.json")):
         for digest, tally in _read(path).items():
             tallies[digest].add(tally.visits, tally.margin, tally.rivals)
     found = [
-        Doubt(
+        SuspectLabel(
             digest, tally.margin / tally.visits, plan.analysis.classes[max(tally.rivals, key=tally.rivals.__getitem__)]
         )
         for digest, tally in tallies.items()
     ]
-    return sorted(found, key=lambda doubt: doubt.margin)[:_KEPT]
+    return sorted(found, key=lambda suspect: suspect.margin)[:_KEPT]
 
 
 def _read(path: Path) -> dict[str, _Tally]:

@@ -38,7 +38,7 @@ def rank() -> int:
 
 
 @contextmanager
-def standing_apart() -> Iterator[None]:
+def without_tf_config() -> Iterator[None]:
     """Hide TF_CONFIG, which a RunConfig would otherwise read, to work in this process alone."""
     config = os.environ.pop("TF_CONFIG", None)
     try:

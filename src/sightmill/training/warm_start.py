@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from sightmill.artifacts.card import Card
-from sightmill.artifacts.training import Doubt, Training
+from sightmill.artifacts.training import SuspectLabel, Training
 from sightmill.core import storage
 from sightmill.training.plan import Plan
 
@@ -56,11 +56,11 @@ class Base:
         folder = plan.folder.with_name(storage.digest(plan.folder.name, self.card.identity))
         return replace(plan, train=plan.train.model_copy(update=schedule), folder=folder, start_weights=self.export)
 
-    def merge(self, doubts: list[Doubt]) -> list[Doubt]:
-        """The base has memorised its own images' labels, so for those only its doubts mean anything."""
+    def merge(self, suspects: list[SuspectLabel]) -> list[SuspectLabel]:
+        """The base has memorised its own images' labels, so for those only its suspects mean anything."""
         known = self._digests()
-        merged = [*self.training.doubts, *(doubt for doubt in doubts if doubt.digest not in known)]
-        return sorted(merged, key=lambda doubt: doubt.margin)[: len(doubts)]
+        merged = [*self.training.suspects, *(suspect for suspect in suspects if suspect.digest not in known)]
+        return sorted(merged, key=lambda suspect: suspect.margin)[: len(suspects)]
 
     def _digests(self) -> set[str]:
         return set(chain(*self.card.seen.values()))

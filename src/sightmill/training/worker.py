@@ -10,7 +10,7 @@ from threading import Thread
 import tensorflow as tf
 from safetensors.numpy import load_file
 
-from sightmill.artifacts.history import Pace
+from sightmill.artifacts.history import StepMetrics
 from sightmill.core import progress, storage
 from sightmill.core.errors import Failure
 from sightmill.training import cluster, devices, estimator, hooks, tf_config
@@ -29,10 +29,10 @@ def work(plan: Plan) -> None:
     estimator.train_and_evaluate(plan, built, step_hooks)
 
 
-def _report(pace: Pace) -> None:
+def _report(point: StepMetrics) -> None:
     # The chief speaks for all: the loss is already summed over the workers.
     if tf_config.rank() == 0:
-        print(cluster.PACE_PREFIX + json.dumps(asdict(pace)), flush=True)
+        print(cluster.METRICS_PREFIX + json.dumps(asdict(point)), flush=True)
 
 
 def _end_with_parent() -> None:
