@@ -35,6 +35,7 @@ test-quick: lint
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 # Add ARGS=--upgrade to move pins that still fit.

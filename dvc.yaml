@@ -29,6 +29,7 @@ stages:
     cmd: ${stage} convert
     deps:
       - outputs/inputs/code/convert
+      - outputs/inputs/base.json
       - snapshot/images
       - snapshot/index.json
     params:
@@ -40,6 +41,10 @@ stages:
           persist: true
       - outputs/records:
           cache: false
+      - outputs/test_records:
+          cache: false
+      - outputs/base.json:
+          persist: true
       - outputs/examples.json
       - reports/data.json
       - reports/data.html:
@@ -62,15 +67,14 @@ stages:
     cmd: ${stage} train
     deps:
       - outputs/inputs/code/train
-      - outputs/inputs/code/export
       - outputs/inputs/weights.json
+      - outputs/base.json
       - outputs/records
       - outputs/transform
     params:
       - model
       - train
       - runtime
-      - export
       - retrain.warm_start
       - retrain.base
     outs:
@@ -85,6 +89,9 @@ stages:
       - outputs/records
       - outputs/transform
       - outputs/training
+    params:
+      - model
+      - export
     outs:
       - outputs/export
 

@@ -1,6 +1,5 @@
 """Put a workspace's deployments on a Prefect server."""
 
-import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -24,7 +23,7 @@ def require_server() -> None:
     with get_client(sync_client=True) as client:
         if client.api_healthcheck() is not None:
             raise InputError(
-                f"No Prefect server answers at {os.environ['PREFECT_API_URL']}. Start it, or unset PREFECT_API_URL."
+                f"No Prefect server answers at {str(client.api_url).rstrip('/')}. Start it, or unset PREFECT_API_URL."
             )
 
 

@@ -9,7 +9,7 @@ from prefect.blocks.core import Block
 from prefect.blocks.notifications import NotificationBlock
 
 from sightmill.artifacts.verdict import Verdict
-from sightmill.core import progress, storage
+from sightmill.core import progress
 from sightmill.core.errors import InputError, explain
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
@@ -20,7 +20,7 @@ from sightmill.registry import receipts
 class Reporter:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._block = workspace, _block_name(workspace)
-        self._earlier: set[str] = set()
+        self._earlier: dict[str, Verdict] = {}
         self.headline = ""
 
     def __enter__(self) -> Self:
@@ -35,18 +35,20 @@ class Reporter:
     def begin(self) -> None:
         """Call it once this run has the workspace, with its own params in place."""
         self._block = _block_name(self._workspace)
-        self._earlier = {path.name for path in receipts.folder(self._workspace).glob("*")}
+        self._earlier = {v.run_id: v for v in map(Verdict.read, receipts.folder(self._workspace.store).glob("[!.]*"))}
 
     def publish(self) -> Verdict:
         workspace = self._workspace
-        verdict, name = storage.load(workspace.verdict, Verdict), params_file.load(workspace.params).registry.name
-        is_new = receipts.path(workspace, name, verdict.fingerprint).name not in self._earlier
+        verdict = Verdict.read(workspace.verdict)
+        earlier = self._earlier.get(verdict.run_id)
+        is_new = earlier is None or (earlier.outcome, earlier.reason) != (verdict.outcome, verdict.reason)
         if is_new:
             self.headline = f"Version {verdict.version}: {verdict.outcome}"
             details = [str(part) for part in (verdict.reason, verdict.comparison, verdict.drift) if part]
+        elif earlier != verdict:
+            self.headline, details = f"Version {verdict.version} was scored again, and nothing was trained", []
         else:
-            self.headline = f"Nothing changed since version {verdict.version}, so nothing was trained"
-            details = []
+            self.headline, details = f"Nothing changed since version {verdict.version}, so nothing was trained", []
         link = addresses.mlflow_page(addresses.mlflow_ui(workspace), verdict.experiment_id, verdict.run_id)
         get_run_logger().info("%s", self.headline)
         summary = [f"## {self.headline}", "\n".join(f"- {as_text(line)}" for line in details), f"[MLflow run]({link})"]
@@ -80,6 +82,6 @@ def as_text(text: str) -> str:
 def _block_name(workspace: Workspace) -> str | None:
     """Read without checking the other params, since a mistake in one of those is a failure to tell of."""
     try:
-        return params_file.check({"notify.block": params_file.read(workspace.params).get("notify.block")}).notify.block
+        return params_file.check_part(params_file.read(workspace.params), "notify.block").notify.block
     except InputError:
         return None

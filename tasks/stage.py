@@ -5,17 +5,13 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from graphlib import TopologicalSorter
 
-from dvc.exceptions import DvcException
-from dvc.repo import Repo
 from prefect import get_run_logger, runtime, task
 from prefect.cache_policies import NO_CACHE
 
 from sightmill.core import errors, processes, progress
 from sightmill.core.workspace import Workspace
-from sightmill.operations import dvc_internals, launcher
-from sightmill.operations.base import name_base
+from sightmill.operations import dvc, dvc_internals, launcher
 from sightmill.operations.writer import writing
 from sightmill.registry.receipts import FLOW_RUN_VARIABLE
 
@@ -33,24 +29,11 @@ def taking_turns(workspace: Workspace) -> AbstractContextManager[None]:
 
 def run_stages(workspace: Workspace, after_ingest: Callable[[], None] = lambda: None) -> None:
     dvc_internals.repair(workspace)
-    with launcher.running():
-        for stage in _stage_order(workspace):
-            if stage == "train":
-                name_base(workspace)
+    with launcher.running(workspace.log("launcher")):
+        for stage in dvc.stage_order(workspace.root):
             run_stage(workspace, stage)
             if stage == "ingest":
                 after_ingest()
-
-
-def _stage_order(workspace: Workspace) -> list[str]:
-    try:
-        with Repo(str(workspace.root)) as repo:
-            graph = repo.index.graph
-            own = [stage for stage in graph if stage.path == str(workspace.root / "dvc.yaml")]
-            needs = {stage.name: [other.name for other in graph.successors(stage) if other in own] for stage in own}
-    except DvcException as error:
-        raise errors.InputError(f"DVC cannot read the pipeline in {workspace.root}: {error}") from None
-    return list(TopologicalSorter(needs).static_order())
 
 
 # DVC decides what is up to date, so Prefect caches nothing.

@@ -19,7 +19,8 @@ from PIL import Image
 from sightmill.artifacts.results import Answer
 from sightmill.core.params import file as params_file
 from sightmill.operations.setup import prepare
-from sightmill.stages.runner import run_stage
+from sightmill.operations.writer import writing
+from sightmill.stages import runner
 
 CHECKOUT = Path(__file__).parent.parent
 SHARED = CHECKOUT.parent / "shared/data"
@@ -52,9 +53,14 @@ def set_params(workspace, settings):
     params_file.write(workspace.params, settings)
 
 
+def run_stage(name, workspace):
+    with writing(workspace):
+        runner.run_stage(name, workspace)
+
+
 def run_stages(workspace, first="ingest", last="register"):
     """Run stages in this process, which spares each an import of TensorFlow. DVC is not involved."""
-    outputs = {"convert": workspace.records, "preprocess": workspace.transform, "train": workspace.training}
+    outputs = {"preprocess": workspace.transform, "train": workspace.training}
     run_stage("ingest", workspace)
     for stage in STAGES[max(1, STAGES.index(first)) : STAGES.index(last) + 1]:
         # DVC clears a stage's outputs before it runs.

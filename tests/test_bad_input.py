@@ -96,4 +96,4 @@ def test_port_that_is_taken_is_named(workspace, program, option):
 def test_second_run_is_refused_while_the_first_holds_the_lock(workspace):
     with writing(workspace):
         for arguments in (["run"], ["stage", "ingest"]):
-            assert "Another run" in refusal(*arguments, cwd=workspace.root, env={"SIGHTMILL_LOCK_HELD": ""})
+            assert "Another run" in refusal(*arguments, cwd=workspace.root)

@@ -11,7 +11,7 @@ from sightmill.artifacts.card import Card
 from sightmill.core.errors import InputError
 from sightmill.evaluation import calibration, confidence, metrics
 from sightmill.inference.classifier import Classifier
-from sightmill.registry.store import Store
+from sightmill.stages.store import open_store
 
 
 def honest_logits(count, seed=0):
@@ -94,7 +94,7 @@ def test_threshold_and_temperature_travel_with_every_form_of_the_model(copied, t
     serve = tf.saved_model.load(str(copied.export / "servo")).signatures["serving_default"]
     assert serve(image=tf.constant([f.read_bytes() for f in files]))["label"].numpy().astype(str).tolist() == labels
 
-    folder = Store.of(copied).export_of(2) / "tflite"
+    folder = open_store(copied).export_of(2) / "tflite"
     interpreter, names = tf.lite.Interpreter(str(folder / "model.tflite")), (folder / "labels.txt").read_text().split()
     interpreter.allocate_tensors()
     outputs = {output["name"]: output["index"] for output in interpreter.get_output_details()}

@@ -9,7 +9,7 @@ from support import BIN, background, command, read_json, set_params, versions, w
 from sightmill.core import ports
 from sightmill.operations.services import answers
 from sightmill.operations.setup import prepare
-from sightmill.registry.store import Store
+from sightmill.stages.store import open_store
 
 RATES = ("0.0001", "0.001", "0.01")
 
@@ -27,7 +27,7 @@ def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(tmp_pa
     set_params(workspace, {"split.test": 0.3})
     dvc("exp", "run", "--queue", "-S", f"train.learning_rate={','.join(RATES)}")
     dvc("exp", "run", "--run-all")
-    store = Store.of(workspace)
+    store = open_store(workspace)
     runs = store.client.search_runs(
         [store.experiment_id()], "tags.verdict = 'experiment'", order_by=["metrics.accuracy"]
     )

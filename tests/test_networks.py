@@ -6,11 +6,12 @@ import tensorflow as tf
 
 from sightmill.core.errors import InputError
 from sightmill.core.params.schema import ModelParams
-from sightmill.networks import weights
+from sightmill.networks import catalogue
 from sightmill.networks.convolution import Convolution
 from sightmill.networks.layers import Layers
-from sightmill.networks.spec import Network
 from sightmill.networks.weight_files import fitting, read_timm
+from sightmill.networks.weights import local_file
+from sightmill.stages import weights
 from sightmill.training.loading import load
 
 needs_bfloat16 = pytest.mark.skipif("_bf16" not in Path("/proc/cpuinfo").read_text(), reason="this CPU lacks bfloat16")
@@ -29,16 +30,16 @@ def model(name, trainable="all"):
 
 
 def build(params, x, classes):
-    network, frozen, trained = Network(params), Layers(training=False), Layers(training=False)
-    features = network.frozen(frozen, x)
-    return features, network.logits(trained, features, classes), frozen.weights | trained.weights
+    network, frozen, trained = catalogue.find(params.name), Layers(training=False), Layers(training=False)
+    features = network.frozen(params, frozen, x)
+    return features, network.logits(params, trained, features, classes), frozen.weights | trained.weights
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["resnet50", "resnet18"])
 def test_port_gives_timms_logits(shared, workspace, name):
     reference = np.load(shared("timm-logits.npz"))
-    arrays = read_timm(weights.locate(model(name), workspace))
+    arrays = read_timm(weights.locate(workspace, model(name)))
     pixels = (reference["pixels"] / 255 - weights.IMAGENET.mean) / weights.IMAGENET.deviation
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         _, logits, variables = build(model(name), tf.constant(pixels, tf.float32), 1000)
@@ -97,4 +98,4 @@ def test_weights_of_another_network_are_refused():
 def test_file_that_is_not_safetensors_is_refused(workspace):
     (workspace.root / "page.safetensors").write_text("<html>Not found</html>")
     with pytest.raises(InputError, match="not a readable"):
-        weights.identify(model("resnet18").model_copy(update={"weights": "page.safetensors"}), workspace)
+        local_file(workspace.root / "page.safetensors")

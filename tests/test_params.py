@@ -4,7 +4,9 @@ from support import CHECKOUT
 
 from sightmill.core.errors import InputError
 from sightmill.core.params import file as params_file
+from sightmill.core.params.schema import RETIRED
 from sightmill.data.sources.survey import SAMPLE_SURVEY, Survey
+from sightmill.networks import catalogue
 from sightmill.operations import presets
 
 DEFAULTS = (CHECKOUT / "params.yaml").read_text()
@@ -43,8 +45,7 @@ def test_unknown_param_suggests_the_nearest(key, meant):
         ("train.learning_rate=.nan", "train.learning_rate is nan"),
         ("train.learning_rate=0,001", "train.learning_rate is '0,001'"),
         ("gate.margin=1", "0.01 is one point"),
-        ("model.name=resnet51", "one of resnet50, resnet18, resnet20, cnn. Did you mean resnet50"),
-        ("model.name=resnet50", "Set image.height=224"),
+        ("train.optimizer=adam", "one of adamw, sgd. Did you mean adamw"),
         ("runtime.gpus=first", "auto, or a list"),
         ("registry.name=a' or '1", "letters, digits"),
         ("train=3", "is a section"),
@@ -54,6 +55,27 @@ def test_unknown_param_suggests_the_nearest(key, meant):
 def test_bad_value_is_named_with_what_it_must_be(override, message):
     with pytest.raises(InputError, match=message):
         params_file.check(params_file.parse_overrides([override]))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("resnet51", "one of cnn, .*resnet50. Did you mean resnet50"), ("resnet50", "Set image.height=224")],
+)
+def test_what_only_a_network_knows_is_checked_too(name, message):
+    with pytest.raises(InputError, match=message):
+        catalogue.check_size(catalogue.find(name), params_file.check({}).image)
+
+
+def test_params_yaml_explains_every_param_and_shows_its_default():
+    assert params_file.read(CHECKOUT / "params.yaml") == params_file.defaults()
+
+
+def test_retired_key_keeps_working(tmp_path, monkeypatch):
+    monkeypatch.setitem(RETIRED, "train.rounds", "train.epochs")
+    monkeypatch.setitem(RETIRED, "train.gone", None)
+    assert load(tmp_path, "train:\n  rounds: 3\n  gone: true\n").train.epochs == 3
+    params_file.write(tmp_path / "params.yaml", params_file.parse_overrides(["train.rounds=4", "train.gone=1"]))
+    assert params_file.load(tmp_path / "params.yaml").train.epochs == 4
 
 
 def test_early_stopping_is_refused_under_multi_worker():

@@ -1,4 +1,6 @@
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pygit2
 import pytest
@@ -9,12 +11,12 @@ from sightmill.core import storage
 from sightmill.core.errors import InputError
 from sightmill.core.workspace import Workspace
 from sightmill.operations.setup import prepare
-from sightmill.registry import catalogue, champions, listing, location, receipts
-from sightmill.registry.store import Store
+from sightmill.registry import champions, listing, location, mlflow_internals, receipts
+from sightmill.stages.store import open_store
 
 
 def test_run_holds_params_curves_results_and_reports(trained):
-    client = Store.of(trained).client
+    client = open_store(trained).client
     run = client.get_run(verdict(trained)["run_id"])
     assert (run.info.status, run.info.run_name[:8]) == ("FINISHED", "v1 cnn (")
     assert run.data.params["train.epochs"] == "2"
@@ -26,7 +28,7 @@ def test_run_holds_params_curves_results_and_reports(trained):
 
 
 def test_model_is_stored_in_the_workspace_and_no_setting_leaks(trained):
-    assert Store.of(trained).export_of("champion").is_relative_to(trained.store / "artifacts")
+    assert open_store(trained).export_of("champion").is_relative_to(trained.store / "artifacts")
     assert location.server_uri() is None
 
 
@@ -52,26 +54,28 @@ sys.exit(" ".join(sys.modules.keys() & {{"tensorflow", "mlflow"}}) or 0)
     assert command("python", "-P", "-c", script, cwd=trained.root).returncode == 0
 
 
-def test_local_store_is_read_as_mlflow_reads_it(copied):
-    store = Store.of(copied)
+def test_version_that_was_deleted_in_mlflow_is_not_listed(copied):
+    store = open_store(copied)
     first = store.find(1)
     for _ in range(2):
         store.client.create_model_version(store.name, store.model_folder(first).as_uri(), first.run_id, {"a": "b"})
     store.client.delete_model_version(store.name, "2")
     champions.promote(store, "3")
-    assert (list(catalogue.read(copied).records), catalogue.read(copied).champion) == ([1, 3], 3)
-    assert catalogue.read(copied) == store.catalogue()
-    assert catalogue.export_of(copied, 1) == store.export_of(1)
+    assert [(version.version, version.champion) for version in listing.versions(store)] == [(1, False), (3, True)]
 
 
-@pytest.mark.parametrize("arguments", [["models"], ["predict", "snapshot/images/red/0.png"]])
-def test_reading_commands_do_not_import_mlflow(trained, arguments):
-    script = "import sys, sightmill.cli; sys.exit(sightmill.cli.execute() or 'mlflow' in sys.modules)"
-    assert command("python", "-P", "-c", script, *arguments, cwd=trained.root).stdout
+def test_a_move_is_followed_in_every_column_where_the_pinned_mlflow_keeps_an_address(trained):
+    address, found = location.artifacts(trained.store).as_uri(), set()
+    with closing(sqlite3.connect(location.database(trained.store))) as database:
+        for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            rows = database.execute(f"SELECT * FROM {table}")
+            columns = [column[0] for column in rows.description]
+            found |= {(table, c) for row in rows for c, cell in zip(columns, row, strict=True) if address in str(cell)}
+    assert found and found <= set(mlflow_internals.ADDRESSES)
 
 
 def test_champion_changes_only_through_the_gate_or_a_command(copied, monkeypatch):
-    store = Store.of(copied)
+    store = open_store(copied)
     set_params(copied, {"train.learning_rate": 1e-9})
     run_stages(copied, "train")
     assert (verdict(copied)["version"], verdict(copied)["outcome"], store.champion()) == (2, "rejected", 1)
@@ -91,7 +95,7 @@ def test_champion_changes_only_through_the_gate_or_a_command(copied, monkeypatch
     for number in "31":
         champions.promote(store, number)
     before = verdict(copied)
-    shutil.rmtree(receipts.folder(copied))
+    shutil.rmtree(receipts.folder(copied.store))
     run_stages(copied, "register")
     assert (len(store.model_versions()), store.champion(), verdict(copied)) == (3, 1, before)
     assert [promotion.version for promotion in champions.history(store)] == [1, 3, 1]
@@ -132,7 +136,7 @@ def test_classes_may_be_added_and_renamed_but_not_removed(tmp_path):
     shutil.rmtree(images / "train/blue")
     run_stages(workspace)
     assert (verdict(workspace)["outcome"], verdict(workspace)["classes"]["removed"]) == ("needs approval", ["blue"])
-    listed = listing.versions(catalogue.read(workspace))
+    listed = listing.versions(open_store(workspace))
     assert [(v.champion, v.comparable) for v in listed] == [(False, False), (True, True), (False, True)]
 
 
@@ -150,7 +154,7 @@ def test_crash_around_a_promotion_is_finished_by_the_next_run(copied, monkeypatc
         patch.setattr(champions, "set_champion", crash)
         run_stages(copied, "register")
     run_stages(copied, "register")
-    [version] = listing.versions(catalogue.read(copied))
+    [version] = listing.versions(open_store(copied))
     assert (version.champion, version.verdict, len(version.promotions)) == (True, "promoted", 1)
 
 
@@ -164,7 +168,7 @@ def test_copy_does_not_write_into_the_original_and_survives_a_move(trained, copi
     assert contents() == before
 
     moved = Workspace.at(copied.root.rename(tmp_path / "moved here"))
-    store = Store.of(moved)
+    store = open_store(moved)
     assert [store.export_of(number).is_relative_to(moved.root) for number in (1, 2)] == [True, True]
     assert store.client.list_artifacts(verdict(trained)["run_id"], "reports")
     assert "blue " in command("sightmill", "predict", moved.images / "blue/0.png", cwd=moved.root).stdout
@@ -192,5 +196,5 @@ def test_training_goes_on_without_mlflow_and_register_fills_the_gap(prepared, mo
         run_stages(prepared, "train", "evaluate")
     assert "MLflow cannot be written to" in capsys.readouterr().err
     run_stages(prepared, "register")
-    points = Store.of(prepared).client.get_metric_history(verdict(prepared)["run_id"], "loss")
+    points = open_store(prepared).client.get_metric_history(verdict(prepared)["run_id"], "loss")
     assert [point.value for point in points] == [point.loss for point in Training.read(prepared.training).history.steps]

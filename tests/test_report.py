@@ -8,8 +8,8 @@ from support import answers, make_workspace, read_json, run_stages, verdict, wri
 
 from sightmill.artifacts.results import ClassResult
 from sightmill.registry import runs
-from sightmill.registry.store import Store
 from sightmill.reports import plots
+from sightmill.stages.store import open_store
 
 TAG, FORMULA = "<img src=x onerror=alert(1)>", "=1+1"
 slow = pytest.mark.slow
@@ -76,7 +76,7 @@ def test_report_opens_with_the_verdict_and_lists_the_worst_class_first(reported,
 
 @slow
 def test_mlflow_has_each_class_and_the_report(reported):
-    client, run_id = Store.of(reported).client, verdict(reported)["run_id"]
+    client, run_id = open_store(reported).client, verdict(reported)["run_id"]
     assert len([name for name in client.get_run(run_id).data.metrics if name.startswith("per_class_recall/")]) == 4
     assert {"report.html", "verdict.json", "plots"} <= {file.path for file in client.list_artifacts(run_id)}
 

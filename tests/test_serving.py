@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from support import COLOURS, command, read_json, write_image
 
 from sightmill.inference.classifier import Classifier
-from sightmill.registry.store import Store
+from sightmill.stages.store import open_store
 
 BARE = """
 import json, sys
@@ -50,7 +50,7 @@ def test_answers_stay_in_order_across_batches_and_bad_files(classifier, tmp_path
 
 
 def test_mlflow_model_agrees_and_names_a_bad_image(trained, classifier, tmp_path):
-    with Store.of(trained).as_default():
+    with open_store(trained).as_default():
         model = mlflow.pyfunc.load_model("models:/classifier@champion")
     # A format that only the model's own normalising code can read.
     Image.new("RGB", (20, 20), COLOURS["green"]).save(path := tmp_path / "green.tiff")

@@ -7,13 +7,15 @@ import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
+from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 from support import CHECKOUT, STAGES, command
 
+from sightmill import stages
 from sightmill.registry import versions
-from sightmill.stages import code
+from sightmill.stages import fingerprints
 
 PACKAGE = CHECKOUT / "src/sightmill"
 TRAVELLING = ["inference/normalise.py", "inference/classifier.py", "registry/pyfunc.py"]
@@ -34,22 +36,9 @@ def imports(source):
     return plain | {f"{n.module}.{alias.name}" for n in nodes if isinstance(n, ast.ImportFrom) for alias in n.names}
 
 
-def folders_importing(module):
-    return {
-        path.partition("/")[0]
-        for path, source in SOURCES.items()
-        if any(f"{name}.".startswith(f"{module}.") for name in imports(source))
-    }
-
-
 def test_only_training_uses_estimator_or_compat_v1():
     pattern = re.compile(r"(tf|tensorflow)(\.|_| import )(estimator|compat)")
     assert {path.partition("/")[0] for path, source in SOURCES.items() if pattern.search(source)} == {"training"}
-
-
-@pytest.mark.parametrize("path", TRAVELLING)
-def test_files_that_travel_with_a_model_do_not_import_sightmill(path):
-    assert not [name for name in imports(SOURCES[path]) if name.startswith("sightmill")]
 
 
 def test_mlflow_model_requires_every_library_that_its_files_import():
@@ -69,25 +58,45 @@ def test_every_imported_library_is_declared():
 
 def test_dvc_yaml_has_a_stage_for_each_stage_module():
     assert tuple(YAML(typ="safe").load(CHECKOUT / "dvc.yaml")["stages"]) == STAGES
-    assert sorted(STAGES) == code.stage_names()
+    assert stages.STAGES == STAGES
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of the package, for a test to edit."""
+    return Path(shutil.copytree(PACKAGE, tmp_path / "sightmill", ignore=shutil.ignore_patterns("__pycache__")))
+
+
+def test_import_linter_finds_an_upward_import_inside_a_function(source):
+    with (source / "data/pixels.py").open("a") as file:
+        file.write("\ndef late():\n    from sightmill.training import plan\n")
+    arguments = ["--config", CHECKOUT / "pyproject.toml", "--no-cache"]
+    result = command("lint-imports", *arguments, cwd=source.parent, check=False)
+    assert (result.returncode, "6 kept, 1 broken" in result.stdout) == (1, True), result.stdout
+    assert "sightmill.data.pixels -> sightmill.training.plan" in result.stdout
 
 
 @pytest.mark.parametrize(
-    ("path", "addition", "affected"),
+    ("path", "affected"),
     [
-        ("networks/architectures/resnet.py", "CHANGED = 1", {"train", "export"}),
-        ("preprocessing/transform.py", "CHANGED = 1", {"preprocess"}),
-        ("evaluation/metrics.py", "CHANGED = 1", {"evaluate"}),
-        ("reports/templates/base.html", "<p>", {"convert", "evaluate", "register"}),
-        ("networks/architectures/resnet.py", "# Only a comment.", set()),
+        ("networks/architectures/cnn.py", {"train", "export"}),
+        ("networks/architectures/resnet.py", set()),
+        ("preprocessing/transform.py", {"preprocess", "export"}),
+        ("training/optimizer.py", {"train"}),
+        ("training/export.py", {"export"}),
+        ("artifacts/history.py", {"train"}),
+        ("inference/normalise.py", {"convert", "export", "evaluate"}),
+        ("evaluation/metrics.py", {"evaluate"}),
+        ("reports/templates/base.html", {"convert", "evaluate"}),
+        ("core/storage.py", set()),
+        ("core/params/schema.py", set()),
     ],
 )
-def test_code_change_alters_the_fingerprints_of_the_stages_that_run_it(tmp_path, path, addition, affected):
-    shutil.copytree(PACKAGE, tmp_path / "sightmill")
-    (tmp_path / "sightmill" / path).write_text(f"{(PACKAGE / path).read_text()}\n{addition}\n")
-    script = f"from sightmill.stages.code import fingerprint; print(*map(fingerprint, {STAGES}))"
-    after = command("python", "-c", script, env={"PYTHONPATH": str(tmp_path)}).stdout.split()
-    assert {stage for stage, new in zip(STAGES, after, strict=True) if new != code.fingerprint(stage)} == affected
+def test_code_change_alters_the_fingerprints_of_the_stages_that_it_shapes(source, monkeypatch, path, affected):
+    before = {stage: fingerprints.of_stage(stage, "cnn") for stage in STAGES[1:-1]}
+    (source / path).write_text(f"{(source / path).read_text()}\nCHANGED = 1\n")
+    monkeypatch.setattr(fingerprints, "_PACKAGE", source)
+    assert {stage for stage, old in before.items() if fingerprints.of_stage(stage, "cnn") != old} == affected
 
 
 def test_make_refuses_another_platform_with_the_reason():

@@ -2,7 +2,7 @@ import io
 
 import pygit2
 import pytest
-from support import make_workspace, run_stages, set_params, write_classes
+from support import make_workspace, run_stage, run_stages, set_params, write_classes
 
 from sightmill.core import git, storage, tables
 from sightmill.core.errors import InputError
@@ -12,7 +12,6 @@ from sightmill.data.splits import ledger
 from sightmill.operations import dvc_internals
 from sightmill.operations.setup import prepare
 from sightmill.stages import ingest
-from sightmill.stages.runner import run_stage
 
 
 def test_new_workspace_is_committed_and_stays_clean(workspace):
@@ -56,7 +55,7 @@ def test_path_that_libraries_would_misread_is_refused(tmp_path, images):
 
 
 def test_later_format_is_refused(workspace):
-    workspace.format_file.write_text("2\n")
+    workspace.format_file.write_text("99\n")
     with pytest.raises(InputError, match="Upgrade Sightmill"):
         Workspace.open(workspace.root)
 

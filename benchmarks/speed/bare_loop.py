@@ -9,8 +9,8 @@ import tensorflow as tf
 from sightmill.artifacts.analysis import Analysis
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
+from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
-from sightmill.networks.spec import Network
 from sightmill.training import augment, devices
 
 SECONDS = 15
@@ -19,14 +19,16 @@ SECONDS = 15
 def main() -> None:
     workspace = Workspace.open(Path(sys.argv[1]))
     params, classes = params_file.load(workspace.params), len(Analysis.read(workspace.transform).classes)
-    network, size = Network(params.model), params.train.batch_size
-    x = network.frozen(Layers(training=False), tf.random.normal([size, params.image.height, params.image.width, 3]))
+    network, size = catalogue.find(params.model.name), params.train.batch_size
+    x = network.frozen(
+        params.model, Layers(training=False), tf.random.normal([size, params.image.height, params.image.width, 3])
+    )
     if params.model.trainable == "last_stage":
-        x = augment.crop_maps(x, tf.constant([0, 0]))
-    x = tf.cast(x, devices.precision(params, devices.place(params.runtime, 0)))
+        x = augment.crop_maps(x, network.map_crop, tf.constant([0, 0]))
+    x = tf.cast(x, devices.precision(params.runtime.precision, network, devices.place(params.runtime, 0)))
     labels = tf.range(size) % classes
     inputs = tf.keras.Input(x.shape[1:], dtype=x.dtype)
-    model = tf.keras.Model(inputs, network.logits(Layers(training=True), inputs, classes))
+    model = tf.keras.Model(inputs, network.logits(params.model, Layers(training=True), inputs, classes))
     # The fused one, which is the quicker on a CPU.
     optimizer = tf.keras.optimizers.legacy.Adam()
 

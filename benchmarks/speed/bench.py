@@ -14,7 +14,7 @@ from pathlib import Path
 from sightmill.core import processes, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
-from sightmill.networks import weights
+from sightmill.stages import weights
 
 _PHOTOS = {"model.name": "resnet50", "image.height": 224, "image.width": 224}
 
@@ -80,7 +80,7 @@ class Bench:
     def cold(self, name: str, data: Path, *settings: str) -> Run:
         """A run in a new workspace, made once. Its weights are downloaded before the clock starts."""
         if name not in self._cold:
-            weights.locate(params_file.check(_PHOTOS).model, self.workspace(name))
+            weights.locate(self.workspace(name), params_file.check(_PHOTOS).model)
             self._cold[name] = self.run(name, data, *(f"-S{setting}" for setting in settings))
         return self._cold[name]
 

@@ -10,10 +10,9 @@ from figures import Figure, at_least, at_most, within
 
 from sightmill.artifacts.training import Training
 from sightmill.artifacts.verdict import Verdict
-from sightmill.core import storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
-from sightmill.registry.store import Store
+from sightmill.stages.store import open_store
 
 
 def cold(bench: Bench) -> Iterator[Figure]:
@@ -49,8 +48,8 @@ def throughput(bench: Bench) -> Iterator[Figure]:
 
 def _images_a_second(workspace: Workspace) -> float:
     """By the clock between MLflow's live points, so that hooks and logging count. Validation does not."""
-    run_id, batch = storage.load(workspace.verdict, Verdict).run_id, params_file.load(workspace.params).train.batch_size
-    points = sorted(Store.of(workspace).client.get_metric_history(run_id, "loss"), key=lambda point: point.step)
+    run_id, batch = Verdict.read(workspace.verdict).run_id, params_file.load(workspace.params).train.batch_size
+    points = sorted(open_store(workspace).client.get_metric_history(run_id, "loss"), key=lambda point: point.step)
     validated = {epoch.step for epoch in Training.read(workspace.training).history.epochs}
     return median(
         1000 * batch * (after.step - before.step) / (after.timestamp - before.timestamp)

@@ -9,7 +9,9 @@ from sightmill.operations import check
 
 
 def listed(source, **data):
-    return readers.read(source, params_file.check_data({f"data.{key}": value for key, value in data.items()}))
+    return readers.read(
+        source, params_file.check_part({f"data.{key}": value for key, value in data.items()}, "data.").data
+    )
 
 
 def rows(listing):

@@ -16,7 +16,7 @@ from sightmill.inference.normalise import normalise
 
 def convert(workspace):
     run_stages(workspace, last="convert")
-    return {example["digest"]: example["split"] for example in read_json(workspace.examples)}
+    return {example["digest"]: example["split"] for example in read_json(workspace.examples)["examples"]}
 
 
 def contents(folder):
@@ -77,7 +77,9 @@ def test_corrected_label_in_a_manifest_changes_the_records(tmp_path, images):
     index = workspace.index.read_bytes()
     run_stages(workspace, last="ingest")
     assert workspace.index.read_bytes() == index
-    manifest.write_text(manifest.read_text().replace("red/0,red", "red/0,blue"))
+    examples = read_json(workspace.examples)["examples"]
+    row = next(e["path"][7:-4] for e in examples if (e["label"], e["split"]) == ("red", "train"))
+    manifest.write_text(manifest.read_text().replace(f"{row},red", f"{row},blue"))
     assert convert(workspace) == before
     assert Summary.read(workspace.records).fingerprint != fingerprint
 

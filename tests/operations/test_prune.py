@@ -5,7 +5,7 @@ from sightmill.core.errors import InputError
 from sightmill.core.params import file as params_file
 from sightmill.operations.prune import prune
 from sightmill.registry import champions, listing
-from sightmill.registry.store import Store
+from sightmill.stages.store import open_store
 
 
 def files(workspace):
@@ -13,7 +13,7 @@ def files(workspace):
 
 
 def test_old_models_go_but_not_the_champion_the_one_before_or_any_record(copied):
-    store = Store.of(copied)
+    store = open_store(copied)
     # Each makes another version from the same checkpoint.
     for recall in (0.7, 0.8, 0.9):
         set_params(copied, {"export.target_recall": recall, "prune.keep": 1})
@@ -31,7 +31,7 @@ def test_old_models_go_but_not_the_champion_the_one_before_or_any_record(copied)
     assert (planned.removed, planned.kept) == ([2], [1, 3, 4])
     assert planned.freed["models"] > 0
     assert images < files(copied) < before
-    assert [(version.pruned, bool(version.accuracy)) for version in listing.versions(store.catalogue())] == [
+    assert [(version.pruned, bool(version.accuracy)) for version in listing.versions(store)] == [
         (number == 2, True) for number in (1, 2, 3, 4)
     ]
     assert str(prune(copied, params)) == "nothing"

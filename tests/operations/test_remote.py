@@ -3,8 +3,8 @@ from support import command, git, write_classes
 
 from sightmill.core.errors import Failure
 from sightmill.core.git import tag_files
+from sightmill.core.workspace import TRACKED_FILES
 from sightmill.operations import remote
-from sightmill.operations.setup import TRACKED_FILES
 
 
 @pytest.mark.slow

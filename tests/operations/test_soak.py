@@ -33,7 +33,7 @@ from support import (
 from sightmill.core import ports
 from sightmill.core.workspace import Workspace
 from sightmill.operations.services import answers
-from sightmill.registry.store import Store
+from sightmill.stages.store import open_store
 
 pytestmark = pytest.mark.soak
 SETTINGS = {"train.batch_size": 8, "retrain.quiet_seconds": 1}
@@ -65,7 +65,7 @@ def size(folder):
 
 
 def statuses(workspace):
-    store = Store.of(workspace)
+    store = open_store(workspace)
     return sorted(run.info.status for run in store.client.search_runs([store.experiment_id()]))
 
 
@@ -228,7 +228,7 @@ def test_twenty_retrains_level_off_and_can_still_be_rolled_back_and_restored(wor
             assert services.run("retrain/nightly")["message"] == f"Version {number}: promoted"
             # Prefect's database has a write-ahead log that comes and goes, and forgets runs by their age.
             sizes.append(size(workspace.root) - size(workspace.prefect))
-    model = size(Store.of(workspace).export_of(21))
+    model = size(open_store(workspace).export_of(21))
     growth = linear_regression(range(10), sizes[-10:]).slope
     print(f"Sizes {sizes}; {growth:,.0f} bytes a run against {sizes[1] - sizes[0]:,} before pruning; a model {model:,}")
     assert growth < (sizes[1] - sizes[0]) / 10
@@ -252,7 +252,7 @@ def test_twenty_retrains_level_off_and_can_still_be_rolled_back_and_restored(wor
     command("dvc", "pull", "--force", cwd=clone)
     said = command("dvc", "repro", cwd=clone, env={"PATH": f"{BIN}:{os.environ['PATH']}"}).stdout
     assert ("Version   21, from an earlier run" in said, "Running stage 'train'" in said) == (True, False)
-    assert Store.of(Workspace.open(clone)).export_of("champion").is_relative_to(clone)
+    assert open_store(Workspace.open(clone)).export_of("champion").is_relative_to(clone)
 
 
 def test_teams_own_servers_are_used_and_images_come_from_a_dvc_remote(tmp_path, images):

@@ -11,7 +11,8 @@ from support import BIN, background, read_json, run_stages, set_params, wait_for
 
 from sightmill.artifacts.training import Training
 from sightmill.core.errors import Failure
-from sightmill.registry import catalogue, listing
+from sightmill.registry import listing
+from sightmill.stages.store import open_store
 from sightmill.training import heartbeats, isolation
 from sightmill.training.tf_config import Member
 
@@ -47,7 +48,7 @@ def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys):
     run_stages(prepared, "train")
     assert "Resuming" in capsys.readouterr().err
     assert [epoch.epoch for epoch in Training.read(prepared.training).history.epochs] == list(range(1, 13))
-    assert [version.accuracy for version in listing.versions(catalogue.read(prepared))] == [1]
+    assert [version.accuracy for version in listing.versions(open_store(prepared))] == [1]
 
 
 def test_isolated_program_has_only_a_working_loopback():
@@ -116,6 +117,4 @@ def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts):
     ]
     # Each host took half of every batch, and each validation image was scored once an epoch.
     assert visits == [32 * 4, 32 * 4, 9 * 4]
-    assert [(version.accuracy, version.champion) for version in listing.versions(catalogue.read(prepared))] == [
-        (1, True)
-    ]
+    assert [(version.accuracy, version.champion) for version in listing.versions(open_store(prepared))] == [(1, True)]

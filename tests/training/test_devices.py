@@ -8,6 +8,7 @@ from support import command
 from sightmill.core import storage
 from sightmill.core.errors import InputError
 from sightmill.core.params import file as params_file
+from sightmill.networks import catalogue
 from sightmill.training import devices
 from sightmill.training.devices import Placement
 
@@ -63,13 +64,18 @@ def test_absent_gpu_is_an_error(settings, usable, message):
 def test_precision_follows_params_and_hardware(tmp_path, flags, settings, usable, expected):
     storage.write_bytes(tmp_path / "proc/cpuinfo", f"flags : {flags}\n".encode())
     params = params_file.check({"model.name": "resnet50", "image.height": 32, "image.width": 32} | settings)
-    assert devices.precision(params, devices.place(params.runtime, usable), tmp_path) == expected
+    assert (
+        devices.precision(
+            params.runtime.precision, catalogue.find(params.model.name), devices.place(params.runtime, usable), tmp_path
+        )
+        == expected
+    )
 
 
 def test_bfloat16_is_refused_on_a_cpu_without_it(tmp_path):
     storage.write_bytes(tmp_path / "proc/cpuinfo", b"flags : avx2\n")
     with pytest.raises(InputError, match="AVX512-BF16 or AMX"):
-        devices.precision(params_file.check({"runtime.precision": "bfloat16"}), Placement("single", 1, ()), tmp_path)
+        devices.precision("bfloat16", catalogue.find("cnn"), Placement("single", 1, ()), tmp_path)
 
 
 def test_card_that_tensorflow_cannot_use_is_warned_of(tmp_path, monkeypatch):
@@ -90,7 +96,7 @@ def test_settings_reach_the_run_config(tmp_path):
     assert (session.inter_op_parallelism_threads, session.intra_op_parallelism_threads) == (3, 5)
     assert (session.allow_soft_placement, session.log_device_placement) == (False, True)
     assert (config.tf_random_seed, config.save_checkpoints_secs) == (7, 120)
-    assert config.train_distribute.extended.worker_devices[0].endswith("GPU:0")
+    assert (config.train_distribute, session.device_count["GPU"]) == (None, 1)
 
 
 def test_gpu_memory_grows_by_default():

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from sightmill.core.params import file as params_file
+from sightmill.networks import catalogue
 from sightmill.stages.train import make_plan
 from sightmill.training import augment, inputs, optimizer
 from sightmill.training.devices import Placement
@@ -62,7 +63,9 @@ def test_lopsided_classes_switch_the_metric_and_the_weights(plan):
 
 def test_map_crops_are_windows_at_every_offset():
     maps = np.broadcast_to(np.arange(14 * 14, dtype=np.float32).reshape(14, 14, 1), (800, 14, 14, 1))
-    crops = augment.crop_maps(tf.constant(maps), tf.constant([1, 2], tf.int64)).numpy()
+    crops = augment.crop_maps(
+        tf.constant(maps), catalogue.find("resnet50").map_crop, tf.constant([1, 2], tf.int64)
+    ).numpy()
     corners = [divmod(int(crop[0, 0, 0]), 14) for crop in crops]
     assert set(corners) == {(top, left) for top in range(7) for left in range(7)}
     assert all((crop == maps[0, t : t + 8, x : x + 8]).all() for crop, (t, x) in zip(crops, corners, strict=True))
@@ -70,7 +73,9 @@ def test_map_crops_are_windows_at_every_offset():
 
 def test_photo_crops_are_of_the_input_size_from_a_frame_32_larger():
     ramp = np.broadcast_to(np.arange(96, dtype=np.float32)[:, None], (50, 64, 96, 1))
-    crops = augment.crop_photos(tf.constant(ramp), tf.constant([1, 2], tf.int64)).numpy()
+    crops = augment.crop_images(
+        tf.constant(ramp), catalogue.find("resnet50").crop_margin, tf.constant([1, 2], tf.int64)
+    ).numpy()
     assert crops.shape == ramp.shape
     assert np.diff(crops[:, 0, 2:-2, 0]) == pytest.approx(96 / 128)
     assert len(set(crops[:, 0, 0, 0])) > 10

@@ -12,12 +12,11 @@ from sightmill.artifacts.history import Epoch, History
 from sightmill.artifacts.training import CHECKPOINT, Training
 from sightmill.core.errors import InputError
 from sightmill.core.params import file as params_file
-from sightmill.networks.spec import MEGABYTES
 from sightmill.networks.weight_files import read_checkpoint, read_timm
-from sightmill.networks.weights import locate
-from sightmill.registry.store import Store
+from sightmill.stages.store import open_store
 from sightmill.stages.train import make_plan
-from sightmill.training import estimator, frozen
+from sightmill.stages.weights import locate
+from sightmill.training import estimator, frozen, loop
 from sightmill.training.devices import Placement
 
 slow = pytest.mark.slow
@@ -59,7 +58,7 @@ def test_ties_do_not_put_off_an_early_stop():
 
 
 def test_training_is_refused_without_disk_space(prepared, monkeypatch):
-    monkeypatch.setitem(MEGABYTES, "cnn", 10**9)
+    monkeypatch.setattr(loop, "_SPARE_MEGABYTES", 10**9)
     with pytest.raises(InputError, match=r"MB of disk space.*sightmill prune"):
         train(prepared, {})
 
@@ -125,7 +124,7 @@ def test_killed_training_resumes_and_registers_one_version(prepared, capsys):
     set_params(prepared, {"train.epochs": 8})
     run_stages(prepared, "train")
     assert "Resuming from the checkpoint at step" in capsys.readouterr().err
-    training, store = Training.read(prepared.training), Store.of(prepared)
+    training, store = Training.read(prepared.training), open_store(prepared)
     assert training.fingerprint != changed.fingerprint
     assert [epoch.epoch for epoch in training.history.epochs] == list(range(1, 9))
     [version] = store.model_versions().values()
@@ -158,7 +157,7 @@ def test_pretrained_network_caches_its_frozen_layers_and_exports_whole(tmp_path,
     run_stages(workspace, last="evaluate")
     assert read_json(workspace.reports / "metrics.json")["accuracy"] == 1
     assert "ran 72 images" in capsys.readouterr().err
-    file = locate(params_file.load(workspace.params).model, workspace)
+    file = locate(workspace, params_file.load(workspace.params).model)
     start, end = read_timm(file), read_checkpoint(workspace.export / "servo/variables/variables")
     changed = {name.partition(".")[0] for name in end if not np.array_equal(start[name], end[name])}
     assert changed == {"layer4", "fc/kernel", "fc/bias"}

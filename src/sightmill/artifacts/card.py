@@ -1,10 +1,9 @@
 """The description that travels with an exported model."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
-from sightmill.core import storage
+from sightmill.artifacts.stored import Stored
 from sightmill.core.params.schema import Metric
 
 SAVED_MODEL = "servo"
@@ -19,10 +18,11 @@ class PixelStatistics:
 
 
 @dataclass(frozen=True)
-class Card:
-    # Of the training: its data, params and code.
+class Card(Stored):
+    FILE = "card.json"
+    # Of the version: its training, the export params and the export's code.
     fingerprint: str
-    # Of all that determines the answers: the weights and the code around them.
+    # Of all that determines the probabilities: the weights and the code around them.
     identity: str
     network: str
     metric: Metric
@@ -35,11 +35,5 @@ class Card:
     thresholds: dict[str, float]
     # Content hashes by class. No comparison is fair on those seen, in training or validation.
     seen: dict[str, list[str]]
-    tested: dict[str, list[str]]
-
-    @staticmethod
-    def read(export: Path) -> "Card":
-        return storage.load(export / "card.json", Card)
-
-    def write(self, export: Path) -> None:
-        storage.save(export / "card.json", self)
+    # Format 1 alone. Test images can change under a model, so they are now kept with its MLflow run.
+    tested: dict[str, list[str]] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sightmill.artifacts.index import Skipped
+from sightmill.artifacts.stored import Stored
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Leak:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Findings(Stored):
     # Readable files by class, including those that are left out.
     classes: dict[str, int]
     # The files that are used, by split and then by class.

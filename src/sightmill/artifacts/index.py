@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from sightmill.artifacts.stored import Stored
+
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
@@ -19,7 +21,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Index:
+class Index(Stored):
     """The fields mean what those of a `Listing` do."""
 
     files: list[Entry]

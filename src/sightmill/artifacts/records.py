@@ -1,35 +1,53 @@
-"""What a folder of TFRecords holds. Reading this needs no TensorFlow."""
+"""What the TFRecords hold. Test images are kept apart, so that a change to them trains nothing."""
 
+import difflib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from sightmill.core import storage
-from sightmill.core.params.schema import ImageParams
+from sightmill.artifacts.stored import Stored
+from sightmill.core.errors import InputError
 
 
 @dataclass(frozen=True)
-class Summary:
-    # A hash of every record, in all splits.
+class Summary(Stored):
+    FILE = "summary.json"
+    # A hash of every training and validation record.
     fingerprint: str
-    image: ImageParams
+    # The arguments of `normalise`.
+    image: dict[str, Any]
     # Images by split, then by class.
     counts: dict[str, dict[str, int]]
-    # Content hashes by class: of the training and validation images, and of the test images.
+    # Content hashes by class.
     seen: dict[str, list[str]]
-    tested: dict[str, list[str]]
     # Those of `seen` that are in the validation split.
     validation: list[str]
-
-    @staticmethod
-    def read(records: Path) -> "Summary":
-        return storage.load(records / "summary.json", Summary)
-
-    def write(self, records: Path) -> None:
-        storage.save(records / "summary.json", self)
 
     def size(self, split: str) -> int:
         return sum(self.counts[split].values())
 
+    def require_recall_class(self, name: str | None) -> None:
+        if name is not None and name not in self.counts["train"]:
+            nearest = difflib.get_close_matches(name, self.counts["train"], n=1, cutoff=0)[0]
+            raise InputError(
+                f"export.recall_class is {name}, and no training image has that label. Did you mean {nearest}?"
+            )
+        if name is not None and name not in self.counts["val"]:
+            raise InputError(
+                f"export.recall_class is {name}, which has no validation image to fit on. Add images of it."
+            )
 
-def shards(records: Path, split: str) -> list[str]:
+
+def features(*names: str) -> dict[str, Any]:
+    """What to parse these fields of a record with.
+
+    `image` is the normalised PNG, and `key` its hash, which names it in caches of model outputs. `digest` is the
+    hash of the user's file, and `label` its class.
+    """
+    import tensorflow as tf
+
+    return {name: tf.io.FixedLenFeature([], tf.string) for name in names}
+
+
+def shards(records: Path, split: str = "*") -> list[str]:
     return sorted(str(path) for path in records.glob(f"{split}-*.tfrecord"))

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from sightmill.core import storage
-from sightmill.core.workspace import Workspace
+from sightmill.artifacts.stored import Stored
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,13 +31,9 @@ class ClassResult:
 
 
 @dataclass(frozen=True)
-class Results:
+class Results(Stored):
     answers: list[Answer]
     # Worst first.
     classes: list[ClassResult]
     # Those that a confusion matrix shows.
     matrix_classes: list[str]
-
-    @staticmethod
-    def read(workspace: Workspace) -> "Results":
-        return storage.load(workspace.results, Results)

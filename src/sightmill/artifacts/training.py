@@ -1,14 +1,12 @@
 """What the train stage hands on. Reading it needs no TensorFlow."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field
 
 from sightmill.artifacts.history import History
-from sightmill.core import storage
-from sightmill.core.params.schema import ExportParams, ModelParams
+from sightmill.artifacts.stored import Stored
 
 CHECKPOINT = "model.ckpt"
 # The best epoch's `logits` for the validation images, and their `labels`.
@@ -37,20 +35,14 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(Stored):
     """Stored beside the best checkpoint, and in the export."""
 
+    FILE = "training.json"
     fingerprint: str
     origin: Origin
-    model: ModelParams
-    export: ExportParams
+    # The model params, for the record.
+    model: dict[str, Any]
     history: History
     # Format 1 called them doubts.
     suspects: Annotated[list[SuspectLabel], Field(validation_alias=AliasChoices("suspects", "doubts"))]
-
-    @staticmethod
-    def read(folder: Path) -> "Training":
-        return storage.load(folder / "training.json", Training)
-
-    def write(self, folder: Path) -> None:
-        storage.save(folder / "training.json", self)

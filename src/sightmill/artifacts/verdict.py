@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from sightmill.artifacts.stored import Stored
+
 Outcome = Literal["promoted", "rejected", "needs approval", "experiment"]
 _NOTABLE_RISE = 0.05
 
@@ -96,7 +98,7 @@ class Decision:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict(Decision):
+class Verdict(Decision, Stored):
     fingerprint: str
     experiment_id: str
     run_id: str
@@ -105,3 +107,5 @@ class Verdict(Decision):
     git_tag: str | None = None
     # The version that a short retraining went on from.
     base: int | None = None
+    # A hash of the test images and the scores that the version was last given.
+    evaluation: str = ""

@@ -1,14 +1,13 @@
 """The command line. Commands import what they need when called, so that --help is quick."""
 
 import os
-import traceback
-from contextlib import suppress
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from sightmill.cli import check, doctor, models, pipeline, predict, serve, up
-from sightmill.core import processes, progress, terminal
-from sightmill.core.errors import Failure, explain
+from sightmill.core import processes
 
 app = typer.Typer(
     help="Turn a folder of labelled images into a versioned, evaluated, servable classifier.",
@@ -16,6 +15,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"sightmill {version('sightmill')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command(cls=pipeline.RunCommand)(pipeline.run)
 for command in (
     pipeline.init,
@@ -33,23 +49,6 @@ app.command(hidden=True)(pipeline.stage)
 
 
 def main() -> None:
-    status = execute()
+    status = processes.exit_status(app)
     processes.finish()
     os._exit(status)
-
-
-def execute() -> int:
-    """Run the command in sys.argv, and return its exit status."""
-    try:
-        app()
-    except SystemExit as ending:
-        return int(ending.code or 0)
-    except Exception as error:
-        if not isinstance(error, Failure):
-            # The log may be on the disk that is full.
-            with suppress(OSError):
-                traceback.print_exc()
-        failure = explain(error, terminal.log_file())
-        progress.failure(failure)
-        return failure.exit_code
-    return 0

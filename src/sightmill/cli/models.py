@@ -29,9 +29,11 @@ def models(
     """List the versions, with their scores and verdicts, and the champion."""
     workspace = Workspace.open(folder)
     terminal.divert_libraries(workspace.log("models"))
-    from sightmill.registry import catalogue, listing, unfinished
+    from sightmill.registry import listing, location
+    from sightmill.stages import unfinished
+    from sightmill.stages.store import open_store
 
-    versions = listing.versions(catalogue.read(workspace))
+    versions = listing.versions(open_store(workspace)) if location.store_exists(workspace.store) else []
     unfinished.close(workspace, unfinished.abandoned(workspace), "KILLED")
     if as_json:
         progress.result(json.dumps([asdict(version) for version in versions], indent=1))
@@ -52,10 +54,12 @@ def promote(
     if not number.lower().removeprefix("v").isdecimal():
         raise InputError(f"{number} is not a version's number. `sightmill models` lists them.")
     terminal.divert_libraries(workspace.log("promote"))
+    from sightmill.operations.writer import upgrade_if_due
     from sightmill.registry import champions
-    from sightmill.registry.store import Store
+    from sightmill.stages.store import open_store
 
-    store = Store.of(workspace)
+    upgrade_if_due(workspace)
+    store = open_store(workspace)
     version, before = champions.promote(store, number)
     if before == int(version.version):
         progress.result(f"Version {before} is the champion already.")

@@ -1,6 +1,5 @@
 """The commands that make a workspace and run its pipeline."""
 
-import os
 import shlex
 from itertools import pairwise
 from pathlib import Path
@@ -56,11 +55,10 @@ def run(
         join(workspace.cache("checkpoints"), member)
         return
     workspace = prepare(folder, data, parse_overrides(overrides or ()))
-    os.environ[CALLER_VARIABLE] = str(Path.cwd())
-    with writing(workspace):
+    with writing(workspace), processes.passing_on({CALLER_VARIABLE: str(Path.cwd())}):
         terminal.divert_libraries(workspace.log("run"))
         try:
-            with launcher.running(), prefect_server(workspace):
+            with launcher.running(workspace.log("launcher")), prefect_server(workspace):
                 from sightmill.flows.train import train
 
                 train(str(workspace.root))
@@ -88,16 +86,4 @@ def init(
 
 def stage(name: str) -> None:
     """Run one stage. This is what dvc.yaml calls."""
-    # Killing DVC alone would leave its stage running.
-    processes.end_with_parent()
-    launcher.hand_over(name)
-    processes.interrupt_on_signals()
-    from sightmill.stages.runner import run_stage
-
-    workspace = Workspace.of_stage()
-    if name.isalpha():
-        terminal.divert_libraries(workspace.log(name))
-    if name != "train":
-        # Otherwise TensorFlow would reserve every card, including those that other trainings use.
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    run_stage(name, workspace)
+    launcher.run_stage(name)

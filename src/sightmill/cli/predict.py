@@ -44,7 +44,7 @@ def predict(
     terminal.divert_libraries(workspace.log("predict"))
     # On the CPU, as in evaluation, so that the two agree and a training keeps its card.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    from sightmill.registry.catalogue import export_of
+    from sightmill.stages.store import export_of
 
     rows = _classify(export_of(workspace, model), _files(paths), count)
     if min_confidence is not None:

@@ -27,12 +27,12 @@ def serve(
         terminal.divert_libraries(workspace.log(f"serve-{port}"))
         processes.interrupt_on_signals()
         os.environ.update({"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if gpu else {"CUDA_VISIBLE_DEVICES": ""})
-        from sightmill.registry.store import Store
+        from sightmill.stages.store import open_store
         from sightmill.web import server
 
         if gpu:
             _require_gpu()
-        champion = server.Champion(Store.of(workspace))
+        champion = server.Champion(open_store(workspace))
         url = f"http://{host}:{port}/invocations"
         progress.result(
             f"Serving version {champion.version} at {url}\n\n"

@@ -3,7 +3,7 @@
 import os
 import shlex
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,17 +34,19 @@ def up(
         workspace.addresses.unlink(missing_ok=True)
         terminal.divert_libraries(workspace.log("up"))
         processes.interrupt_on_signals()
-        with suppress(KeyboardInterrupt), Services(workspace) as services:
-            _start(workspace, services, prefect_port, mlflow_port)
+        with suppress(KeyboardInterrupt), ExitStack() as stack, Services(workspace) as services:
+            _start(workspace, stack, services, prefect_port, mlflow_port)
             while True:
                 services.require_alive()
                 time.sleep(0.5)
     progress.heading("Stopped.")
 
 
-def _start(workspace: Workspace, services: "Services", prefect_port: int, mlflow_port: int | None) -> None:
+def _start(
+    workspace: Workspace, stack: ExitStack, services: "Services", prefect_port: int, mlflow_port: int | None
+) -> None:
     from sightmill.core import locks, storage
-    from sightmill.flows.local import API_VARIABLE
+    from sightmill.flows.local import API_VARIABLE, using
     from sightmill.operations import addresses, setup
     from sightmill.operations.services import answers
     from sightmill.registry.location import server_uri
@@ -64,14 +66,16 @@ def _start(workspace: Workspace, services: "Services", prefect_port: int, mlflow
         raise InputError(f"Prefect and MLflow cannot both have port {prefect_port}. Choose another for one of them.")
 
     progress.heading("Starting; this takes up to a minute")
+    api = own_api if own_prefect else str(given)
+    settings = addresses.prefect_settings(workspace) | {API_VARIABLE: api} if own_prefect else {}
     if own_prefect:
-        os.environ.update(addresses.prefect_settings(workspace) | {API_VARIABLE: own_api})
         server = ["prefect", "--no-prompt", "server", "start", "--host", ports.LOOPBACK, "--port", str(prefect_port)]
-        services.start("prefect", server, {})
+        services.start("prefect", server, settings)
     from sightmill.flows import deployments
-    from sightmill.registry.store import Store
+    from sightmill.stages.store import open_store
 
-    pools, experiment = deployments.pools(workspace), Store.of(workspace).experiment_id()
+    stack.enter_context(using(settings))
+    pools, experiment = deployments.pools(workspace), open_store(workspace).experiment_id()
     if mlflow_port:
         server = ["mlflow", "--env-file", str(workspace.server_settings), "server", "--port", str(mlflow_port)]
         services.start("mlflow", server, {})
@@ -86,7 +90,7 @@ def _start(workspace: Workspace, services: "Services", prefect_port: int, mlflow
     if mlflow_port:
         services.wait_for("mlflow", mlflow_port, "/health")
 
-    api, first = os.environ[API_VARIABLE], next((name for name in names if name.startswith("train/")), names[0])
+    first = next((name for name in names if name.startswith("train/")), names[0])
     found = addresses.Addresses(api, f"http://{ports.LOOPBACK}:{mlflow_port}" if mlflow_port else str(server_uri()))
     storage.save(workspace.addresses, found)
     progress.result(

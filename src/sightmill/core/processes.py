@@ -6,12 +6,17 @@ import os
 import signal
 import sys
 import sysconfig
-from contextlib import suppress
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
-from sightmill.core import terminal
+from sightmill.core import progress, terminal
+from sightmill.core.errors import Failure, explain
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _libc = ctypes.CDLL(None)
+_passed_on = ContextVar[dict[str, str]]("passed_on")
 
 
 def end_with_parent() -> None:
@@ -31,6 +36,24 @@ def interrupt_on_signals() -> None:
         signal.signal(number, interrupt)
 
 
+def exit_status(work: Callable[[], object]) -> int:
+    """Do a process's work, and turn a failure into one message."""
+    try:
+        work()
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if not isinstance(error, Failure):
+            # The log may be on the disk that is full.
+            with suppress(OSError):
+                traceback.print_exc()
+        progress.failure(failure := explain(error, terminal.log_file()))
+        return failure.exit_code
+    return 0
+
+
 def finish() -> None:
     """All that must come before os._exit, which spares a process the seconds of taking TensorFlow apart."""
     atexit._run_exitfuncs()
@@ -39,7 +62,17 @@ def finish() -> None:
             stream.flush()
 
 
+@contextmanager
+def passing_on(variables: dict[str, str]) -> Iterator[None]:
+    """Within this block, `environment` includes these. This process's own environment is left alone."""
+    token = _passed_on.set(_passed_on.get({}) | variables)
+    try:
+        yield
+    finally:
+        _passed_on.reset(token)
+
+
 def environment(**extra: str) -> dict[str, str]:
     """For a child that calls this environment's programs. A service or a worker does not have them on its PATH."""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-    return os.environ | {"PATH": path} | extra
+    return os.environ | {"PATH": path} | _passed_on.get({}) | extra

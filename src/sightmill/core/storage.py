@@ -1,5 +1,6 @@
 """Hash files and values, and write files so that a reader never sees half of one."""
 
+import ast
 import hashlib
 import json
 import os
@@ -22,6 +23,15 @@ def file_digest(path: Path) -> str:
 def digest(*values: object) -> str:
     """A short hash of values that JSON can hold."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def code_digest(path: Path) -> str:
+    """A hash of a Python file, in which comments, docstrings and layout do not count."""
+    tree = ast.parse(path.read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return digest(ast.dump(tree))
 
 
 @contextmanager
@@ -54,3 +64,8 @@ def save(path: Path, value: object) -> None:
 
 def load(path: Path, kind: type[T]) -> T:
     return TypeAdapter(kind).validate_json(path.read_bytes())
+
+
+def load_dict(path: Path) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    return load(path, dict[str, Any]) if path.is_file() else {}

@@ -6,11 +6,23 @@ from pathlib import Path
 
 from sightmill.core.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 # Links to the checkout's own workspace files, and copies of them in a wheel.
-TEMPLATE = Path(__file__).parent.parent / "operations/template"
+TEMPLATE = Path(__file__).parent / "template"
 # Sightmill deletes and overwrites files in these, so a user's own must never be there.
 OWNED_FOLDERS = ("snapshot", "outputs", "reports", "mlflow", ".sightmill")
+TRACKED_FILES = (
+    *("dvc.yaml", "params.yaml", "prefect.yaml", "mlflow/server.env", ".dvc/config", ".dvc/.gitignore"),
+    *(".gitignore", ".dvcignore", ".sightmill/format"),
+)
+
+
+@dataclass(frozen=True)
+class _UnderRoot:
+    name: str
+
+    def __get__(self, workspace: "Workspace", owner: type) -> Path:
+        return workspace.root / self.name
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,48 @@ class Workspace:
     # Where caches and the MLflow store are. It differs from `root` in a queued experiment, which
     # DVC runs in a temporary copy of the workspace.
     home: Path
+
+    params = _UnderRoot("params.yaml")
+    pipeline = _UnderRoot("dvc.yaml")
+    dvc_lock = _UnderRoot("dvc.lock")
+    images = _UnderRoot("snapshot/images")
+    index = _UnderRoot("snapshot/index.json")
+    ledger = _UnderRoot("snapshot/ledger.csv")
+    ingested_params = _UnderRoot("outputs/inputs/params.json")
+    start_weights = _UnderRoot("outputs/inputs/weights.json")
+    # The version to retrain from: as of the snapshot's last change, and as of the training records' last change.
+    latest_base = _UnderRoot("outputs/inputs/base.json")
+    base = _UnderRoot("outputs/base.json")
+    records = _UnderRoot("outputs/records")
+    test_records = _UnderRoot("outputs/test_records")
+    examples = _UnderRoot("outputs/examples.json")
+    transform = _UnderRoot("outputs/transform")
+    training = _UnderRoot("outputs/training")
+    export = _UnderRoot("outputs/export")
+    results = _UnderRoot("outputs/results.json")
+    reports = _UnderRoot("reports")
+    findings = _UnderRoot("reports/data.json")
+    metrics = _UnderRoot("reports/metrics.json")
+    plots = _UnderRoot("reports/plots")
+    report = _UnderRoot("reports/report.html")
+    verdict = _UnderRoot("reports/verdict.json")
+    format_file = _UnderRoot(".sightmill/format")
+    lock = _UnderRoot(".sightmill/lock")
+    # The children of the process that holds `lock` take turns on this one.
+    child_lock = _UnderRoot(".sightmill/child.lock")
+    # Held by a scheduled run while it waits for `lock`.
+    queue_lock = _UnderRoot(".sightmill/queue.lock")
+    services_lock = _UnderRoot(".sightmill/up.lock")
+    addresses = _UnderRoot(".sightmill/up.json")
+    prefect = _UnderRoot(".sightmill/prefect")
+    overrides = _UnderRoot(".sightmill/overrides.json")
+    # The defaults that params.yaml began with, by which the user's edits are told from a later release's defaults.
+    first_params = _UnderRoot(".sightmill/first_params.json")
+    # How long each stage took since the last registration. It is no output, since it differs every time.
+    times = _UnderRoot(".sightmill/times.json")
+    # The snapshot's index and ledger as of the last run that finished.
+    accepted = _UnderRoot(".sightmill/accepted.json")
+    accepted_ledger = _UnderRoot(".sightmill/accepted.csv")
 
     @staticmethod
     def at(folder: Path) -> "Workspace":
@@ -32,10 +86,9 @@ class Workspace:
                 f"{workspace.root} is not a Sightmill workspace. Name one with -w DIR, "
                 "or make one with `sightmill run DATA -w DIR`."
             )
-        found = workspace.format_file.read_text().strip()
-        if found != str(FORMAT):
+        if (found := workspace.format_file.read_text().strip()) not in map(str, range(1, FORMAT + 1)):
             raise InputError(
-                f"{workspace.root} has workspace format {found}, and this Sightmill reads format {FORMAT}. "
+                f"{workspace.root} has workspace format {found}, and this Sightmill reads formats up to {FORMAT}. "
                 "Upgrade Sightmill."
             )
         if not workspace.params.is_file():
@@ -64,123 +117,9 @@ class Workspace:
         return self.home / ".sightmill/cache" / name
 
     @property
-    def format_file(self) -> Path:
-        return self.root / ".sightmill/format"
-
-    @property
-    def lock(self) -> Path:
-        return self.root / ".sightmill/lock"
-
-    @property
-    def queue_lock(self) -> Path:
-        """Held by a scheduled run while it waits for `lock`."""
-        return self.root / ".sightmill/queue.lock"
-
-    @property
-    def services_lock(self) -> Path:
-        return self.root / ".sightmill/up.lock"
-
-    @property
-    def addresses(self) -> Path:
-        return self.root / ".sightmill/up.json"
-
-    @property
-    def prefect(self) -> Path:
-        return self.root / ".sightmill/prefect"
-
-    @property
-    def server_settings(self) -> Path:
-        return self.store / "server.env"
-
-    @property
-    def overrides(self) -> Path:
-        return self.root / ".sightmill/overrides.json"
-
-    @property
-    def times(self) -> Path:
-        return self.root / ".sightmill/times.json"
-
-    @property
-    def accepted(self) -> Path:
-        """The snapshot's index as of the last run that finished."""
-        return self.root / ".sightmill/accepted.json"
-
-    @property
-    def accepted_ledger(self) -> Path:
-        return self.root / ".sightmill/accepted.csv"
-
-    @property
-    def dvc_lock(self) -> Path:
-        return self.root / "dvc.lock"
-
-    @property
-    def params(self) -> Path:
-        return self.root / "params.yaml"
-
-    @property
     def store(self) -> Path:
         return self.home / "mlflow"
 
     @property
-    def images(self) -> Path:
-        return self.root / "snapshot/images"
-
-    @property
-    def index(self) -> Path:
-        return self.root / "snapshot/index.json"
-
-    @property
-    def ledger(self) -> Path:
-        return self.root / "snapshot/ledger.csv"
-
-    @property
-    def ingested_params(self) -> Path:
-        return self.root / "outputs/inputs/params.json"
-
-    @property
-    def start_weights(self) -> Path:
-        return self.root / "outputs/inputs/weights.json"
-
-    @property
-    def records(self) -> Path:
-        return self.root / "outputs/records"
-
-    @property
-    def examples(self) -> Path:
-        return self.root / "outputs/examples.json"
-
-    @property
-    def transform(self) -> Path:
-        return self.root / "outputs/transform"
-
-    @property
-    def training(self) -> Path:
-        return self.root / "outputs/training"
-
-    @property
-    def export(self) -> Path:
-        return self.root / "outputs/export"
-
-    @property
-    def reports(self) -> Path:
-        return self.root / "reports"
-
-    @property
-    def results(self) -> Path:
-        return self.root / "outputs/results.json"
-
-    @property
-    def metrics(self) -> Path:
-        return self.reports / "metrics.json"
-
-    @property
-    def plots(self) -> Path:
-        return self.reports / "plots"
-
-    @property
-    def report(self) -> Path:
-        return self.reports / "report.html"
-
-    @property
-    def verdict(self) -> Path:
-        return self.reports / "verdict.json"
+    def server_settings(self) -> Path:
+        return self.store / "server.env"

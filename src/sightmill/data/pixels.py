@@ -20,7 +20,7 @@ _QUEUED = 512
 class PixelCache:
     def __init__(self, cache: Path, image: ImageParams) -> None:
         self.image = image
-        code = storage.file_digest(Path(normalise.__file__))
+        code = storage.code_digest(Path(normalise.__file__))
         self.folder = cache / storage.digest(code, version("pillow"), version("pi-heif"), image.model_dump())
 
     def path(self, digest: str) -> Path:

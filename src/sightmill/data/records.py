@@ -1,68 +1,57 @@
-"""The TFRecord format: writing shards, and the features to parse them with."""
+"""Write TFRecords, and read images back from them."""
 
 import hashlib
 import math
+import shutil
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.artifacts.examples import SPLITS, Example
-from sightmill.artifacts.records import Summary, shards
+from sightmill.artifacts.examples import Examples
+from sightmill.artifacts.records import Summary, features, shards
 from sightmill.core import progress
 from sightmill.data.pixels import PixelCache
 
-# `image` is the normalised PNG, and `key` its hash, which names it in caches of model outputs.
-# `digest` is the hash of the user's file.
-FEATURES = {name: tf.io.FixedLenFeature([], tf.string) for name in ("image", "label", "key", "digest")}
 _SHARD_BYTES = 64 << 20
 _LEAST_SHARDS = 4
 
 
-def write(examples: Sequence[Example], pixels: PixelCache, folder: Path) -> Summary:
+def write(examples: Examples, pixels: PixelCache, folder: Path, test_folder: Path) -> Summary:
     """Records hold no file names and are in hash order, so a rename changes nothing and classes are mixed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    fingerprint = hashlib.sha256()
-    meter, done = progress.Meter("Writing records", len(examples)), 0
-    counts = {}
-    for split in SPLITS:
-        members = sorted((e.digest, e.label) for e in examples if e.split == split)
-        counts[split] = dict(sorted(Counter(label for _, label in members).items()))
+    for old in (folder, test_folder):
+        shutil.rmtree(old, ignore_errors=True)
+        old.mkdir(parents=True)
+    fingerprint, counts = hashlib.sha256(), {}
+    meter, done = progress.Meter("Writing records", len(examples.examples)), 0
+    for split, target in (("train", folder), ("val", folder), ("test", test_folder)):
+        members = sorted((e.digest, e.label) for e in examples.examples if e.split == split)
         size = sum(pixels.path(digest).stat().st_size for digest, _ in members)
         count = min(len(members), max(_LEAST_SHARDS, math.ceil(size / _SHARD_BYTES)))
         for shard in range(count):
-            name = f"{split}-{shard:05d}-of-{count:05d}.tfrecord"
-            fingerprint.update(name.encode())
-            with tf.io.TFRecordWriter(str(folder / name)) as writer:
+            with tf.io.TFRecordWriter(str(target / f"{split}-{shard:05d}-of-{count:05d}.tfrecord")) as writer:
                 for digest, label in members[shard::count]:
-                    record = _record(pixels.path(digest).read_bytes(), label, digest)
-                    writer.write(record)
-                    fingerprint.update(record)
+                    writer.write(record := _record(pixels.path(digest).read_bytes(), label, digest))
+                    fingerprint.update(split.encode() + record if target == folder else b"")
                     meter.update(done := done + 1)
-    seen, tested = (_by_class(examples, splits) for splits in (("train", "val"), ("test",)))
-    validation = sorted({example.digest for example in examples if example.split == "val"})
-    summary = Summary(fingerprint.hexdigest()[:16], pixels.image, counts, seen, tested, validation)
+        if target == folder:
+            counts[split] = dict(sorted(Counter(label for _, label in members).items()))
+    seen = examples.by_class("train", "val")
+    validation = sorted({example.digest for example in examples.examples if example.split == "val"})
+    summary = Summary(fingerprint.hexdigest()[:16], pixels.image.model_dump(), counts, seen, validation)
     summary.write(folder)
     return summary
 
 
-def fetch(folder: Path, digests: set[str]) -> dict[str, bytes]:
+def fetch(digests: set[str], *folders: Path) -> dict[str, bytes]:
     """The images with these digests, read back from the shards."""
     found: dict[str, bytes] = {}
-    files = [shard for split in SPLITS for shard in shards(folder, split)]
+    files = [shard for folder in folders for shard in shards(folder)]
     for batch in tf.data.TFRecordDataset(files).batch(64) if files else ():
-        parsed = tf.io.parse_example(batch, FEATURES)
+        parsed = tf.io.parse_example(batch, features("digest", "image"))
         pairs = zip(parsed["digest"].numpy(), parsed["image"].numpy(), strict=True)
         found |= {name.decode(): png for name, png in pairs if name.decode() in digests}
     return found
-
-
-def _by_class(examples: Sequence[Example], splits: Sequence[str]) -> dict[str, list[str]]:
-    classes: dict[str, list[str]] = {}
-    for label, digest in sorted({(e.label, e.digest) for e in examples if e.split in splits}):
-        classes.setdefault(label, []).append(digest)
-    return classes
 
 
 def _record(png: bytes, label: str, digest: str) -> bytes:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from sightmill.artifacts.index import Entry, Index, Skipped
 from sightmill.core import progress, storage
-from sightmill.core.workspace import Workspace
 from sightmill.data.sources.listing import Content, Listing, SourceFile, Unreadable
 from sightmill.data.sources.trees import DiskFile, stamp_of
 
@@ -46,32 +45,56 @@ class _Copy:
         return self.file.chunks()
 
 
-def update(listing: Listing, workspace: Workspace) -> tuple[Index, Changes]:
-    """Make the snapshot and its index mirror the listing. Files that have not changed are not read."""
-    seen, now = _memory(workspace).seen, _Seen()
-    removed = _remove_all_but({file.path for file in listing.files}, workspace.images)
+@dataclass(frozen=True)
+class Snapshot:
+    images: Path
+    index: Path
+    # A cache of what was copied.
+    memory: Path
 
-    def place(file: SourceFile) -> str:
-        copy = workspace.images / file.path
-        try:
-            # Stamped before copying, so that a write during the copy is noticed next time.
-            stamp = file.content.stamp()
-            if file.path in seen and seen[file.path][:2] == (stamp, _stamp(copy)):
-                now[file.path] = seen[file.path]
-            else:
-                digest = _write(file.content, copy)
-                now[file.path] = (stamp, _stamp(copy), digest)
-        except Unreadable:
-            if _stamp(copy):
-                copy.unlink()
-            raise
-        return now[file.path][2]
+    def update(self, listing: Listing) -> tuple[Index, Changes]:
+        """Make the snapshot and its index mirror the listing. Files that have not changed are not read."""
+        seen, now = self._remembered().seen, _Seen()
+        removed = _remove_all_but({file.path for file in listing.files}, self.images)
 
-    index = _index(listing, place, "Copying images")
-    storage.save(workspace.index, index)
-    storage.save(_memory_file(workspace), _Memory(now, listing.key, storage.file_digest(workspace.index)))
-    copied = sum(path not in seen or seen[path][2] != digest for path, (_, _, digest) in now.items())
-    return index, Changes(copied, removed)
+        def place(file: SourceFile) -> str:
+            copy = self.images / file.path
+            try:
+                # Stamped before copying, so that a write during the copy is noticed next time.
+                stamp = file.content.stamp()
+                if file.path in seen and seen[file.path][:2] == (stamp, _stamp(copy)):
+                    now[file.path] = seen[file.path]
+                else:
+                    digest = _write(file.content, copy)
+                    now[file.path] = (stamp, _stamp(copy), digest)
+            except Unreadable:
+                if _stamp(copy):
+                    copy.unlink()
+                raise
+            return now[file.path][2]
+
+        index = _index(listing, place, "Copying images")
+        index.write(self.index)
+        storage.save(self.memory, _Memory(now, listing.key, storage.file_digest(self.index)))
+        copied = sum(path not in seen or seen[path][2] != digest for path, (_, _, digest) in now.items())
+        return index, Changes(copied, removed)
+
+    def recall(self, key: str) -> Listing | None:
+        """The listing with this key, if the snapshot was made from it and is intact. It spares reading an archive."""
+        memory = self._remembered()
+        if memory.key != key or not self.index.is_file() or memory.index != storage.file_digest(self.index):
+            return None
+        index, files = Index.read(self.index), []
+        for entry in index.files:
+            copy, (source_stamp, copy_stamp, _) = self.images / entry.path, memory.seen[entry.path]
+            if _stamp(copy) != copy_stamp:
+                return None
+            content = _Copy(DiskFile(str(copy)), source_stamp)
+            files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group))
+        return Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key)
+
+    def _remembered(self) -> _Memory:
+        return storage.load(self.memory, _Memory) if self.memory.is_file() else _Memory({})
 
 
 def link_files(listing: Listing, images: Path) -> Index:
@@ -88,21 +111,6 @@ def link_files(listing: Listing, images: Path) -> Index:
         return digest.hexdigest()
 
     return _index(listing, place, "Hashing images")
-
-
-def recall(key: str, workspace: Workspace) -> Listing | None:
-    """The listing with this key, if the snapshot was made from it and is intact. It spares reading an archive."""
-    memory = _memory(workspace)
-    if memory.key != key or not workspace.index.is_file() or memory.index != storage.file_digest(workspace.index):
-        return None
-    index, files = storage.load(workspace.index, Index), []
-    for entry in index.files:
-        copy, (source_stamp, copy_stamp, _) = workspace.images / entry.path, memory.seen[entry.path]
-        if _stamp(copy) != copy_stamp:
-            return None
-        content = _Copy(DiskFile(str(copy)), source_stamp)
-        files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group))
-    return Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key)
 
 
 def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) -> Index:
@@ -130,16 +138,6 @@ def _write(content: Content, copy: Path) -> str:
             raise Unreadable("its name is too long for this file system") from None
         raise
     return digest.hexdigest()
-
-
-def _memory_file(workspace: Workspace) -> Path:
-    # Under `root`: a queued experiment has a snapshot of its own.
-    return workspace.root / ".sightmill/cache/copies.json"
-
-
-def _memory(workspace: Workspace) -> _Memory:
-    path = _memory_file(workspace)
-    return storage.load(path, _Memory) if path.is_file() else _Memory({})
 
 
 def _stamp(path: Path) -> str:

@@ -2,41 +2,48 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from sightmill.artifacts.card import Card
-from sightmill.artifacts.examples import Example
+from sightmill.artifacts.examples import ByClass, Example
 from sightmill.artifacts.results import Answer
 from sightmill.artifacts.verdict import Decision, Drift
-from sightmill.core import storage
 from sightmill.core.params.schema import GateParams
-from sightmill.core.workspace import Workspace
 from sightmill.evaluation import classes, gate
 from sightmill.evaluation.confidence import tally
 from sightmill.evaluation.scoring import score
 
 # The champion is asked about this many of the new images at most.
 _DRIFT_SAMPLE = 500
-# A version's number and its export folder.
-ModelFolder = tuple[int, Path]
+
+
+@dataclass(frozen=True)
+class Champion:
+    """A present or past one."""
+
+    version: int
+    export: Path
+    # The test images that it was last scored on.
+    tested: ByClass
 
 
 class ChampionComparison:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._card = workspace, Card.read(workspace.export)
-        self._examples = storage.load(workspace.examples, list[Example])
+    def __init__(self, export: Path, examples: Sequence[Example], images: Path, cache: Path) -> None:
+        self._export, self._card, self._examples = export, Card.read(export), examples
+        self._score = partial(score, images=images, cache=cache)
         self._tests = [example for example in self._examples if example.split == "test" and not example.leaked]
 
-    def decide(self, champion: ModelFolder | None, best: ModelFolder | None, rules: GateParams) -> Decision:
-        answers = self._score(self._workspace.export, self._tests)
+    def decide(self, champion: Champion | None, best: Champion | None, rules: GateParams) -> Decision:
+        answers = self._score(self._export, self._tests)
         rivals = [self._rival(model, answers) if model else None for model in (champion, best)]
         decision = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules)
-        return replace(decision, drift=self._drift(*champion)) if champion else decision
+        return replace(decision, drift=self._drift(champion)) if champion else decision
 
-    def _rival(self, model: ModelFolder, candidate: Sequence[Answer]) -> gate.Rival:
-        version, export = model
+    def _rival(self, model: Champion, candidate: Sequence[Answer]) -> gate.Rival:
+        version, export = model.version, model.export
         card = Card.read(export)
         changes = self._changes(card)
         seen, shared = set(chain(*card.seen.values(), *self._card.seen.values())), set(changes.kept.values())
@@ -44,9 +51,9 @@ class ChampionComparison:
         answers = self._renamed(export, [self._tests[n] for n in fair], changes)
         return gate.Rival(version, changes, answers, [candidate[n] for n in fair])
 
-    def _drift(self, version: int, export: Path) -> Drift | None:
-        card = Card.read(export)
-        changes, tested = self._changes(card), set(chain(*card.tested.values()))
+    def _drift(self, champion: Champion) -> Drift | None:
+        version, export, card = champion.version, champion.export, Card.read(champion.export)
+        changes, tested = self._changes(card), set(chain(*champion.tested.values()))
         known, shared = tested.union(*card.seen.values()), set(changes.kept.values())
         new = sorted((e for e in self._examples if e.digest not in known), key=lambda example: example.digest)
         if not new:
@@ -67,6 +74,3 @@ class ChampionComparison:
 
     def _renamed(self, export: Path, examples: Sequence[Example], changes: classes.ClassChanges) -> list[Answer]:
         return [replace(a, predicted=changes.kept.get(a.predicted, "")) for a in self._score(export, examples)]
-
-    def _score(self, export: Path, examples: Sequence[Example]) -> list[Answer]:
-        return score(export, examples, self._workspace.images, self._workspace.cache("predictions"))

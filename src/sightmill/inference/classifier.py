@@ -18,10 +18,10 @@ import numpy as np
 _BATCH_PIXELS = 16 * 224 * 224
 
 
-def choose(probabilities: np.ndarray, classes: Sequence[str], thresholds: Mapping[str, float]) -> int:
-    """The index of the class to answer. The SavedModel's `label` follows the same rule."""
-    reached = (classes.index(name) for name, least in thresholds.items() if probabilities[classes.index(name)] >= least)
-    return next(reached, int(probabilities.argmax()))
+def choose(probabilities: Any, classes: Sequence[str], thresholds: Mapping[str, float], library: Any = np) -> Any:
+    """The index of the class to answer, for each row. An export runs this same rule with TensorFlow as `library`."""
+    least = np.array([thresholds.get(name, 2) for name in classes], np.float32)
+    return library.argmax(library.where(probabilities >= least, probabilities + 1, probabilities), -1)
 
 
 class Classifier:

@@ -26,7 +26,7 @@ class Layers:
         """A convolution and its BatchNorm."""
         # With a stride, "same" pads only the far side; the pretrained weights expect both.
         if stride > 1 and size > 1:
-            x = pad(x, size // 2)
+            x = self.pad(x, size // 2)
         convolution = Convolution(
             filters,
             size,
@@ -46,6 +46,10 @@ class Layers:
     def dense(self, name: str, x: tf.Tensor, units: int) -> tf.Tensor:
         initializer = tf.keras.initializers.VarianceScaling(1 / 3, seed=self._seed_for(name))
         return self._call(tf.keras.layers.Dense(units, kernel_initializer=initializer, name=name), x)
+
+    @staticmethod
+    def pad(x: tf.Tensor, amount: int) -> tf.Tensor:
+        return tf.pad(x, [[0, 0], [amount, amount], [amount, amount], [0, 0]])
 
     @property
     def weights(self) -> dict[str, tf.Variable]:
@@ -82,7 +86,3 @@ class Layers:
 
     def _seed_for(self, name: str) -> int:
         return zlib.crc32(f"{self._seed} {name}".encode()) >> 1
-
-
-def pad(x: tf.Tensor, amount: int) -> tf.Tensor:
-    return tf.pad(x, [[0, 0], [amount, amount], [amount, amount], [0, 0]])

@@ -1,43 +1,88 @@
-"""The networks by name, each cut in two: the frozen layers, and those that are trained."""
+"""What a network's file says about it. Reading a spec loads no TensorFlow; building its layers does."""
 
-import tensorflow as tf
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from sightmill.core.params.schema import ModelParams
-from sightmill.networks.architectures.cnn import Cnn
-from sightmill.networks.architectures.resnet import ResNet, basic, bottleneck
-from sightmill.networks.layers import Layers
 
-ARCHITECTURES: dict[str, ResNet | Cnn] = {
-    "resnet50": ResNet(bottleneck, (3, 4, 6, 3), 64, for_photos=True),
-    "resnet18": ResNet(basic, (2, 2, 2, 2), 64, for_photos=True),
-    "resnet20": ResNet(basic, (3, 3, 3), 16, for_photos=False),
-    "cnn": Cnn(),
-}
-# The size of each one's weights, rounded up.
-MEGABYTES = {"resnet50": 100, "resnet18": 50, "resnet20": 2, "cnn": 2}
-# The head's layers have names that begin with this.
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from sightmill.networks.layers import Layers
+else:
+
+    class _LoadedOnUse:
+        def __getattr__(self, name: str) -> Any:
+            return getattr(import_module("tensorflow"), name)
+
+    tf = _LoadedOnUse()
+
+# In every network, the head's layers have names that begin with this, and the last has this name.
 HEAD = "fc"
-_FROZEN_PARTS = {"all": 0, "last_stage": 1, "head": 2}
 
 
+@dataclass(frozen=True)
+class Preset:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    crop: bool
+    flip: bool
+    # A small dataset gets more epochs, so that training takes about this many steps.
+    least_steps: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Network:
-    def __init__(self, model: ModelParams) -> None:
-        self._architecture = ARCHITECTURES[model.name]
-        self._pooling = model.pooling
-        self._parts = [self._architecture.early, self._last_stage_and_pool]
-        self._cut = _FROZEN_PARTS[model.trainable]
+    """Its layers come in four parts: early, last_stage, pool and head. `model.trainable` says where to cut."""
 
-    def frozen(self, layers: Layers, x: tf.Tensor) -> tf.Tensor:
-        for part in self._parts[: self._cut]:
-            x = part(layers, x)
-        return x
+    name: str
+    # The size of its weights, rounded up.
+    megabytes: int
+    # For each value of model.trainable, the default first. `all` stands in for any that is absent.
+    presets: Mapping[str, Preset]
+    # The repository and revision of its pretrained weights on huggingface.co.
+    hub: tuple[str, str] | None = None
+    # The name of the head in a file of its weights.
+    file_head: str = HEAD
+    # The side of the input that presets give it. None keeps the images' own shape.
+    side: int | None = None
+    least_side: int = 1
+    # Random crops: the pixels by which an image is first enlarged, and the share of each side of the frozen
+    # layers' output that is kept. None shifts the image, or the output, a little instead.
+    crop_margin: int | None = None
+    map_crop: float | None = None
+    # Whether it trains sooner in bfloat16, on a CPU that has it.
+    bfloat16: bool = False
 
-    def logits(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
+    def early(self, layers: Layers, x: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    def last_stage(self, layers: Layers, x: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    def pool(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(x, axis=[1, 2])
+
+    def head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
+        return layers.dense(HEAD, x, classes)
+
+    def frozen(self, model: ModelParams, layers: Layers, x: tf.Tensor) -> tf.Tensor:
+        if model.trainable != "all":
+            x = self.early(layers, x)
+        return self._pooled(model, layers, x) if model.trainable == "head" else x
+
+    def logits(self, model: ModelParams, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
         """The rest of the network, from what `frozen` returned."""
-        for part in self._parts[self._cut :]:
-            x = part(layers, x)
-        return self._architecture.head(layers, x, classes)
+        if model.trainable == "all":
+            x = self.early(layers, x)
+        return self.head(layers, x if model.trainable == "head" else self._pooled(model, layers, x), classes)
 
-    def _last_stage_and_pool(self, layers: Layers, x: tf.Tensor) -> tf.Tensor:
-        x = tf.cast(self._architecture.last_stage(layers, x), tf.float32)
-        return tf.reduce_max(x, axis=[1, 2]) if self._pooling == "max" else self._architecture.pool(x)
+    def _pooled(self, model: ModelParams, layers: Layers, x: tf.Tensor) -> tf.Tensor:
+        x = tf.cast(self.last_stage(layers, x), tf.float32)
+        return tf.reduce_max(x, axis=[1, 2]) if model.pooling == "max" else self.pool(x)

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 from sightmill.artifacts.card import SAVED_MODEL, Card
 from sightmill.core.errors import InputError
-from sightmill.networks.spec import HEAD
+from sightmill.networks.spec import HEAD, Network
 
 Arrays = dict[str, np.ndarray]
 _NORM_NAMES = {
@@ -44,12 +44,12 @@ def read_checkpoint(prefix: Path | str) -> Arrays:
     return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map() if name.count("/") == 1}
 
 
-def read_start(path: Path | None, classes: Sequence[str]) -> Arrays:
+def read_start(network: Network, path: Path | None, classes: Sequence[str]) -> Arrays:
     """The weights to start from. Only a Sightmill export's head is of use, for the classes that remain."""
     if path is None:
         return {}
     if path.is_file():
-        return {name: value for name, value in read_timm(path).items() if not name.startswith(HEAD)}
+        return {name: value for name, value in read_timm(path).items() if not name.startswith(network.file_head)}
     arrays = read_checkpoint(path / SAVED_MODEL / "variables/variables")
     before = Card.read(path).classes
     for name in (f"{HEAD}/kernel", f"{HEAD}/bias"):

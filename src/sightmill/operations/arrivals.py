@@ -10,9 +10,10 @@ from sightmill.core import storage
 from sightmill.core.errors import InputError
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
-from sightmill.data.sources import archives, readers, trees
+from sightmill.data.sources import archives, trees
 from sightmill.data.sources.listing import Unreadable
 from sightmill.evaluation import classes
+from sightmill.stages import source
 
 _MOST_LOOKS = 30
 _IF_MEANT = "If that is meant, run `sightmill run` once; scheduled runs then go on from there."
@@ -20,9 +21,9 @@ _IF_MEANT = "If that is meant, run `sightmill run` once; scheduled runs then go 
 
 def wait_until_quiet(workspace: Workspace, params: Params, say: Callable[[str], None]) -> None:
     """A source that only gains files, as from a camera, is never quiet. It is taken as it is in the end."""
-    source, seconds = workspace.resolve(params.data.path), params.retrain.quiet_seconds
-    if readers.is_absent(params.data, workspace):
-        raise InputError(f"{source} does not exist. Mount or restore it, or correct data.path.")
+    path, seconds = workspace.resolve(params.data.path), params.retrain.quiet_seconds
+    if source.is_absent(params.data, workspace):
+        raise InputError(f"{path} does not exist. Mount or restore it, or correct data.path.")
     memory, now = workspace.cache("quiet"), _stamps(workspace, params)
     if memory.is_file() and memory.read_text() == storage.digest(now):
         return
@@ -51,9 +52,9 @@ def check_removed_images(workspace: Workspace, max_removed: float) -> None:
     if not workspace.accepted.is_file():
         return
     before = defaultdict(list)
-    for entry in storage.load(workspace.accepted, Index).files:
+    for entry in Index.read(workspace.accepted).files:
         before[entry.label].append(entry.digest)
-    files = storage.load(workspace.index, Index).files
+    files = Index.read(workspace.index).files
     labels, known = {entry.digest: entry.label for entry in files}, set().union(*before.values())
     if vanished := classes.follow(before, labels, sorted({entry.label for entry in files})).removed:
         raise InputError(f"The class {vanished[0]} has vanished from the images, so nothing was trained. {_IF_MEANT}")
@@ -65,14 +66,14 @@ def check_removed_images(workspace: Workspace, max_removed: float) -> None:
 
 
 def _stamps(workspace: Workspace, params: Params) -> dict[str, str]:
-    source, stamps = workspace.resolve(params.data.path), {}
+    top, stamps = workspace.resolve(params.data.path), {}
     # What is half written may not parse, and what is being synced may go between listing and looking.
     with suppress(OSError, InputError):
-        if source.is_file():
-            stamps[source.name] = trees.stamp_of(source.stat())
-        elif source.is_dir():
-            stamps |= {path.name: trees.stamp_of(path.stat()) for path in source.glob("[!.]*") if path.is_file()}
-        for file in () if archives.is_archive(source) else readers.scan(params.data, workspace).files:
+        if top.is_file():
+            stamps[top.name] = trees.stamp_of(top.stat())
+        elif top.is_dir():
+            stamps |= {path.name: trees.stamp_of(path.stat()) for path in top.glob("[!.]*") if path.is_file()}
+        for file in () if archives.is_archive(top) else source.scan(params.data, workspace).files:
             with suppress(Unreadable):
                 stamps[file.path] = file.content.stamp()
     return stamps

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from sightmill.artifacts.examples import Examples
 from sightmill.artifacts.findings import Findings
 from sightmill.core import progress
 from sightmill.core.params import file as params_file
@@ -12,21 +13,24 @@ from sightmill.data.pixels import PixelCache
 from sightmill.data.sources import readers
 from sightmill.data.sources.survey import survey
 from sightmill.operations import presets
+from sightmill.stages.source import refuse_workspace
 
 
 def audit(source: Path, overrides: Settings, scratch: Path, report: Path | None = None) -> Findings:
     """Writes only under `scratch`, and to `report`."""
-    listing = readers.read(source, params_file.check_data(overrides))
+    refuse_workspace(source)
+    listing = readers.read(source, params_file.check_part(overrides, "data.").data)
     params = params_file.check(presets.choose(survey(listing), overrides).settings | overrides)
     progress.heading(f"{len(listing.files):,} files from {listing.layout}")
     index = snapshot.link_files(listing, scratch / "images")
     pixels = PixelCache(scratch / "pixels", params.image)
-    result = review(index, scratch / "images", pixels, {}, params)
+    result = review(index, scratch / "images", pixels, {}, params.split, params.data.max_skipped)
     if report:
         # Only the page needs TensorFlow.
         from sightmill.data import records
         from sightmill.reports import data_report
 
-        records.write(result.examples, pixels, scratch / "records")
-        data_report.write(report, result, index, pixels, scratch / "records")
+        folders = scratch / "records", scratch / "test_records"
+        records.write(Examples(result.examples), pixels, *folders)
+        data_report.write(report, result, index, pixels, folders)
     return result.findings

@@ -21,75 +21,91 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from sightmill.core import processes
+from sightmill.core import processes, progress, terminal
+from sightmill.core.workspace import Workspace
+from sightmill.stages import STAGES
 
 _VARIABLE = "SIGHTMILL_LAUNCHER"
 # With nothing to do these need no library, and are quicker alone than waiting for the imports.
 _LIGHT_STAGES = ("ingest", "register")
 _PRELOADED = (
-    "sightmill.cli",
-    "sightmill.stages.runner",
-    "sightmill.stages.ingest",
-    "sightmill.stages.convert",
+    *(f"sightmill.stages.{name}" for name in (*STAGES, "runner", "registration")),
+    "sightmill.operations.writer",
     "sightmill.reports.data_report",
-    "sightmill.stages.preprocess",
-    "sightmill.stages.train",
-    "sightmill.stages.export",
-    "sightmill.stages.evaluate",
-    "sightmill.stages.registration",
     "mlflow.store.tracking.sqlalchemy_store",
     "mlflow.store.model_registry.sqlalchemy_store",
 )
 
 
 @contextmanager
-def running() -> Iterator[None]:
+def running(log: Path) -> Iterator[None]:
     """Stages that are started within this block are forks of one process."""
-    if _VARIABLE in os.environ:
+    if _VARIABLE in processes.environment():
         yield
         return
+    log.parent.mkdir(parents=True, exist_ok=True)
     # Only this user can enter the folder, and so reach the socket.
     with tempfile.TemporaryDirectory(prefix="sightmill-") as folder:
-        with socket.socket(socket.AF_UNIX) as listener, _address(folder) as address:
+        with socket.socket(socket.AF_UNIX) as listener, _address(folder) as address, log.open("wb") as output:
             listener.bind(address)
             listener.listen()
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(listener.fileno()), folder],
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
                 pass_fds=[listener.fileno()],
                 preexec_fn=processes.end_with_parent,
             )
-        os.environ[_VARIABLE] = folder
         try:
-            yield
+            with processes.passing_on({_VARIABLE: folder}):
+                yield
         finally:
-            del os.environ[_VARIABLE]
             process.kill()
             process.wait()
 
 
-def hand_over(stage: str) -> None:
-    """Have a fork run this command, and exit as it does. Returns if there is no launcher to do so."""
-    folder = os.environ.pop(_VARIABLE, None)
-    if folder is None or (stage in _LIGHT_STAGES and not Path(folder, "ready").exists()):
-        return
+def run_stage(name: str) -> None:
+    """In a fork of the launcher, if there is one, and then exit as that does; or else in this process."""
+    # Killing DVC alone would leave its stage running.
+    processes.end_with_parent()
+    folder = os.environ.get(_VARIABLE)
+    if folder and (name not in _LIGHT_STAGES or Path(folder, "ready").exists()):
+        with suppress(OSError):
+            _hand_over(name, folder)
+        progress.note("This stage starts slowly, since the launcher has stopped. See .sightmill/logs/launcher.log")
+    _run_here(name)
+
+
+def _run_here(name: str) -> None:
+    processes.interrupt_on_signals()
+    from sightmill.operations.writer import writing
+    from sightmill.stages import runner
+
+    workspace = Workspace.of_stage()
+    if name in STAGES:
+        terminal.divert_libraries(workspace.log(name))
+    if name != "train":
+        # Otherwise TensorFlow would reserve every card, including those that other trainings use.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    with writing(workspace):
+        runner.run_stage(name, workspace)
+
+
+def _hand_over(name: str, folder: str) -> None:
     connection = socket.socket(socket.AF_UNIX)
-    try:
-        with _address(folder) as address:
-            connection.connect(address)
-        socket.send_fds(connection, [b"."], [0, 1, 2])
-        connection.sendall(json.dumps([sys.argv, str(Path.cwd()), dict(os.environ)]).encode() + b"\n")
-        if not connection.recv(1):
-            return
-    except OSError:
+    with _address(folder) as address:
+        connection.connect(address)
+    socket.send_fds(connection, [b"."], [0, 1, 2])
+    connection.sendall(json.dumps([name, str(Path.cwd()), dict(os.environ)]).encode() + b"\n")
+    if not connection.recv(1):
         return
     # The fork takes a closed connection as SIGTERM, and answers when it has cleaned up.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: connection.shutdown(socket.SHUT_WR))
-    if status := connection.recv(1):
-        os._exit(status[0])
+    with suppress(OSError):
+        if status := connection.recv(1):
+            os._exit(status[0])
     signal.raise_signal(signal.SIGKILL)
 
 
@@ -128,13 +144,13 @@ def _become_stage(connection: socket.socket) -> NoReturn:
         for number, descriptor in enumerate(socket.recv_fds(connection, 1, 3)[1]):
             os.dup2(descriptor, number)
             os.close(descriptor)
-        sys.argv, folder, environment = json.loads(connection.makefile("rb").readline())
+        name, folder, environment = json.loads(connection.makefile("rb").readline())
         os.chdir(folder)
         os.environ.clear()
         os.environ.update(environment)
         connection.sendall(b".")
         threading.Thread(target=_end_with_caller, args=[connection], daemon=True).start()
-        status = sys.modules["sightmill.cli"].execute()
+        status = processes.exit_status(lambda: _run_here(name))
         processes.finish()
     finally:
         with suppress(OSError):

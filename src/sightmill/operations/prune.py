@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dvc.repo import Repo
 from mlflow.entities.model_registry import ModelVersion
 
 from sightmill.artifacts.verdict import Verdict
-from sightmill.core import git, lockfile, locks, storage
+from sightmill.core import git, lockfile, locks
 from sightmill.core.errors import InputError
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
-from sightmill.networks import weights
 from sightmill.operations import dvc_internals
 from sightmill.operations.writer import writing
 from sightmill.registry import champions, location, receipts, versions
 from sightmill.registry.store import Store
+from sightmill.stages import weights
+from sightmill.stages.store import open_store
 
 # `dvc metrics diff` and `dvc plots diff` read these, and they are small.
 _RECORDS = ("reports/metrics.json", "reports/history.csv", "reports/classes.csv")
@@ -51,10 +51,10 @@ def prune(workspace: Workspace, params: Params, dry_run: bool = False) -> Pruned
             raise InputError("An experiment is running, and shares these caches. Prune when it has finished.")
         dvc_internals.repair(workspace)
         kept_tags: set[str] = set(git.version_tags(workspace.root))
-        if location.store_exists(workspace):
-            store = Store(workspace, params.registry.name)
+        if location.store_exists(workspace.store):
+            store = open_store(workspace)
             with store.lock:
-                found, wanted = store.model_versions(), _wanted(store, params)
+                found, wanted = store.model_versions(), _wanted(store, params, workspace.verdict)
                 old = {n: version for n, version in found.items() if n not in wanted}
                 kept_tags -= {version.tags.get("git_tag") for version in old.values()}
                 result.kept = sorted(wanted & found.keys())
@@ -67,10 +67,9 @@ def prune(workspace: Workspace, params: Params, dry_run: bool = False) -> Pruned
     return result
 
 
-def _wanted(store: Store, params: Params) -> set[int]:
+def _wanted(store: Store, params: Params, verdict: Path) -> set[int]:
     found, keep, model = store.model_versions(), params.prune.keep, store.model()
     past_champions = list(dict.fromkeys(promotion.version for promotion in reversed(champions.history(store))))
-    path = store.workspace.verdict
     numbers = [
         *list(found)[-keep:],
         # The one before the champion is kept whatever the setting, so that a rollback is always possible.
@@ -78,7 +77,7 @@ def _wanted(store: Store, params: Params) -> set[int]:
         *(model.aliases.values() if model else ()),
         champions.best(store),
         weights.version_of(params.model),
-        storage.load(path, Verdict).version if path.is_file() else None,
+        Verdict.read(verdict).version if verdict.is_file() else None,
     ]
     wanted = {int(number) for number in numbers if number}
     # A short retraining can be repeated only from the version that it went on from.
@@ -87,10 +86,10 @@ def _wanted(store: Store, params: Params) -> set[int]:
 
 def _models(store: Store, old: list[ModelVersion], keep: int, dry_run: bool) -> Iterator[Path]:
     """Each is marked in the store before its files go, so that nothing can pick up half of one."""
-    workspace, found = store.workspace, store.model_versions()
-    artifacts, numbers = location.artifacts(workspace), {int(version.version) for version in old}
+    found = store.model_versions()
+    artifacts, numbers = location.artifacts(store.folder), {int(version.version) for version in old}
     for version in [] if dry_run else old:
-        receipts.path(workspace, store.name, version.tags.get("fingerprint", "")).unlink(missing_ok=True)
+        receipts.path(store.folder, store.name, version.tags.get("fingerprint", "")).unlink(missing_ok=True)
         store.tag(version, pruned="true")
     staying = [v for number, v in found.items() if number not in numbers and "pruned" not in v.tags]
     registered = {version.source for version in found.values()}
@@ -110,8 +109,7 @@ def _models(store: Store, old: list[ModelVersion], keep: int, dry_run: bool) -> 
 
 def _outputs(workspace: Workspace, kept_tags: set[str]) -> Iterator[Path]:
     """Only what a stage of ours is known to have made: DVC's cache may hold the user's other data too."""
-    with Repo(str(workspace.root)) as repo:
-        files, runs = Path(repo.cache.local.path), Path(repo.stage_cache.cache_dir)
+    files, runs = dvc_internals.cache_folders(workspace.root)
 
     def objects(hashes: Iterable[str]) -> set[Path]:
         found = set()
@@ -122,7 +120,7 @@ def _outputs(workspace: Workspace, kept_tags: set[str]) -> Iterator[Path]:
         return found
 
     old_tags = {f"refs/tags/{tag}" for tag in set(git.version_tags(workspace.root)) - kept_tags}
-    used, unused = set(lockfile.current(workspace).values()), set[str]()
+    used, unused = set(lockfile.current(workspace.dvc_lock).values()), set[str]()
     for reference, content in git.read_everywhere(workspace.root, "dvc.lock").items():
         for path, md5 in lockfile.outputs(content).items():
             if reference in old_tags and _is_rebuilt(path):

@@ -8,12 +8,11 @@ from sightmill.core import git, progress, storage
 from sightmill.core.errors import InputError
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
-from sightmill.core.workspace import FORMAT, OWNED_FOLDERS, TEMPLATE, Workspace
-from sightmill.data.sources import readers
+from sightmill.core.workspace import FORMAT, OWNED_FOLDERS, TEMPLATE, TRACKED_FILES, Workspace
 from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
-from sightmill.networks import weights
 from sightmill.operations import presets
-from sightmill.operations.writer import writing
+from sightmill.operations.writer import upgrade_if_due, writing
+from sightmill.stages import source, weights
 
 _FILES = {
     "dvc.yaml": "dvc.yaml",
@@ -25,7 +24,6 @@ _FILES = {
 }
 # A user's project may have these already, so they are added to.
 _IGNORE_FILES = {".gitignore": "gitignore", ".dvcignore": "dvcignore"}
-TRACKED_FILES = (*_FILES, *_IGNORE_FILES, ".sightmill/format")
 
 
 def prepare(folder: Path, data: str | None, overrides: Settings) -> Workspace:
@@ -43,7 +41,7 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, is_new
         overrides = {**overrides, "data.path": _data_path(workspace, data)}
     changes, preset = _changes(workspace, current, overrides, is_new)
     params = params_file.check({**current, **changes})
-    weights.identify(params.model, workspace)
+    weights.identify(workspace, params)
     if is_new:
         _create(workspace)
         progress.heading(f"Made a workspace in {workspace.root}")
@@ -51,6 +49,7 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, is_new
         if changes:
             checked = params.flat()
             params_file.write(workspace.params, {key: checked[key] for key in changes})
+        params_file.add_missing(workspace.params)
         git.start(workspace.root, TRACKED_FILES)
         _link_environment(workspace)
     if preset:
@@ -60,40 +59,36 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, is_new
 
 def bring_up_to_date(workspace: Workspace) -> None:
     """After an upgrade, a move or a clone. Unlike `prepare`, it does not look at the images."""
-    if missing := _missing(params_file.read(workspace.params)):
+    upgrade_if_due(workspace)
+    if params_file.defaults().keys() - params_file.read(workspace.params).keys():
         with writing(workspace):
-            params_file.write(workspace.params, missing)
+            params_file.add_missing(workspace.params)
     _link_environment(workspace)
-
-
-def _missing(current: Settings) -> Settings:
-    """DVC stops if a param that a stage lists is absent, so those that an upgrade added are written out."""
-    return {key: value for key, value in params_file.defaults().items() if key not in current}
 
 
 def _changes(
     workspace: Workspace, current: Settings, overrides: Settings, is_new: bool
-) -> tuple[Settings, presets.Preset | None]:
-    defaults, missing = params_file.defaults(), _missing(current)
-    data = params_file.check_data({**current, **overrides})
-    if "data.path" not in overrides and readers.snapshot_stands_in(data, workspace):
-        return missing | overrides, None
-    if data.path == readers.SAMPLE:
+) -> tuple[Settings, presets.Choice | None]:
+    data = params_file.check_part({**current, **overrides}, "data.").data
+    if "data.path" not in overrides and source.snapshot_stands_in(data, workspace):
+        return overrides, None
+    if data.path == source.SAMPLE:
         # The defaults are the sample's preset, so only another network needs one.
         found, needs_preset = SAMPLE_SURVEY, is_new and "model.name" in overrides
     else:
-        found = survey(readers.scan(data, workspace))
-        needs_preset = is_new or current.get("data.path") == readers.SAMPLE
+        found = survey(source.scan(data, workspace))
+        needs_preset = is_new or current.get("data.path") == source.SAMPLE
     if not needs_preset:
-        return missing | overrides, None
-    edited = {key: value for key, value in current.items() if value != defaults.get(key)}
+        return overrides, None
+    first = params_file.defaults() | storage.load_dict(workspace.first_params)
+    edited = {key: value for key, value in current.items() if value != first.get(key)}
     preset = presets.choose(found, edited | overrides)
-    return missing | preset.settings | edited | overrides, preset
+    return preset.settings | edited | overrides, preset
 
 
 def _data_path(workspace: Workspace, data: str) -> str:
     """Relative if the data is inside the workspace, so that the two can move together."""
-    if data == readers.SAMPLE:
+    if data == source.SAMPLE:
         return data
     path = Path(os.path.normpath(Path(data).expanduser().absolute()))
     return str(path.relative_to(workspace.root) if path.is_relative_to(workspace.root) else path)
@@ -114,12 +109,15 @@ def _create(workspace: Workspace) -> None:
         )
     try:
         root.mkdir(parents=True, exist_ok=True)
-        for name, source in _FILES.items():
+        for name, template in _FILES.items():
             if not (root / name).exists():
-                storage.write_bytes(root / name, (TEMPLATE / source).read_bytes())
-        for name, source in _IGNORE_FILES.items():
+                storage.write_bytes(root / name, (TEMPLATE / template).read_bytes())
+        for name, template in _IGNORE_FILES.items():
             existing = (root / name).read_bytes() + b"\n" if (root / name).exists() else b""
-            storage.write_bytes(root / name, existing + (TEMPLATE / source).read_bytes())
+            storage.write_bytes(root / name, existing + (TEMPLATE / template).read_bytes())
+        # The template gives only the comments: in a checkout, it is the params.yaml that `make run` uses.
+        params_file.write(workspace.params, params_file.defaults())
+        storage.save(workspace.first_params, params_file.defaults())
         storage.write_bytes(workspace.format_file, f"{FORMAT}\n".encode())
     except OSError as error:
         raise InputError(f"Cannot make a workspace in {root}: {error.strerror}. Choose another folder.") from None

@@ -14,20 +14,19 @@ from tfx_bsl.public import tfxio
 
 from sightmill.artifacts.analysis import Analysis
 from sightmill.artifacts.card import PixelStatistics
-from sightmill.artifacts.records import Summary, shards
+from sightmill.artifacts.records import Summary, features, shards
 from sightmill.core.errors import InputError
-from sightmill.data.records import FEATURES
 from sightmill.preprocessing.transform import VOCABULARY, preprocess
 
 _BATCH_PIXELS = 4_000_000
 
 
 def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence[str], output: Path) -> Analysis:
-    image = Summary.read(records).image
-    schema = tft.DatasetMetadata.from_feature_spec({name: FEATURES[name] for name in ("image", "label")}).schema
+    height, width = (Summary.read(records).image[side] for side in ("height", "width"))
+    schema = tft.DatasetMetadata.from_feature_spec(features("image", "label")).schema
     source = tfxio.TFExampleRecord(shards(records, "train"), schema=schema, telemetry_descriptors=["sightmill"])
-    function = partial(preprocess, height=image.height, width=image.width, known=known)
-    batch_size = max(1, min(1000, _BATCH_PIXELS // (image.height * image.width)))
+    function = partial(preprocess, height=height, width=width, known=known)
+    batch_size = max(1, min(1000, _BATCH_PIXELS // (height * width)))
     output.parent.mkdir(parents=True, exist_ok=True)
     # Beside the output, so that workers that can reach one can reach the other.
     with (
@@ -55,8 +54,7 @@ def _pipeline(beam_options: Sequence[str]) -> beam.Pipeline:
 def _read_back(records: Path, output: Path) -> Analysis:
     graph = tft.TFTransformOutput(str(output))
     first = next(iter(tf.data.TFRecordDataset(shards(records, "train")).batch(1)))
-    parsed = tf.io.parse_example(first, FEATURES)
-    transformed = graph.transform_raw_features({name: parsed[name] for name in ("image", "label")})
+    transformed = graph.transform_raw_features(tf.io.parse_example(first, features("image", "label")))
     mean, deviation = (tuple(transformed[name].numpy()[0].tolist()) for name in ("pixel_mean", "pixel_deviation"))
     classes = [name.decode() for name in graph.vocabulary_by_name(VOCABULARY)]
     return Analysis(classes, PixelStatistics(mean, deviation))

@@ -20,7 +20,6 @@ def preprocess(
         inputs["image"],
         fn_output_signature=tf.TensorSpec([height, width, 3], tf.uint8),
     )
-    pixels = tf.cast(pixels, tf.float32) / 255
     mean, deviation = (tf.constant(known.mean), tf.constant(known.deviation)) if known else _measure(pixels)
 
     label = inputs["label"]
@@ -29,7 +28,7 @@ def preprocess(
     matches = tf.cast(tf.equal(label[:, None], names[None, :]), tf.float32)
     rows = tf.ones([tf.shape(label)[0], 1])
     return {
-        "pixels": (pixels - mean) / deviation,
+        "pixels": standardise(pixels, mean, deviation),
         # -1 for a class that is not in the training split.
         "class_id": tft.compute_and_apply_vocabulary(label, vocab_filename=VOCABULARY),
         "class_weight": tf.reduce_sum(matches * tf.reduce_mean(counts) / counts, axis=1),
@@ -37,6 +36,11 @@ def preprocess(
         "pixel_mean": rows * mean,
         "pixel_deviation": rows * deviation,
     }
+
+
+def standardise(pixels: tf.Tensor, mean: tf.Tensor, deviation: tf.Tensor) -> tf.Tensor:
+    """From 8-bit RGB to what a network takes."""
+    return (tf.cast(pixels, tf.float32) / 255 - mean) / deviation
 
 
 def _decode(encoded: tf.Tensor, height: int, width: int) -> tf.Tensor:
@@ -56,6 +60,7 @@ def _decode(encoded: tf.Tensor, height: int, width: int) -> tf.Tensor:
 
 
 def _measure(pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    pixels = tf.cast(pixels, tf.float32) / 255
     # Each image is reduced first, so that Beam handles six numbers an image and not every pixel.
     moments = tf.concat([tf.reduce_mean(pixels, [1, 2]), tf.reduce_mean(tf.square(pixels), [1, 2])], axis=1)
     # Rounded, so that the order in which a runner adds them up does not change the model.

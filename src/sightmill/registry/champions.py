@@ -1,18 +1,12 @@
 """Change the champion, and keep the record of who has been one."""
 
-from __future__ import annotations
-
 import getpass
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from sightmill.registry.catalogue import CHAMPION, Record
+from mlflow.entities.model_registry import ModelVersion
 
-if TYPE_CHECKING:
-    from mlflow.entities.model_registry import ModelVersion
-
-    from sightmill.registry.store import Store
+from sightmill.registry.store import CHAMPION, Store
 
 # A version has one tag for each time that it became champion: this, then the time in nanoseconds.
 _PROMOTED = "promoted."
@@ -28,7 +22,7 @@ class Promotion:
     by: str
 
 
-def promotions(version: ModelVersion | Record) -> list[Promotion]:
+def promotions(version: ModelVersion) -> list[Promotion]:
     marks = {key.removeprefix(_PROMOTED): by for key, by in version.tags.items() if key.startswith(_PROMOTED)}
     return sorted(Promotion(int(moment) / 1e9, int(version.version), by) for moment, by in marks.items())
 

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from mlflow.entities.model_registry import ModelVersion
+
 from sightmill.registry import champions
-from sightmill.registry.catalogue import Catalogue, Record
+from sightmill.registry.store import Store
 
 
 @dataclass(frozen=True)
@@ -25,18 +27,18 @@ class Version:
     git_tag: str | None
 
 
-def versions(catalogue: Catalogue) -> list[Version]:
-    champion, found = catalogue.champion, catalogue.records
+def versions(store: Store) -> list[Version]:
+    champion, found = store.champion(), store.model_versions()
     standard = found[champion or max(found)].tags.get("test_set") if found else None
     return [_describe(version, champion, standard) for version in found.values()]
 
 
-def _describe(version: Record, champion: int | None, standard: str | None) -> Version:
+def _describe(version: ModelVersion, champion: int | None, standard: str | None) -> Version:
     tags = version.tags
     return Version(
-        version=version.version,
+        version=int(version.version),
         accuracy=float(tags["accuracy"]) if "accuracy" in tags else None,
-        champion=version.version == champion,
+        champion=int(version.version) == champion,
         comparable=tags.get("test_set") == standard,
         balanced_accuracy=float(tags["balanced_accuracy"]) if "balanced_accuracy" in tags else None,
         examples=int(tags["examples"]) if "examples" in tags else None,

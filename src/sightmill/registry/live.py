@@ -2,14 +2,14 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from mlflow.entities import Run
+
 from sightmill.artifacts.history import Epoch, StepMetrics
 from sightmill.core import progress
-from sightmill.core.params.schema import Params
-from sightmill.core.workspace import Workspace
 from sightmill.registry import runs
 from sightmill.registry.store import Store
 
@@ -17,12 +17,12 @@ from sightmill.registry.store import Store
 class LiveRun:
     """It writes in the background, so that training never waits for a busy disk or a slow server."""
 
-    def __init__(self, workspace: Workspace, params: Params, fingerprint: str) -> None:
+    def __init__(self, open_store: Callable[[], Store], begin: Callable[[Store], Run]) -> None:
         self._run_id: str | None = None
         self._writer = ThreadPoolExecutor(1)
         with self._giving_up_on_error():
-            self._store = Store(workspace, params.registry.name)
-            run = runs.find_or_start(self._store, params, fingerprint)
+            self._store = open_store()
+            run = begin(self._store)
             # A finished run is the record of an earlier, identical training.
             if run.info.status != "FINISHED":
                 self._run_id = run.info.run_id

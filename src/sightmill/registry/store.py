@@ -1,4 +1,4 @@
-"""The workspace's MLflow store, and the model versions in it."""
+"""An MLflow store, and the model versions in it."""
 
 import shutil
 import tempfile
@@ -15,26 +15,24 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from sightmill.core.errors import InputError
-from sightmill.core.workspace import Workspace
 from sightmill.registry import location, receipts
-from sightmill.registry.catalogue import CHAMPION, EXPORT, Catalogue, Record, model_name
+from sightmill.registry.mlflow_internals import follow_move
+
+CHAMPION = "champion"
 
 
 class Store:
-    def __init__(self, workspace: Workspace, name: str) -> None:
-        self.workspace, self.name = workspace, name
-        workspace.store.mkdir(exist_ok=True)
+    def __init__(self, folder: Path, name: str, downloads: Path) -> None:
+        """`downloads` is a cache for the models of a server."""
+        self.folder, self.name, self._downloads = folder, name, downloads
+        folder.mkdir(exist_ok=True)
         # For writers: queued experiments share the store, and MLflow has no compare-and-swap.
-        self.lock = filelock.FileLock(workspace.store / "lock")
-        self.uri = location.server_uri() or _sqlite(location.database(workspace))
-        if not location.store_exists(workspace):
+        self.lock = filelock.FileLock(folder / "lock")
+        self.uri = location.server_uri() or _sqlite(location.database(folder))
+        if not location.store_exists(folder):
             self._create()
-        location.follow_move(workspace)
+        follow_move(location.database(folder), location.artifacts(folder))
         self.client = mlflow.MlflowClient(self.uri, self.uri)
-
-    @staticmethod
-    def of(workspace: Workspace) -> "Store":
-        return Store(workspace, model_name(workspace))
 
     @contextmanager
     def as_default(self) -> Iterator[None]:
@@ -52,7 +50,7 @@ class Store:
                 if experiment.lifecycle_stage == "deleted":
                     self.client.restore_experiment(experiment.experiment_id)
                 return experiment.experiment_id
-            artifacts = None if location.server_uri() else location.artifacts(self.workspace).as_uri()
+            artifacts = None if location.server_uri() else location.artifacts(self.folder).as_uri()
             # The tag tells MLflow's UI that these are not a language model's traces.
             return self.client.create_experiment(
                 self.name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
@@ -83,19 +81,29 @@ class Store:
         model = self.model()
         return int(model.aliases[CHAMPION]) if model and CHAMPION in model.aliases else None
 
-    def catalogue(self) -> Catalogue:
-        # The champion first: it is registered before it becomes the champion.
-        champion, versions = self.champion(), self.model_versions().items()
-        records = {number: Record(number, v.run_id, v.creation_timestamp, v.tags) for number, v in versions}
-        return Catalogue(self.workspace, records, champion)
-
     def tag(self, version: ModelVersion, **tags: str) -> None:
         for key, value in tags.items():
             self.client.set_model_version_tag(self.name, version.version, key, value)
 
     def find(self, which: str | int) -> ModelVersion:
         """`champion`, or a version by number. It has its files."""
-        return self.client.get_model_version(self.name, str(self.catalogue().find(which)))
+        # The champion first: it is registered before it becomes the champion.
+        champion, versions, text = self.champion(), self.model_versions(), str(which).lower()
+        if not versions:
+            raise InputError(f"{self.folder.parent} has no model yet. Train one with `sightmill run`.")
+        digits = text.removeprefix("v")
+        number = champion if text == CHAMPION else int(digits) if digits.isdecimal() else -1
+        if number is None:
+            raise InputError(
+                "No version has passed the gate, so there is no champion. `sightmill models` says why; "
+                f"`sightmill promote {max(versions)}` puts the latest in service all the same."
+            )
+        usable = ", ".join(str(other) for other, version in versions.items() if "pruned" not in version.tags)
+        if number not in versions:
+            raise InputError(f"There is no version {which}. The versions are {usable}.")
+        if "pruned" in versions[number].tags:
+            raise InputError(f"The model of version {number} was removed by `prune`. Those that remain are {usable}.")
+        return versions[number]
 
     def model_folder(self, version: ModelVersion) -> Path:
         """The version's MLflow model. One on a server is downloaded once."""
@@ -103,7 +111,7 @@ class Store:
             address = self.client.get_model_version_download_uri(self.name, version.version)
             if address.startswith(("file:", "/")):
                 return Path(download_artifacts(address))
-            folder = self.workspace.cache("models") / f"{version.run_id}-{version.version}"
+            folder = self._downloads / f"{version.run_id}-{version.version}"
             if not folder.is_dir():
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as partial:
@@ -118,16 +126,16 @@ class Store:
             ) from None
 
     def export_of(self, which: str | int) -> Path:
-        return self.model_folder(self.find(which)) / EXPORT
+        return self.model_folder(self.find(which)) / "artifacts/export"
 
     def _create(self) -> None:
         """Under another name first: MLflow cannot finish a schema that was left half made."""
-        with self.lock, tempfile.TemporaryDirectory(dir=self.workspace.store, prefix=".partial-") as folder:
-            if not location.store_exists(self.workspace):
-                shutil.rmtree(receipts.folder(self.workspace), ignore_errors=True)
+        with self.lock, tempfile.TemporaryDirectory(dir=self.folder, prefix=".partial-") as folder:
+            if not location.store_exists(self.folder):
+                shutil.rmtree(receipts.folder(self.folder), ignore_errors=True)
                 partial = Path(folder, "mlflow.db")
                 mlflow.MlflowClient(_sqlite(partial), _sqlite(partial)).search_registered_models()
-                partial.rename(location.database(self.workspace))
+                partial.rename(location.database(self.folder))
 
 
 def _sqlite(path: Path) -> str:

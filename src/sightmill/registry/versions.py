@@ -15,7 +15,6 @@ from mlflow.types.schema import Map
 from PIL import Image
 
 from sightmill.artifacts.card import Card
-from sightmill.core import storage
 from sightmill.inference import classifier
 from sightmill.registry.store import Store
 
@@ -59,15 +58,10 @@ def find(store: Store, fingerprint: str) -> ModelVersion | None:
     return next((version for version in usable if version.tags.get("fingerprint") == fingerprint), None)
 
 
-def register(store: Store, run_id: str, model_id: str, card: Card, results: Mapping[str, float]) -> ModelVersion:
+def register(store: Store, run_id: str, model_id: str, card: Card, scores: Mapping[str, str]) -> ModelVersion:
     if store.model() is None:
         store.client.create_registered_model(store.name)
-    tags = {
-        "fingerprint": card.fingerprint,
-        "network": card.network,
-        "test_set": storage.digest(card.tested),
-        **{name: str(value) for name, value in results.items()},
-    }
+    tags = {"fingerprint": card.fingerprint, "network": card.network, **scores}
     with store.as_default():
         return store.client.create_model_version(store.name, f"models:/{model_id}", run_id, tags, model_id=model_id)
 

@@ -20,9 +20,9 @@ _MOST_COPIES = 4
 _MOST_ROWS = 500
 
 
-def write(path: Path, review: Review, index: Index, pixels: PixelCache, shards: Path) -> None:
+def write(path: Path, review: Review, index: Index, pixels: PixelCache, folders: Sequence[Path]) -> None:
     sample = _sample(review.examples)
-    stored = records.fetch(shards, {example.digest for example in sample})
+    stored = records.fetch({example.digest for example in sample}, *folders)
     sheets = defaultdict(list)
     for example in sample:
         sheets[example.label].append((example, render.thumbnail(stored[example.digest])))

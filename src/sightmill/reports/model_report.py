@@ -2,15 +2,16 @@
 
 import base64
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from sightmill.artifacts.card import Card
 from sightmill.artifacts.findings import Findings
+from sightmill.artifacts.history import History
 from sightmill.artifacts.results import Results
-from sightmill.artifacts.training import Training
 from sightmill.artifacts.verdict import Verdict
-from sightmill.core import storage
-from sightmill.core.workspace import Workspace
 from sightmill.data.audit import text
 from sightmill.evaluation import calibration, confidence, intervals
 from sightmill.inference.normalise import normalise
@@ -19,29 +20,39 @@ from sightmill.reports import render
 _PAIRS, _PICTURES_OF_A_PAIR, _PICTURES_IN_A_ROW, _FINDINGS_NAMED = 6, 6, 16, 5
 
 
-def write(workspace: Workspace, name: str, verdict: Verdict) -> None:
-    card, results = Card.read(workspace.export), Results.read(workspace)
-    findings, answers = storage.load(workspace.reports / "data.json", Findings), results.answers
+@dataclass(frozen=True)
+class Evaluated:
+    """A model, and what evaluating it found."""
+
+    card: Card
+    history: History
+    results: Results
+    metrics: Mapping[str, float]
+    findings: Findings
+
+
+def write(path: Path, name: str, verdict: Verdict, model: Evaluated, images: Path, plots: Path) -> None:
+    card, results, findings, answers = model.card, model.results, model.findings, model.results.answers
     mistakes = sorted((answer for answer in answers if not answer.right), key=lambda answer: -answer.confidence)
     pairs = defaultdict(list)
     for answer in mistakes:
         pairs[answer.label, answer.predicted].append(answer)
 
     @cache
-    def address(path: str) -> str:
-        return render.thumbnail(normalise(workspace.images / path, **card.image))
+    def address(file: str) -> str:
+        return render.thumbnail(normalise(images / file, **card.image))
 
     def chart(title: str) -> str:
-        return f"data:image/png;base64,{base64.b64encode((workspace.plots / f'{title}.png').read_bytes()).decode()}"
+        return f"data:image/png;base64,{base64.b64encode((plots / f'{title}.png').read_bytes()).decode()}"
 
     render.write(
-        workspace.report,
+        path,
         "report.html",
         name=name,
         verdict=verdict,
         card=card,
-        history=Training.read(workspace.training).history,
-        metrics=storage.load(workspace.metrics, dict[str, int | float]),
+        history=model.history,
+        metrics=model.metrics,
         bounds=intervals.bounds(answers, card.metric),
         classes=results.classes,
         matrix=results.matrix_classes,

@@ -23,6 +23,6 @@ def write(reports: Path, suspects: Sequence[SuspectLabel], examples: Sequence[Ex
     tables.write_csv(reports / "suspects.csv", ["path", "label", "alternative", "margin"], rows)
 
     pictured = found[:_PICTURED]
-    pngs = records.fetch(shards, {example.digest for example, _ in pictured})
+    pngs = records.fetch({example.digest for example, _ in pictured}, shards)
     cases = [(example, suspect, render.thumbnail(pngs[example.digest])) for example, suspect in pictured]
     render.write(reports / "suspects.html", "suspects.html", cases=cases)

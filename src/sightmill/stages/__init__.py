@@ -1,1 +1,3 @@
-"""One module for each stage of dvc.yaml. Each has `run(workspace, params)`."""
+"""One module for each stage of dvc.yaml, with `run(workspace, params)`, and what they share."""
+
+STAGES = ("ingest", "convert", "preprocess", "train", "export", "evaluate", "register")

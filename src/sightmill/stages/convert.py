@@ -1,7 +1,9 @@
 """Audit the snapshot, and turn it into TFRecords."""
 
+from sightmill.artifacts.examples import Examples
 from sightmill.artifacts.index import Index
-from sightmill.core import progress, storage
+from sightmill.artifacts.inputs import BaseVersion
+from sightmill.core import progress
 from sightmill.core.errors import InputError
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
@@ -14,22 +16,28 @@ _NAMED_ON_SCREEN = 5
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    index = storage.load(workspace.index, Index)
+    index = Index.read(workspace.index)
     pixels = PixelCache(workspace.cache("pixels"), params.image)
-    result = review(index, workspace.images, pixels, ledger.read(workspace.ledger), params)
+    result = review(
+        index, workspace.images, pixels, ledger.read(workspace.ledger), params.split, params.data.max_skipped
+    )
     findings = result.findings
-    storage.save(workspace.reports / "data.json", findings)
+    findings.write(workspace.findings)
     for line in text.faults(findings, _NAMED_ON_SCREEN):
         progress.note(line)
     if findings.errors:
-        raise InputError(f"{findings.errors[0]} The whole audit is in {workspace.reports / 'data.json'}.")
+        raise InputError(f"{findings.errors[0]} The whole audit is in {workspace.findings}.")
     ledger.extend(workspace.ledger, result.ledger)
 
     # Imported late: bad input is reported before TensorFlow loads.
     from sightmill.data import records
     from sightmill.reports import data_report
 
-    records.write(result.examples, pixels, workspace.records)
-    storage.save(workspace.examples, result.examples)
-    data_report.write(workspace.reports / "data.html", result, index, pixels, workspace.records)
+    examples, folders = Examples(result.examples), (workspace.records, workspace.test_records)
+    trained_on = records.write(examples, pixels, *folders).fingerprint
+    examples.write(workspace.examples)
+    # With the same training records the base stays, and so the train stage stays up to date.
+    if not workspace.base.is_file() or BaseVersion.read(workspace.base).images != trained_on:
+        BaseVersion(BaseVersion.read(workspace.latest_base).version, trained_on).write(workspace.base)
+    data_report.write(workspace.reports / "data.html", result, index, pixels, folders)
     progress.note(f"{text.sizes(findings)}. See reports/data.html")

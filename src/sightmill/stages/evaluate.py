@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, fields
 
-from sightmill.artifacts.examples import Example
+from sightmill.artifacts.examples import Examples
 from sightmill.artifacts.results import ClassResult, Results
 from sightmill.artifacts.training import Training
 from sightmill.core import progress, storage, tables
@@ -14,11 +14,11 @@ from sightmill.reports import plots, suspects
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    examples, training = storage.load(workspace.examples, list[Example]), Training.read(workspace.training)
+    examples, training = Examples.read(workspace.examples).examples, Training.read(workspace.training)
     tests = [example for example in examples if example.split == "test"]
     answers = score(workspace.export, tests, workspace.images, workspace.cache("predictions"))
     results = Results(answers, metrics.by_class(answers), plots.most_mistaken(answers))
-    storage.save(workspace.results, results)
+    results.write(workspace.results)
     tables.write_csv(
         workspace.reports / "predictions.csv",
         ["path", "label", "predicted", "confidence"],

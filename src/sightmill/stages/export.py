@@ -17,8 +17,9 @@ from sightmill.core.workspace import Workspace
 from sightmill.data import records
 from sightmill.evaluation import calibration
 from sightmill.inference import normalise
+from sightmill.params.export import export
+from sightmill.stages import fingerprints
 from sightmill.training import lite
-from sightmill.training.export import export
 
 _IMAGES_CHECKED = 32
 
@@ -26,32 +27,34 @@ _IMAGES_CHECKED = 32
 def run(workspace: Workspace, params: Params) -> None:
     training, analysis = Training.read(workspace.training), Analysis.read(workspace.transform)
     data, folder = Summary.read(workspace.records), workspace.export
+    data.require_recall_class(params.export.recall_class)
     checkpoint, validation = workspace.training / CHECKPOINT, load_file(workspace.training / VALIDATION)
     temperature = calibration.temperature(validation["logits"], validation["labels"])
     weights = [storage.file_digest(path) for path in sorted(workspace.training.glob(f"{CHECKPOINT}.*"))]
     card = Card(
-        fingerprint=training.fingerprint,
-        identity=storage.digest(training.fingerprint, weights, asdict(analysis)),
-        network=training.model.name,
+        fingerprint=fingerprints.of_version(training.fingerprint, params),
+        identity=storage.digest(
+            fingerprints.of_stage("export", params.model.name), weights, asdict(analysis), data.image
+        ),
+        network=params.model.name,
         metric=training.history.metric,
         classes=analysis.classes,
-        image=data.image.model_dump(),
+        image=data.image,
         pixels=analysis.pixels,
         temperature=temperature,
         thresholds=_thresholds(
-            training.export, analysis.classes, validation["logits"] / temperature, validation["labels"]
+            params.export, analysis.classes, validation["logits"] / temperature, validation["labels"]
         ),
         seen=data.seen,
-        tested=data.tested,
     )
     shutil.rmtree(folder, ignore_errors=True)
-    export(training.model, card, workspace.transform, checkpoint, folder)
+    export(params.model, card, workspace.transform, checkpoint, folder)
     shutil.copyfile(normalise.__file__, folder / "normalise.py")
     card.write(folder)
     training.write(folder)
-    if training.export.tflite:
-        lite.convert(training.model, card, checkpoint, folder)
-        pngs = records.fetch(workspace.records, set(sorted(chain(*data.seen.values()))[:_IMAGES_CHECKED]))
+    if params.export.tflite:
+        lite.convert(params.model, card, checkpoint, folder)
+        pngs = records.fetch(set(sorted(chain(*data.seen.values()))[:_IMAGES_CHECKED]), workspace.records)
         difference = lite.check(folder, list(pngs.values()))
         progress.note(f"outputs/export/{lite.MODEL} is within {difference:.0e} of the SavedModel on {len(pngs)} images")
 

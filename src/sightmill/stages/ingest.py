@@ -1,39 +1,52 @@
-"""Bring everything from outside the workspace into it: images, code versions and starting weights."""
+"""Bring everything from outside the workspace into it: images, code versions and where training starts."""
 
+from ruamel.yaml import YAML
+
+from sightmill.artifacts.inputs import BaseVersion
+from sightmill.artifacts.verdict import Verdict
 from sightmill.core import progress, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import Workspace
-from sightmill.data import snapshot
-from sightmill.data.sources import readers
+from sightmill.core.workspace import TEMPLATE, Workspace
 from sightmill.data.splits import ledger
-from sightmill.networks import weights
-from sightmill.stages import code
+from sightmill.stages import STAGES, fingerprints, source, weights
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    listing = None if readers.snapshot_stands_in(params.data, workspace) else readers.scan(params.data, workspace)
-    storage.save(workspace.start_weights, weights.identify(params.model, workspace))
+    listing = None if source.snapshot_stands_in(params.data, workspace) else source.scan(params.data, workspace)
+    weights.identify(workspace, params).write(workspace.start_weights)
 
     if listing is None:
         progress.note(
             f"Warning: {workspace.resolve(params.data.path)} does not exist, so the snapshot is used as it is"
         )
     else:
-        index, changes = snapshot.update(listing, workspace)
+        index, changes = source.snapshot_of(workspace).update(listing)
         counts = f"{changes.copied:,} new or changed, {changes.removed:,} removed"
         progress.note(f"{len(index.files):,} files from {index.layout}: {counts}")
 
     _restore_assignments(workspace)
+    _note_base(workspace)
+    _write_fingerprints(workspace, params)
+    storage.save(workspace.ingested_params, params.flat())
 
-    # DVC cannot see a default that params.yaml leaves out, so those count as code.
-    written = params_file.read(workspace.params)
-    implied = {key: value for key, value in params.flat().items() if key not in written}
-    for stage in code.stage_names():
-        fingerprint = storage.digest(code.fingerprint(stage), implied)
+
+def _write_fingerprints(workspace: Workspace, params: Params) -> None:
+    """DVC cannot see a default that params.yaml leaves out, so for the stages that list it, it counts as code."""
+    written, stages = params_file.read(workspace.params), YAML(typ="safe").load(TEMPLATE / "dvc.yaml")["stages"]
+    for stage in STAGES[1:-1]:
+        listed = set(stages[stage].get("params", ()))
+        implied = {k: v for k, v in params.flat().items() if k not in written and {k, k.partition(".")[0]} & listed}
+        fingerprint = storage.digest(fingerprints.of_stage(stage, params.model.name), implied)
         storage.write_if_changed(workspace.code_fingerprint(stage), fingerprint.encode())
-    # A flow names the base later, once it knows that the records have changed.
-    storage.save(workspace.ingested_params, {k: v for k, v in params.flat().items() if k != "retrain.base"})
+
+
+def _note_base(workspace: Workspace) -> None:
+    """Only when the images have changed, so that a new version does not itself make the next run train."""
+    known = BaseVersion.read(workspace.latest_base) if workspace.latest_base.is_file() else BaseVersion()
+    if known.images != (images := storage.file_digest(workspace.index)):
+        last = Verdict.read(workspace.verdict) if workspace.verdict.is_file() else None
+        BaseVersion((last and (last.base or last.version)) or known.version, images).write(workspace.latest_base)
 
 
 def _restore_assignments(workspace: Workspace) -> None:

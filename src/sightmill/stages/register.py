@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from sightmill.artifacts.training import Training
+from sightmill.artifacts.card import Card
+from sightmill.artifacts.examples import Examples
 from sightmill.artifacts.verdict import Verdict
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import Metric, Params
 from sightmill.core.workspace import Workspace
 from sightmill.registry import location, receipts
+from sightmill.registry.mlflow_internals import follow_move
 
 # The folder in which the user typed the command, so that the commands suggested work there.
 CALLER_VARIABLE = "SIGHTMILL_CALLER"
@@ -22,32 +24,33 @@ _OUTCOMES = {
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    training, name = Training.read(workspace.training), params.registry.name
+    card, name = Card.read(workspace.export), params.registry.name
     scores = storage.load(workspace.metrics, dict[str, int | float])
-    location.follow_move(workspace)
-    verdict = earlier = receipts.find(workspace, name, training.fingerprint)
-    # Imported late: with nothing to do, this stage needs neither MLflow nor TensorFlow.
-    if verdict is None:
-        from sightmill.stages.registration import register
+    tested = Examples.read(workspace.examples).by_class("test")
+    follow_move(location.database(workspace.store), location.artifacts(workspace.store))
+    verdict = earlier = receipts.find(workspace.store, name, card.fingerprint)
+    if not verdict or verdict.evaluation != storage.digest(tested, scores) or not _is_reported(workspace, verdict):
+        # Imported late: with nothing to do, this stage needs neither MLflow nor TensorFlow.
+        from sightmill.stages.registration import Registration
 
-        verdict = register(workspace, params, scores)
+        verdict = Registration(workspace, params, scores, tested).run()
         if verdict.version is not None:
-            receipts.keep(workspace, name, verdict)
-    elif not _is_reported(workspace, verdict):
-        from sightmill.reports import model_report
-
-        model_report.write(workspace, name, verdict)
-        storage.save(workspace.verdict, verdict)
+            receipts.keep(workspace.store, name, verdict)
     for source, copy in ((workspace.index, workspace.accepted), (workspace.ledger, workspace.accepted_ledger)):
         storage.write_if_changed(copy, source.read_bytes())
-    lines = [*_scores(scores, training.history.metric), *_outcome(verdict, is_new=earlier is None)]
-    progress.result("\n".join([*lines, *_next_steps(workspace, verdict, is_new=earlier is None)]))
+    is_new = earlier is None or (earlier.outcome, earlier.reason) != (verdict.outcome, verdict.reason)
+    lines = [
+        *_scores(scores, card.metric),
+        *_outcome(verdict, earlier, is_new),
+        *_next_steps(workspace, verdict, is_new),
+    ]
+    progress.result("\n".join(lines))
 
 
 def _is_reported(workspace: Workspace, verdict: Verdict) -> bool:
     files = (workspace.report, workspace.verdict)
     return all(path.is_file() and verdict.run_id.encode() in path.read_bytes() for path in files) and (
-        storage.load(workspace.verdict, Verdict) == verdict
+        Verdict.read(workspace.verdict) == verdict
     )
 
 
@@ -65,16 +68,19 @@ def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:
     return lines
 
 
-def _outcome(verdict: Verdict, is_new: bool) -> list[str]:
+def _outcome(verdict: Verdict, earlier: Verdict | None, is_new: bool) -> list[str]:
     if verdict.version is None:
         return [f"Version   none: {verdict.reason}"]
+    origin = f", a short retraining of version {verdict.base}" if verdict.base else ""
+    if earlier and earlier.evaluation != verdict.evaluation:
+        origin = ", scored again on today's test images; nothing was trained"
+    elif earlier:
+        origin = ", from an earlier run with the same images, params and code"
     if not is_new:
-        return [
-            f"Version   {verdict.version}, from an earlier run with the same images, params and code",
-            f'Verdict   nothing new to register (then it was "{verdict.outcome}": {verdict.reason})',
-        ]
+        then = f'(then it was "{verdict.outcome}": {verdict.reason})'
+        return [f"Version   {verdict.version}{origin}", f"Verdict   nothing new to register {then}"]
     return [
-        f"Version   {verdict.version}" + (f", a short retraining of version {verdict.base}" if verdict.base else ""),
+        f"Version   {verdict.version}{origin}",
         f"Verdict   {_OUTCOMES[verdict.outcome]}: {verdict.reason}",
         *([f"Change    {verdict.comparison}"] if verdict.comparison else []),
         *([f"New data  {verdict.drift}"] if verdict.drift else []),

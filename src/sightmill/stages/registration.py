@@ -3,107 +3,147 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
-from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 
 from sightmill.artifacts.card import Card
+from sightmill.artifacts.examples import ByClass, Examples
+from sightmill.artifacts.findings import Findings
+from sightmill.artifacts.results import Results
 from sightmill.artifacts.training import Training
 from sightmill.artifacts.verdict import Decision, Verdict
-from sightmill.core import git, storage
+from sightmill.core import git, lockfile, storage
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import Workspace
-from sightmill.evaluation.comparison import ChampionComparison
-from sightmill.operations.setup import TRACKED_FILES
+from sightmill.core.workspace import TRACKED_FILES, Workspace
+from sightmill.evaluation.comparison import Champion, ChampionComparison
 from sightmill.registry import champions, runs, versions
-from sightmill.registry.store import Store
 from sightmill.reports import model_report
+from sightmill.stages import STAGES, unfinished
+from sightmill.stages.store import open_store
 
 _EXPERIMENT = Decision("experiment", "experiments are logged, and never change the champion")
 
 
-def register(workspace: Workspace, params: Params, scores: Mapping[str, float]) -> Verdict:
-    """Also writes the verdict and the report into the workspace."""
-    card, store = Card.read(workspace.export), Store(workspace, params.registry.name)
-    with store.lock:
-        run = runs.find_or_start(store, params, card.fingerprint)
-        run_id, version = run.info.run_id, versions.find(store, card.fingerprint)
-        if version is None:
-            runs.complete(store, run_id, params, Training.read(workspace.training).history, scores)
-            model_id = versions.find_or_log(store, run_id, workspace.export, card)
-            # DVC sets this for every `dvc exp run`.
-            if "DVC_EXP_BASELINE_REV" not in os.environ:
-                version = versions.register(store, run_id, model_id, card, scores)
-        if version is not None and _was_judged(store, version):
-            store.client.download_artifacts(version.run_id, "verdict.json", str(workspace.reports))
-            verdict = storage.load(workspace.verdict, Verdict)
-            model_report.write(workspace, store.name, verdict)
-        else:
-            is_experiment = version is None or "DVC_EXP_BASELINE_REV" in os.environ
-            verdict = _judge(store, run, None if is_experiment else version, params)
-        if version is not None and verdict.version is not None and "verdict" not in version.tags:
-            _carry_out(store, run, version, verdict)
-        runs.finish(store, run_id)
-    return verdict
+class Registration:
+    def __init__(self, workspace: Workspace, params: Params, scores: Mapping[str, float], tested: ByClass) -> None:
+        self._workspace, self._params, self._scores, self._tested = workspace, params, scores, tested
+        self._card, self._training = Card.read(workspace.export), Training.read(workspace.training)
+        self._results, self._store = Results.read(workspace.results), open_store(workspace)
+        self._score_tags = {**{name: str(value) for name, value in scores.items()}, "test_set": storage.digest(tested)}
+        self._run = unfinished.begin(workspace, params, self._card.fingerprint, self._store).info
 
+    def run(self) -> Verdict:
+        """Also writes the verdict and the report into the workspace."""
+        store, run_id = self._store, self._run.run_id
+        # DVC sets this for every `dvc exp run`.
+        is_experiment = "DVC_EXP_BASELINE_REV" in os.environ
+        with store.lock:
+            if (version := versions.find(store, self._card.fingerprint)) is None:
+                self._log_training()
+                model_id = versions.find_or_log(store, run_id, self._workspace.export, self._card)
+                if not is_experiment:
+                    version = versions.register(store, run_id, model_id, self._card, self._score_tags)
+            elif not is_experiment and not self._score_tags.items() <= version.tags.items():
+                version = self._score_again(version)
+            if version is not None and self._was_judged(version):
+                store.client.download_artifacts(version.run_id, "verdict.json", str(self._workspace.reports))
+                verdict = self._publish(Verdict.read(self._workspace.verdict), to_mlflow=not is_experiment)
+            else:
+                verdict = self._publish(self._judge(None if is_experiment else version), to_mlflow=True)
+            if version is not None and verdict.version is not None and "verdict" not in version.tags:
+                self._carry_out(version, verdict)
+            store.client.set_terminated(run_id, "FINISHED")
+            unfinished.end(self._workspace, run_id)
+        return verdict
 
-def _was_judged(store: Store, version: ModelVersion) -> bool:
-    """A crash may have come between a promotion and its record."""
-    if "verdict" in version.tags:
-        return True
-    promoted = store.champion() == int(version.version) or champions.promotions(version)
-    return bool(promoted) and any(file.path == "verdict.json" for file in store.client.list_artifacts(version.run_id))
+    def _log_training(self) -> None:
+        workspace, store, run_id = self._workspace, self._store, self._run.run_id
+        # A stage whose outputs were reused took no time, and `register` cannot know its own.
+        seconds = dict.fromkeys(STAGES[:-1], 0) | storage.load_dict(workspace.times)
+        runs.log_training(store, run_id, self._training.history, seconds)
+        images = lockfile.current(workspace.dvc_lock).get("snapshot/images")
+        runs.log_origin(store, run_id, self._params.data.path, images, [workspace.params, workspace.dvc_lock])
+        self._log_results()
 
+    def _log_results(self) -> None:
+        scores = {**self._scores, **runs.per_class(self._results.classes)}
+        runs.log_results(self._store, self._run.run_id, scores, self._tested, self._workspace.reports)
 
-def _judge(store: Store, run: Run, version: ModelVersion | None, params: Params) -> Verdict:
-    workspace, number = store.workspace, int(version.version) if version else None
-    decision = _decide(store, number, params) if number else _EXPERIMENT
-    verdict = Verdict(
-        **vars(decision),
-        fingerprint=run.data.tags["fingerprint"],
-        experiment_id=run.info.experiment_id,
-        run_id=run.info.run_id,
-        version=number,
-        git_tag=_tag(store, number, run.info.run_id) if number else None,
-        base=Training.read(workspace.training).origin.base,
-    )
-    model_report.write(workspace, store.name, verdict)
-    storage.save(workspace.verdict, verdict)
-    for path in (workspace.report, workspace.verdict):
-        store.client.log_artifact(verdict.run_id, str(path))
-    store.client.set_tag(verdict.run_id, "verdict", verdict.outcome)
-    if verdict.base:
-        store.client.set_tag(verdict.run_id, "base", verdict.base)
-    return verdict
+    def _score_again(self, version: ModelVersion) -> ModelVersion:
+        """A version that the gate stopped loses its verdict, unless a person has chosen a champion since."""
+        store, stale = self._store, [key for key in version.tags if key.endswith("_without_leaks")]
+        chosen = [p.time for p in champions.history(store) if p.by != champions.GATE]
+        if not champions.promotions(version) and max(chosen, default=0) < version.creation_timestamp / 1000:
+            stale += version.tags.keys() & {"verdict", "bettered_by"}
+        for key in stale:
+            store.client.delete_model_version_tag(store.name, version.version, key)
+        self._log_results()
+        store.tag(version, **self._score_tags)
+        return store.find(version.version)
 
+    def _was_judged(self, version: ModelVersion) -> bool:
+        """A crash may have come between a promotion and its record."""
+        promoted = self._store.champion() == int(version.version) or bool(champions.promotions(version))
+        return "verdict" in version.tags or (
+            promoted and runs.has_artifact(self._store, version.run_id, "verdict.json")
+        )
 
-def _decide(store: Store, number: int, params: Params) -> Decision:
-    champion, best = store.champion(), champions.best(store)
-    if best == champion or best not in store.model_versions():
-        best = None
-    present, past = (
-        (rival, store.export_of(rival)) if rival and rival != number else None for rival in (champion, best)
-    )
-    return ChampionComparison(store.workspace).decide(present, past, params.gate)
+    def _judge(self, version: ModelVersion | None) -> Verdict:
+        number = int(version.version) if version else None
+        return Verdict(
+            **vars(self._decide(number) if number else _EXPERIMENT),
+            fingerprint=self._card.fingerprint,
+            experiment_id=self._run.experiment_id,
+            run_id=self._run.run_id,
+            version=number,
+            git_tag=self._tag(number) if number else None,
+            base=self._training.origin.base,
+        )
 
+    def _decide(self, number: int) -> Decision:
+        workspace, store = self._workspace, self._store
+        champion, best = store.champion(), champions.best(store)
+        if best == champion or best not in store.model_versions():
+            best = None
+        present, past = (self._champion(rival) if rival and rival != number else None for rival in (champion, best))
+        examples = Examples.read(workspace.examples).examples
+        comparison = ChampionComparison(workspace.export, examples, workspace.images, workspace.cache("predictions"))
+        return comparison.decide(present, past, self._params.gate)
 
-def _carry_out(store: Store, run: Run, version: ModelVersion, verdict: Verdict) -> None:
-    """The version's `verdict` tag is written last. After a crash before it, this simply runs again."""
-    if verdict.bettered_by:
-        store.tag(version, bettered_by=str(verdict.bettered_by))
-    if verdict.base:
-        store.tag(version, base=str(verdict.base))
-    if verdict.outcome == "promoted" and not champions.promotions(version):
-        champions.set_champion(store, version, champions.GATE, is_best=verdict.bettered_by is None)
-    store.client.update_run(verdict.run_id, name=f"v{verdict.version} " + re.sub(r"^v\d+ ", "", run.info.run_name))
-    tags = {"git_tag": str(verdict.git_tag), "reason": verdict.reason, "verdict": verdict.outcome}
-    for key, value in tags.items():
-        store.client.set_tag(verdict.run_id, key, value)
-    store.tag(version, **tags)
+    def _champion(self, number: int) -> Champion:
+        export, run_id = self._store.export_of(number), self._store.find(number).run_id
+        return Champion(number, export, runs.tested(self._store, run_id) or Card.read(export).tested)
 
+    def _publish(self, verdict: Verdict, to_mlflow: bool) -> Verdict:
+        workspace, client = self._workspace, self._store.client
+        verdict = replace(verdict, evaluation=storage.digest(self._tested, self._scores))
+        findings = Findings.read(workspace.findings)
+        model = model_report.Evaluated(self._card, self._training.history, self._results, self._scores, findings)
+        model_report.write(workspace.report, self._store.name, verdict, model, workspace.images, workspace.plots)
+        verdict.write(workspace.verdict)
+        if to_mlflow:
+            for path in (workspace.report, workspace.verdict):
+                client.log_artifact(verdict.run_id, str(path))
+            client.set_tag(verdict.run_id, "verdict", verdict.outcome)
+            if verdict.base:
+                client.set_tag(verdict.run_id, "base", verdict.base)
+        return verdict
 
-def _tag(store: Store, number: int, run_id: str) -> str:
-    root = store.workspace.root
-    git.start(root, TRACKED_FILES)
-    message = f"Version {number} of {store.name}\n\nMLflow run {run_id}"
-    return git.tag_files(root, (*TRACKED_FILES, "dvc.lock"), f"{store.name}/v{number}", message)
+    def _carry_out(self, version: ModelVersion, verdict: Verdict) -> None:
+        """The version's `verdict` tag is written last. After a crash before it, this simply runs again."""
+        store = self._store
+        store.tag(version, **{key: str(value) for key in ("bettered_by", "base") if (value := getattr(verdict, key))})
+        if verdict.outcome == "promoted" and not champions.promotions(version):
+            champions.set_champion(store, version, champions.GATE, is_best=verdict.bettered_by is None)
+        store.client.update_run(verdict.run_id, name=f"v{verdict.version} " + re.sub(r"^v\d+ ", "", self._run.run_name))
+        tags = {"git_tag": str(verdict.git_tag), "reason": verdict.reason, "verdict": verdict.outcome}
+        for key, value in tags.items():
+            store.client.set_tag(verdict.run_id, key, value)
+        store.tag(version, **tags)
+
+    def _tag(self, number: int) -> str:
+        root, name = self._workspace.root, self._store.name
+        git.start(root, TRACKED_FILES)
+        message = f"Version {number} of {name}\n\nMLflow run {self._run.run_id}"
+        return git.tag_files(root, (*TRACKED_FILES, "dvc.lock"), f"{name}/v{number}", message)

@@ -1,4 +1,4 @@
-"""What surrounds every stage: the lock, its time, marking a failed run, and making sure that params hold still."""
+"""What surrounds every stage: its time, marking a failed run, and making sure that params hold still."""
 
 import importlib
 import time
@@ -8,35 +8,31 @@ from sightmill.core.errors import InputError
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
-from sightmill.operations.writer import writing
-from sightmill.registry import unfinished
-from sightmill.stages import times
-from sightmill.stages.code import stage_names
+from sightmill.stages import STAGES, unfinished
 
 
 def run_stage(name: str, workspace: Workspace) -> None:
-    if name not in stage_names():
-        raise InputError(f"There is no stage {name}. The stages are {', '.join(stage_names())}.")
-    with writing(workspace):
-        started = time.monotonic()
-        try:
-            _run(name, workspace)
-        except BaseException as error:
-            # An earlier run that is still open when `ingest` fails was killed, whatever is wrong now.
-            failed = isinstance(error, Exception) and name != "ingest"
-            unfinished.close(workspace, unfinished.own(workspace), "FAILED" if failed else "KILLED")
-            raise
-        if name == "register":
-            workspace.times.unlink(missing_ok=True)
-        else:
-            times.add(workspace, name, time.monotonic() - started)
+    """The caller holds the workspace's lock."""
+    if name not in STAGES:
+        raise InputError(f"There is no stage {name}. The stages are {', '.join(STAGES)}.")
+    started = time.monotonic()
+    try:
+        _run(name, workspace)
+    except BaseException as error:
+        # An earlier run that is still open when `ingest` fails was killed, whatever is wrong now.
+        failed = isinstance(error, Exception) and name != "ingest"
+        unfinished.close(workspace, unfinished.own(workspace), "FAILED" if failed else "KILLED")
+        raise
+    if name == "register":
+        workspace.times.unlink(missing_ok=True)
+    else:
+        storage.save(workspace.times, storage.load_dict(workspace.times) | {name: round(time.monotonic() - started, 1)})
 
 
 def _run(name: str, workspace: Workspace) -> None:
     params = params_file.load(workspace.params)
     if name != "ingest":
-        ingested = storage.load(workspace.ingested_params, dict) if workspace.ingested_params.is_file() else {}
-        _require_unchanged({"retrain.base": params.retrain.base} | ingested, params)
+        _require_unchanged(storage.load_dict(workspace.ingested_params), params)
     importlib.import_module(f"sightmill.stages.{name}").run(workspace, params)
     # DVC hashes params after the stage, and would file this output under an edit made meanwhile.
     _require_unchanged(params.flat(), params_file.load(workspace.params))

@@ -1,20 +1,22 @@
 """Train, or resume, and keep the best epoch."""
 
-import difflib
 from contextlib import closing
 from dataclasses import astuple, fields
+from functools import partial
 
 from sightmill.artifacts.analysis import Analysis
 from sightmill.artifacts.history import Epoch, StepMetrics
+from sightmill.artifacts.inputs import BaseVersion, StartingWeights
 from sightmill.artifacts.records import Summary
 from sightmill.artifacts.training import Origin, Training
 from sightmill.core import progress, storage, tables
 from sightmill.core.errors import InputError
-from sightmill.core.params.schema import ExportParams, Params
+from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
-from sightmill.networks import weights
-from sightmill.registry.catalogue import export_of
+from sightmill.networks import catalogue
 from sightmill.registry.live import LiveRun
+from sightmill.stages import fingerprints, unfinished, weights
+from sightmill.stages.store import export_of, open_store
 from sightmill.training import devices, loop, margins, tf_config
 from sightmill.training.plan import Plan
 from sightmill.training.warm_start import Base
@@ -36,15 +38,14 @@ def run(workspace: Workspace, params: Params) -> None:
     if params.train.crop and params.model.trainable == "head":
         progress.note("train.crop has no effect when only the head is trained")
 
-    _require_recall_class(params.export, plan)
-    # The export's settings make another version from the same checkpoint.
-    fingerprint = storage.digest(plan.folder.name, params.export.model_dump())
-    code = workspace.code_fingerprint("train").read_text()
-    with closing(LiveRun(workspace, params, fingerprint)) as live:
-        history = loop.train(plan, placement, workspace.cache("features"), code, _Watch(plan, live), workspace.training)
+    # The export params shape nothing here. A mistake in them is found early, and they name the MLflow run.
+    plan.data.require_recall_class(params.export.recall_class)
+    version = fingerprints.of_version(plan.folder.name, params)
+    with closing(LiveRun(lambda: open_store(workspace), partial(unfinished.begin, workspace, params, version))) as live:
+        history = loop.train(plan, placement, workspace.cache("features"), _Watch(plan, live), workspace.training)
     origin = Origin(plan.data.fingerprint, recipe, plan.data.validation, base.version if base else None)
     suspects = base.merge(margins.suspects(plan)) if base else margins.suspects(plan)
-    Training(fingerprint, origin, params.model, params.export, history, suspects).write(workspace.training)
+    Training(plan.folder.name, origin, params.model.model_dump(), history, suspects).write(workspace.training)
     header = [*(field.name for field in fields(Epoch)), "train_loss"]
     rows = [(*astuple(epoch), history.train_loss(epoch)) for epoch in history.epochs]
     tables.write_csv(workspace.reports / "history.csv", header, rows)
@@ -66,47 +67,45 @@ def make_plan(workspace: Workspace, params: Params, placement: devices.Placement
         workspace.records,
         workspace.transform,
         workspace.cache("checkpoints") / fingerprint,
-        weights.locate(params.model, workspace),
-        devices.precision(params, placement),
+        weights.locate(workspace, params.model),
+        _precision(params, placement),
     )
 
 
 def _recipe(workspace: Workspace, params: Params, placement: devices.Placement) -> str:
     """Of the runtime params, only the division of a batch and the precision are part of what is learned."""
     return storage.digest(
-        storage.load(workspace.start_weights, weights.Start).identity,
+        StartingWeights.read(workspace.start_weights).identity,
         params.image.model_dump(),
         params.model.model_dump(exclude={"weights"}),
         params.train.model_dump(),
-        [placement.strategy, placement.replicas, devices.precision(params, placement)],
-        [workspace.code_fingerprint(stage).read_text() for stage in ("preprocess", "train", "export")],
+        [placement.strategy, placement.replicas, _precision(params, placement)],
+        [fingerprints.of_stage(stage, params.model.name) for stage in ("preprocess", "train")],
     )
 
 
+def _precision(params: Params, placement: devices.Placement) -> str:
+    return devices.precision(params.runtime.precision, catalogue.find(params.model.name), placement)
+
+
 def _base(workspace: Workspace, params: Params, plan: Plan, recipe: str) -> Base | None:
-    if not params.retrain.warm_start or (number := params.retrain.base) is None:
+    """The version that retrain.base names, unless it was trained in another way; or else the last full training."""
+    numbers = list(filter(None, (params.retrain.base, BaseVersion.read(workspace.base).version)))
+    if not params.retrain.warm_start or not numbers:
         return None
-    try:
-        base = Base.read(number, export_of(workspace, number))
-    except InputError:
-        progress.note(f"Training in full, since retrain.base is {number} and the store has no such model")
-        return None
+    for number in numbers:
+        try:
+            base = Base.read(number, export_of(workspace, number))
+        except InputError:
+            progress.note(f"Training in full, since the store has no model of version {number} to go on from")
+            return None
+        if base.training.origin.recipe == recipe:
+            break
     if obstacle := base.obstacle(plan, recipe):
         progress.note(f"Training in full, since {obstacle}")
         return None
     progress.note(f"Images have only been added, so this is a short retraining of version {number}")
     return base
-
-
-def _require_recall_class(export: ExportParams, plan: Plan) -> None:
-    name, classes = export.recall_class, plan.analysis.classes
-    if name is not None and name not in classes:
-        nearest = difflib.get_close_matches(name, classes, n=1, cutoff=0)[0]
-        raise InputError(
-            f"export.recall_class is {name}, and no training image has that label. Did you mean {nearest}?"
-        )
-    if name is not None and name not in plan.data.counts["val"]:
-        raise InputError(f"export.recall_class is {name}, which has no validation image to fit on. Add images of it.")
 
 
 class _Watch:

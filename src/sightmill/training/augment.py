@@ -2,27 +2,29 @@
 
 import tensorflow as tf
 
-from sightmill.networks.layers import pad
-
-# Photos are enlarged by this many pixels before a crop of the input size.
-_PHOTO_MARGIN = 32
+from sightmill.networks.layers import Layers
 
 
-def crop_photos(batch: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+def crop_images(batch: tf.Tensor, margin: int | None, seed: tf.Tensor) -> tf.Tensor:
+    """Of the input size, from the frame enlarged by `margin` pixels."""
+    if margin is None:
+        return _shift(batch, seed)
     height, width = batch.shape[1:3]
-    return _crop(tf.image.resize(batch, [height + _PHOTO_MARGIN, width + _PHOTO_MARGIN]), height, width, seed)
+    return _crop(tf.image.resize(batch, [height + margin, width + margin]), height, width, seed)
 
 
-def crop_maps(batch: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Four sevenths of each side: 8x8 of a 14x14 map. A small map keeps three cells."""
-    height, width = (max(min(side, 3), round(side * 4 / 7)) for side in batch.shape[1:3])
+def crop_maps(batch: tf.Tensor, share: float | None, seed: tf.Tensor) -> tf.Tensor:
+    """Keep `share` of each side. A small map keeps three cells."""
+    if share is None:
+        return _shift(batch, seed)
+    height, width = (max(min(side, 3), round(side * share)) for side in batch.shape[1:3])
     return _crop(batch, height, width, seed)
 
 
-def shift(batch: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+def _shift(batch: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     """By up to a sixteenth of the shorter side: 2 pixels in 32."""
     height, width = batch.shape[1:3]
-    return _crop(pad(batch, max(1, min(height, width) // 16)), height, width, seed)
+    return _crop(Layers.pad(batch, max(1, min(height, width) // 16)), height, width, seed)
 
 
 def toss(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

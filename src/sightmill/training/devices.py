@@ -8,8 +8,8 @@ from pathlib import Path
 import tensorflow as tf
 
 from sightmill.core.errors import InputError
-from sightmill.core.params.schema import Params, RuntimeParams
-from sightmill.networks.weights import PRETRAINED
+from sightmill.core.params.schema import RuntimeParams
+from sightmill.networks.spec import Network
 from sightmill.training import tf_config
 
 _DEFAULT_REPLICAS = 2
@@ -72,9 +72,8 @@ def place(runtime: RuntimeParams, usable: int) -> Placement:
     return Placement(strategy, replicas, gpus[:replicas])
 
 
-def precision(params: Params, placement: Placement, root: Path = Path("/")) -> str:
-    """The small networks gain nothing from bfloat16, and other hosts may lack it."""
-    asked = params.runtime.precision
+def precision(asked: str, network: Network, placement: Placement, root: Path = Path("/")) -> str:
+    """`auto` keeps a cluster in float32, since other hosts may lack bfloat16."""
     able = not placement.gpus and not _BFLOAT16_FLAGS.isdisjoint((root / "proc/cpuinfo").read_text().split())
     if asked == "bfloat16" and not able:
         raise InputError(
@@ -82,7 +81,7 @@ def precision(params: Params, placement: Placement, root: Path = Path("/")) -> s
         )
     if asked != "auto":
         return asked
-    return "bfloat16" if able and params.model.name in PRETRAINED and placement.strategy == "single" else "float32"
+    return "bfloat16" if able and network.bfloat16 and placement.strategy == "single" else "float32"
 
 
 def _cards(runtime: RuntimeParams, usable: int) -> tuple[int, ...]:
@@ -128,13 +127,14 @@ def session_config(runtime: RuntimeParams, placement: Placement) -> tf.compat.v1
     )
 
 
-def strategy(placement: Placement) -> tf.distribute.Strategy:
+def strategy(placement: Placement) -> tf.distribute.Strategy | None:
     distribute = tf.compat.v1.distribute
     kind = "gpu" if placement.gpus else "cpu"
     if placement.strategy == "multi_worker":
         return distribute.experimental.MultiWorkerMirroredStrategy()
     if placement.strategy == "single":
-        return distribute.OneDeviceStrategy(f"/{kind}:0")
+        # The session sees one device. A strategy's iterator would add a tuner, which can hold up its end by a minute.
+        return None
     return distribute.MirroredStrategy(
         [f"/{kind}:{number}" for number in range(placement.replicas)],
         # The default is NCCL, which is for GPUs alone.

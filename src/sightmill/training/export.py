@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from sightmill.artifacts.card import SAVED_MODEL, Card
 from sightmill.core.params.schema import ModelParams
+from sightmill.inference.classifier import choose
+from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
-from sightmill.networks.spec import Network
 from sightmill.training.loading import transform_layer
 from sightmill.training.tf_config import without_tf_config
 
@@ -46,11 +47,7 @@ def export(model: ModelParams, card: Card, transform: Path, checkpoint: Path, fo
 
 def answer(model: ModelParams, card: Card, pixels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """From standardised pixels to calibrated probabilities, and the index of the class to answer."""
-    network, layers = Network(model), Layers(training=False)
-    logits = network.logits(layers, network.frozen(layers, pixels), len(card.classes))
+    network, layers = catalogue.find(model.name), Layers(training=False)
+    logits = network.logits(model, layers, network.frozen(model, layers, pixels), len(card.classes))
     probabilities = tf.nn.softmax(logits / card.temperature)
-    chosen = tf.argmax(probabilities, axis=1, output_type=tf.int32)
-    for name, least in card.thresholds.items():
-        index = card.classes.index(name)
-        chosen = tf.where(probabilities[:, index] >= least, index, chosen)
-    return probabilities, chosen
+    return probabilities, tf.cast(choose(probabilities, card.classes, card.thresholds, tf), tf.int32)

@@ -14,7 +14,6 @@ import tensorflow as tf
 from sightmill.artifacts.records import shards
 from sightmill.core import progress, storage
 from sightmill.networks.layers import Layers
-from sightmill.networks.spec import Network
 from sightmill.networks.weight_files import Arrays, fitting
 from sightmill.training.inputs import MIRRORED
 from sightmill.training.loading import load, transform_layer
@@ -26,25 +25,20 @@ _QUEUED_BATCHES = 32
 SPARE_BYTES = 2 << 30
 
 
-def cache_features(plan: Plan, start: Arrays, cache: Path, code: str, config: tf.compat.v1.ConfigProto) -> Plan:
+def cache_features(plan: Plan, start: Arrays, cache: Path, config: tf.compat.v1.ConfigProto) -> Plan:
     """The plan with its features cached, or as it was if nothing is frozen or they would not fit."""
     if plan.model.trainable == "all":
         return plan
     with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
-        pngs, mirrored = tf.compat.v1.placeholder(tf.string, [None]), tf.compat.v1.placeholder(tf.bool, [])
-        pixels = transform_layer(plan.transform)({"image": pngs})["pixels"]
+        pixels = tf.compat.v1.placeholder(tf.float32, [None, plan.data.image["height"], plan.data.image["width"], 3])
         layers = Layers(training=False, seed=plan.train.seed)
-        pixels = tf.cond(mirrored, lambda: tf.reverse(pixels, [2]), lambda: pixels)
-        features = tf.cast(Network(plan.model).frozen(layers, tf.cast(pixels, plan.precision)), tf.float16)
+        features = tf.cast(plan.network.frozen(plan.model, layers, tf.cast(pixels, plan.precision)), tf.float16)
         shape = tuple(features.shape[1:].as_list())
         folder = cache / storage.digest(
-            code,
-            plan.model.pooling,
-            plan.precision,
-            shape,
-            asdict(plan.analysis.pixels),
-            _digest(fitting(start, layers.weights)),
+            _backbone(features, fitting(start, layers.weights)), asdict(plan.analysis.pixels)
         )
+        pngs = tf.compat.v1.placeholder(tf.string, [None])
+        standardised = transform_layer(plan.transform)({"image": pngs})["pixels"]
         folder.mkdir(parents=True, exist_ok=True)
         # `prune` keeps the folder that was used last.
         folder.touch()
@@ -63,10 +57,11 @@ def cache_features(plan: Plan, start: Arrays, cache: Path, code: str, config: tf
         session.run([tf.compat.v1.global_variables_initializer(), tf.compat.v1.tables_initializer()])
         load(session, layers.weights, start)
         meter, done = progress.Meter("Frozen layers", len(missing)), 0
-        size = max(1, min(256, _BATCH_PIXELS // (plan.data.image.height * plan.data.image.width)))
+        size = max(1, min(256, _BATCH_PIXELS // (plan.data.image["height"] * plan.data.image["width"])))
 
         def run(batch: dict[str, bytes]) -> int:
-            outputs = session.run(features, {pngs: list(batch.values()), mirrored: min(batch).endswith(MIRRORED)})
+            images = session.run(standardised, {pngs: list(batch.values())})
+            outputs = session.run(features, {pixels: images[:, :, ::-1] if min(batch).endswith(MIRRORED) else images})
             for name, output in zip(batch, outputs, strict=True):
                 storage.write_bytes(folder / name, output.tobytes())
             return len(batch)
@@ -82,7 +77,7 @@ def cache_features(plan: Plan, start: Arrays, cache: Path, code: str, config: tf
 
 
 def _records(plan: Plan) -> Iterator[tuple[str, bytes]]:
-    for shard in shards(plan.records, "train") + shards(plan.records, "val"):
+    for shard in shards(plan.records):
         for record in tf.compat.v1.io.tf_record_iterator(shard):
             values = tf.train.Example.FromString(record).features.feature
             yield values["key"].bytes_list.value[0].decode(), values["image"].bytes_list.value[0]
@@ -102,8 +97,10 @@ def _batches(plan: Plan, missing: set[str], suffix: str, size: int) -> Iterator[
         yield batch
 
 
-def _digest(arrays: Arrays) -> str:
-    hasher = hashlib.sha256()
+def _backbone(features: tf.Tensor, arrays: Arrays) -> str:
+    """A hash of the operations and the weights that make the features. No other change to the code alters it."""
+    operations = tf.compat.v1.graph_util.extract_sub_graph(features.graph.as_graph_def(), [features.op.name])
+    hasher = hashlib.sha256(operations.SerializeToString(deterministic=True))
     for _, array in sorted(arrays.items()):
         hasher.update(array.tobytes())
     return hasher.hexdigest()

@@ -6,9 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.artifacts.records import shards
-from sightmill.data.records import FEATURES
-from sightmill.networks.weights import PRETRAINED
+from sightmill.artifacts.records import features, shards
 from sightmill.training import augment
 from sightmill.training.loading import transform_layer
 from sightmill.training.plan import Plan
@@ -21,7 +19,8 @@ _PARALLEL_READS = 4
 
 
 def training_input(plan: Plan, first_step: int) -> Callable[..., tf.data.Dataset]:
-    def input_fn(input_context: tf.distribute.InputContext) -> tf.data.Dataset:
+    def input_fn(input_context: tf.distribute.InputContext | None = None) -> tf.data.Dataset:
+        input_context = input_context or tf.distribute.InputContext()
         # A resumed training must not replay the order of its first epoch.
         seed = plan.train.seed + 1 + first_step
         prepare = _preparer(plan, augmenting=True)
@@ -63,13 +62,13 @@ def validation_input(plan: Plan) -> Callable[[], tf.data.Dataset]:
 def _ahead(batches: tf.data.Dataset, prepare: Callable[..., tuple[Batch, tf.Tensor]]) -> tf.data.Dataset:
     """Prepare a batch on each core while the network works."""
     options = tf.data.Options()
-    # A closing session can wait up to a minute for each tuner's thread to wake. The strategy adds one of its own.
+    # A closing session can wait up to a minute for each tuner's thread to wake.
     options.autotune.enabled = False
     return batches.map(prepare, len(os.sched_getaffinity(0))).prefetch(2).with_options(options)
 
 
 def _parsed(plan: Plan, files: tf.data.Dataset | list[str]) -> tf.data.Dataset:
-    wanted = {name: FEATURES[name] for name in ("label", "digest", "key" if plan.features else "image")}
+    wanted = features("label", "digest", "key" if plan.features else "image")
     records = tf.data.TFRecordDataset(files, num_parallel_reads=_PARALLEL_READS)
     return records.batch(64).map(lambda batch: tf.io.parse_example(batch, wanted)).unbatch()
 
@@ -87,9 +86,9 @@ def _preparer(plan: Plan, augmenting: bool) -> Callable[[Batch, tf.Tensor], tupl
         else:
             x = augment.flip(transformed["pixels"], flipped) if flipping else transformed["pixels"]
         if augmenting and plan.train.crop and plan.model.trainable == "all":
-            x = (augment.crop_photos if plan.model.name in PRETRAINED else augment.shift)(x, seed)
-        features = {"x": x, "class_weight": transformed["class_weight"], "digest": records["digest"], "seed": seed}
-        return features, transformed["class_id"]
+            x = augment.crop_images(x, plan.network.crop_margin, seed)
+        inputs = {"x": x, "class_weight": transformed["class_weight"], "digest": records["digest"], "seed": seed}
+        return inputs, transformed["class_id"]
 
     return prepare
 

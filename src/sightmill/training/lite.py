@@ -13,6 +13,7 @@ from sightmill.core import storage
 from sightmill.core.errors import Failure
 from sightmill.core.params.schema import ModelParams
 from sightmill.inference.classifier import Classifier
+from sightmill.preprocessing.transform import standardise
 from sightmill.training.export import answer
 
 MODEL, LABELS = "tflite/model.tflite", "tflite/labels.txt"
@@ -23,7 +24,7 @@ def convert(model: ModelParams, card: Card, checkpoint: Path, export: Path) -> N
     """It takes one resized image's pixels, since TensorFlow Lite cannot decode files."""
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         pixels = tf.compat.v1.placeholder(tf.uint8, [1, card.image["height"], card.image["width"], 3], name="pixels")
-        standardised = (tf.cast(pixels, tf.float32) / 255 - card.pixels.mean) / card.pixels.deviation
+        standardised = standardise(pixels, card.pixels.mean, card.pixels.deviation)
         probabilities, chosen = answer(model, card, standardised)
         outputs = [tf.identity(probabilities, "probabilities"), tf.identity(chosen, "label")]
         tf.compat.v1.train.Saver().restore(session, str(checkpoint))

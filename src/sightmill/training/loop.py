@@ -12,7 +12,6 @@ from sightmill.artifacts.history import History
 from sightmill.artifacts.training import CHECKPOINT, VALIDATION
 from sightmill.core import progress
 from sightmill.core.errors import InputError
-from sightmill.networks.spec import MEGABYTES
 from sightmill.networks.weight_files import Arrays, read_start
 from sightmill.training import cluster, devices, estimator, hooks, tf_config
 from sightmill.training.devices import Placement
@@ -25,10 +24,10 @@ _COPIES = 11
 _SPARE_MEGABYTES = 50
 
 
-def train(plan: Plan, placement: Placement, feature_cache: Path, code: str, watch: Watcher, output: Path) -> History:
+def train(plan: Plan, placement: Placement, feature_cache: Path, watch: Watcher, output: Path) -> History:
     """Write the whole network, as it was after its best epoch, to a checkpoint in `output`."""
     _require_even_shares(plan, placement)
-    start = read_start(plan.start_weights, plan.analysis.classes)
+    start = read_start(plan.network, plan.start_weights, plan.analysis.classes)
     plan.folder.mkdir(parents=True, exist_ok=True)
     journal = Journal(plan, watch)
     if journal.history.finished:
@@ -36,7 +35,7 @@ def train(plan: Plan, placement: Placement, feature_cache: Path, code: str, watc
     else:
         _require_space(plan)
         config = devices.session_config(plan.runtime, _one_device(placement))
-        plan = cache_features(plan, start, feature_cache, code, config)
+        plan = cache_features(plan, start, feature_cache, config)
         if step := estimator.checkpoint_step(plan):
             progress.note(f"Resuming from the checkpoint at step {step:,} of {plan.steps:,}")
         fit = _fit_on_workers if placement.strategy == "multi_worker" else _fit_here
@@ -96,7 +95,7 @@ def _require_even_shares(plan: Plan, placement: Placement) -> None:
 
 
 def _require_space(plan: Plan) -> None:
-    needed, free = _COPIES * MEGABYTES[plan.model.name] + _SPARE_MEGABYTES, shutil.disk_usage(plan.folder).free // 10**6
+    needed, free = _COPIES * plan.network.megabytes + _SPARE_MEGABYTES, shutil.disk_usage(plan.folder).free // 10**6
     if free < needed:
         raise InputError(
             f"Training needs {needed:,} MB of disk space, and {free:,} MB is free. "

@@ -8,9 +8,7 @@ import tensorflow as tf
 
 from sightmill.core.errors import InputError
 from sightmill.networks.layers import Layers
-from sightmill.networks.spec import Network
 from sightmill.networks.weight_files import Arrays
-from sightmill.networks.weights import PRETRAINED
 from sightmill.training import augment, margins, optimizer
 from sightmill.training.inputs import Batch
 from sightmill.training.loading import load
@@ -62,19 +60,19 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
 def out_of_memory(plan: Plan) -> InputError:
     return InputError(
         f"Training needs more memory than there is. Lower train.batch_size (now {plan.train.batch_size}), or "
-        f"image.height and image.width (now {plan.data.image.height} and {plan.data.image.width})."
+        f"image.height and image.width (now {plan.data.image['height']} and {plan.data.image['width']})."
     )
 
 
 def _logits(plan: Plan, features: Batch, frozen: Layers, trained: Layers, training: bool) -> tf.Tensor:
-    network, x = Network(plan.model), features["x"]
+    network, x = plan.network, features["x"]
     if plan.model.trainable != "all" and not plan.features:
         # Rounded as the cache would. Going without it then changes nothing in float32, and last digits in bfloat16.
-        x = tf.cast(network.frozen(frozen, tf.cast(x, plan.precision)), tf.float16)
+        x = tf.cast(network.frozen(plan.model, frozen, tf.cast(x, plan.precision)), tf.float16)
     if training and plan.train.crop and plan.model.trainable == "last_stage":
-        x = (augment.crop_maps if plan.model.name in PRETRAINED else augment.shift)(x, features["seed"])
+        x = augment.crop_maps(x, network.map_crop, features["seed"])
     x = tf.cast(x, tf.float32 if plan.model.trainable == "head" else plan.precision)
-    return network.logits(trained, x, len(plan.analysis.classes))
+    return network.logits(plan.model, trained, x, len(plan.analysis.classes))
 
 
 def _metrics(plan: Plan, labels: tf.Tensor, logits: tf.Tensor, losses: tf.Tensor) -> dict[str, Any]:

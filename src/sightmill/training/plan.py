@@ -7,6 +7,8 @@ from pathlib import Path
 from sightmill.artifacts.analysis import Analysis
 from sightmill.artifacts.records import Summary
 from sightmill.core.params.schema import Metric, ModelParams, RuntimeParams, TrainParams
+from sightmill.networks import catalogue
+from sightmill.networks.spec import Network
 
 # Past this ratio of largest class to smallest, accuracy hides how the small classes fare.
 LOPSIDED = 5
@@ -29,6 +31,10 @@ class Plan:
     # The frozen layers' cached outputs, with their shape for one image.
     features: Path | None = None
     feature_shape: tuple[int, ...] = ()
+
+    @property
+    def network(self) -> Network:
+        return catalogue.find(self.model.name)
 
     @property
     def steps_per_epoch(self) -> int:

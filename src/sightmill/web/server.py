@@ -18,8 +18,7 @@ from starlette.responses import JSONResponse, Response
 
 from sightmill.core import progress
 from sightmill.registry import versions
-from sightmill.registry.catalogue import CHAMPION
-from sightmill.registry.store import Store
+from sightmill.registry.store import CHAMPION, Store
 
 MOST_BYTES = 64 << 20
 MOST_IMAGES = 1000

@@ -1,1 +1,1 @@
-"""params.yaml: what it may hold, reading and editing it, and the presets."""
+"""params.yaml: what it may hold, and reading and editing it."""

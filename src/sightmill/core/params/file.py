@@ -2,7 +2,7 @@
 
 import difflib
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, get_args
@@ -12,15 +12,14 @@ from ruamel.yaml import YAML, YAMLError
 
 from sightmill.core import storage
 from sightmill.core.errors import InputError
-from sightmill.core.params.schema import DataParams, Params
-from sightmill.core.workspace import TEMPLATE
+from sightmill.core.params.schema import RETIRED, Params
 
 # Params by dotted name, as in `-S train.epochs=5`.
 Settings = dict[str, Any]
 
 
 def defaults() -> Settings:
-    return read(TEMPLATE / "params.yaml")
+    return Params().flat()
 
 
 def read(path: Path) -> Settings:
@@ -55,7 +54,7 @@ def flatten(document: Mapping[str, Any]) -> Settings:
             settings |= {f"{section}.{name}": value for name, value in values.items()}
         elif values is not None or section not in Params.model_fields:
             settings[str(section)] = values
-    return settings
+    return _under_present_keys(settings)
 
 
 def parse_overrides(pairs: Iterable[str]) -> Settings:
@@ -69,17 +68,16 @@ def parse_overrides(pairs: Iterable[str]) -> Settings:
         except YAMLError:
             value = text
         settings[key.strip()] = text.strip() if _is_misread(key.strip(), value) else value
-    return settings
+    return _under_present_keys(settings)
 
 
 def check(settings: Mapping[str, Any]) -> Params:
     """Params from `settings`, with defaults for the rest."""
-    known = defaults()
     sections: dict[str, dict[str, Any]] = {}
-    for key, value in {**known, **settings}.items():
+    for key, value in settings.items():
         section, _, name = key.partition(".")
         if name not in _fields(section):
-            raise InputError(_unknown(key, [k for k in known if k != key]))
+            raise InputError(_unknown(key, list(defaults())))
         sections.setdefault(section, {})[name] = value
     try:
         return Params.model_validate(sections)
@@ -91,9 +89,9 @@ def check(settings: Mapping[str, Any]) -> Params:
         raise InputError(_out_of_range(section, name, sections[section].get(name))) from None
 
 
-def check_data(settings: Mapping[str, Any]) -> DataParams:
-    """The data section alone, which is needed to choose the preset that completes the others."""
-    return check({key: value for key, value in settings.items() if key.startswith("data.")}).data
+def check_part(settings: Mapping[str, Any], prefix: str) -> Params:
+    """Only the keys that begin so, whatever is wrong with the others."""
+    return check({key: value for key, value in settings.items() if key.startswith(prefix)})
 
 
 def load(path: Path) -> Params:
@@ -107,15 +105,24 @@ def write(path: Path, changes: Mapping[str, Any]) -> None:
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     yaml.width = 4096
-    document = yaml.load(path.read_text(encoding="utf-8"))
+    document, present = yaml.load(path.read_text(encoding="utf-8")), read(path)
     for key, value in changes.items():
         section, _, name = key.partition(".")
         if document.get(section) is None:
             document[section] = {}
-        document[section][name] = value
+        # An equal value keeps the way in which it is written.
+        if repr(present.get(key, ...)) != repr(value):
+            document[section][name] = value
     text = io.StringIO()
     yaml.dump(document, text)
     storage.write_if_changed(path, text.getvalue().encode())
+
+
+def add_missing(path: Path) -> None:
+    """DVC stops if a param that a stage lists is absent, so those that an upgrade added are written out."""
+    present = read(path)
+    if missing := {key: value for key, value in defaults().items() if key not in present}:
+        write(path, missing)
 
 
 def meant_by(key: str) -> str | None:
@@ -125,6 +132,17 @@ def meant_by(key: str) -> str | None:
         k for k in known if len(name) > 1 and name == "".join(w[0] for w in k.partition(".")[2].split("_"))
     ]
     return _nearest(key, meant) or next(iter(meant), None)
+
+
+def not_one_of(key: str, value: object, choices: Sequence[str]) -> str:
+    hint = f" Did you mean {nearest}?" if (nearest := _nearest(str(value), choices)) else ""
+    return f"{key} is {_shown(value)}. It must be one of {', '.join(choices)}.{hint}"
+
+
+def _under_present_keys(settings: Settings) -> Settings:
+    """Where both are set, the present key wins, since that is the one that `write` changes."""
+    renamed = {new: settings[old] for old, new in RETIRED.items() if new and old in settings}
+    return renamed | {key: value for key, value in settings.items() if key not in RETIRED}
 
 
 def _is_misread(key: str, value: object) -> bool:
@@ -158,10 +176,10 @@ def _unknown(key: str, known: list[str]) -> str:
 
 def _out_of_range(section: str, name: str, value: object) -> str:
     field = _fields(section)[name]
-    shown = "empty" if value is None else repr(value)
     if field.description:
-        return f"{section}.{name} is {shown}. It must be {field.description}."
-    choices = get_args(field.annotation)
-    nearest = _nearest(str(value), choices)
-    hint = f" Did you mean {nearest}?" if nearest else ""
-    return f"{section}.{name} is {shown}. It must be one of {', '.join(choices)}.{hint}"
+        return f"{section}.{name} is {_shown(value)}. It must be {field.description}."
+    return not_one_of(f"{section}.{name}", value, get_args(field.annotation))
+
+
+def _shown(value: object) -> str:
+    return "empty" if value is None else repr(value)

@@ -1,4 +1,4 @@
-"""The type and range of each param. The defaults and their meanings are in params.yaml alone."""
+"""The type, range and default of each param. Their meanings are in the comments of params.yaml."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -38,9 +38,12 @@ Threads = Annotated[int, _number, Field(ge=0, le=1024), _whole(0, 1024)]
 Side = Annotated[int, _number, Field(ge=8, le=2048), _whole(8, 2048)]
 Flag = Annotated[bool, _is("true or false")]
 Text = Annotated[str, Field(min_length=1)]
+BeamOption = Annotated[str, Field(pattern=r"^--\w")]
 Auto = Literal["auto"]
 Metric = Literal["accuracy", "balanced_accuracy"]
 SHARE = "a number from 0 up to, but not including, 1"
+# Keys of earlier releases, which stay valid: each one's present key, or None if it no longer has any effect.
+RETIRED: dict[str, str | None] = {}
 
 
 class Section(BaseModel):
@@ -48,99 +51,104 @@ class Section(BaseModel):
 
 
 class DataParams(Section):
-    path: Annotated[str, Field(min_length=1), _is("the path of the images")]
-    path_column: Annotated[Text, _is("a column's name, or auto")]
-    label_column: Annotated[Text, _is("a column's name, or auto")]
-    split_column: Annotated[Text | None, _is("a column's name, auto or null")]
-    group_column: Annotated[Text | None, _is("a column's name, auto or null")]
-    images: Annotated[Text | None, _is("a folder, or null")]
+    path: Annotated[str, Field(min_length=1), _is("the path of the images")] = "sample:digits"
+    path_column: Annotated[Text, _is("a column's name, or auto")] = "auto"
+    label_column: Annotated[Text, _is("a column's name, or auto")] = "auto"
+    split_column: Annotated[Text | None, _is("a column's name, auto or null")] = "auto"
+    group_column: Annotated[Text | None, _is("a column's name, auto or null")] = "auto"
+    images: Annotated[Text | None, _is("a folder, or null")] = None
     group_pattern: Annotated[
         Annotated[Text, AfterValidator(_compiles)] | None, _is("a regular expression such as '^(.+?)_', or null")
-    ]
-    max_skipped: Fraction
+    ] = None
+    max_skipped: Fraction = 0.2
 
 
 class SplitParams(Section):
-    val: Annotated[float, _number, Field(gt=0, le=0.45), _is("above 0 and at most 0.45")]
-    test: Annotated[float, _number, Field(gt=0, le=0.45), _is("above 0 and at most 0.45")]
+    val: Annotated[float, _number, Field(gt=0, le=0.45), _is("above 0 and at most 0.45")] = 0.1
+    test: Annotated[float, _number, Field(gt=0, le=0.45), _is("above 0 and at most 0.45")] = 0.2
 
 
 class ImageParams(Section):
-    height: Side
-    width: Side
-    bits: Annotated[int, _number, Field(ge=8, le=16), _whole(8, 16)]
+    height: Side = 16
+    width: Side = 16
+    bits: Annotated[int, _number, Field(ge=8, le=16), _whole(8, 16)] = 16
 
 
 class PreprocessParams(Section):
-    beam_options: Annotated[list[Annotated[str, Field(pattern=r"^--\w")]], _is("a list such as [--runner=FnApiRunner]")]
+    beam_options: Annotated[list[BeamOption], _is("a list such as [--runner=FnApiRunner]")] = ["--runner=FnApiRunner"]
 
 
 class ModelParams(Section):
-    name: Annotated[Literal["resnet50", "resnet18", "resnet20", "cnn"], _any_case]
-    trainable: Annotated[Literal["head", "last_stage", "all"], _any_case]
-    weights: Annotated[str, Field(min_length=1), _is("auto, none, a .safetensors file or version:N")]
-    pooling: Annotated[Literal["auto", "max"], _any_case]
+    # It is checked against the networks' files, which are a layer above.
+    name: Annotated[Text, _any_case, _is("a network's name, such as resnet50")] = "cnn"
+    trainable: Annotated[Literal["head", "last_stage", "all"], _any_case] = "all"
+    weights: Annotated[str, Field(min_length=1), _is("auto, none, a .safetensors file or version:N")] = "auto"
+    pooling: Annotated[Literal["auto", "max"], _any_case] = "auto"
 
 
 class TrainParams(Section):
-    epochs: Annotated[int, _number, Field(ge=1, le=10_000), _whole(1, 10_000)]
-    batch_size: Annotated[int, _number, Field(ge=2, le=65_536), _whole(2, 65_536)]
-    learning_rate: Annotated[float, _number, Field(gt=0, le=10), _is("above 0 and at most 10")]
-    optimizer: Annotated[Literal["adamw", "sgd"], _any_case]
-    schedule: Annotated[Literal["cosine", "constant", "steps"], _any_case]
-    warmup: Annotated[Share, _is(SHARE)]
-    weight_decay: Annotated[Share, _is(SHARE)]
-    label_smoothing: Annotated[Share, _is(SHARE)]
-    metric: Annotated[Literal["auto", "accuracy", "balanced_accuracy"], _any_case]
-    class_weights: Annotated[Auto | bool, _any_case, _is("true, false or auto")]
-    crop: Flag
-    flip: Flag
-    max_steps: Annotated[Count | None, _is("a whole number above 0, or null")]
-    patience: Annotated[Count | None, _is("a whole number above 0, or null")]
-    seed: Annotated[int, _number, Field(ge=0, lt=2**31), _whole(0, 2**31 - 1)]
+    epochs: Annotated[int, _number, Field(ge=1, le=10_000), _whole(1, 10_000)] = 10
+    batch_size: Annotated[int, _number, Field(ge=2, le=65_536), _whole(2, 65_536)] = 32
+    learning_rate: Annotated[float, _number, Field(gt=0, le=10), _is("above 0 and at most 10")] = 0.004
+    optimizer: Annotated[Literal["adamw", "sgd"], _any_case] = "adamw"
+    schedule: Annotated[Literal["cosine", "constant", "steps"], _any_case] = "cosine"
+    warmup: Annotated[Share, _is(SHARE)] = 0.2
+    weight_decay: Annotated[Share, _is(SHARE)] = 0.05
+    label_smoothing: Annotated[Share, _is(SHARE)] = 0.1
+    metric: Annotated[Literal["auto", "accuracy", "balanced_accuracy"], _any_case] = "auto"
+    class_weights: Annotated[Auto | bool, _any_case, _is("true, false or auto")] = "auto"
+    crop: Flag = False
+    flip: Flag = False
+    max_steps: Annotated[Count | None, _is("a whole number above 0, or null")] = None
+    patience: Annotated[Count | None, _is("a whole number above 0, or null")] = None
+    seed: Annotated[int, _number, Field(ge=0, lt=2**31), _whole(0, 2**31 - 1)] = 0
 
 
 class RuntimeParams(Section):
-    strategy: Annotated[Literal["auto", "single", "mirrored", "multi_worker"], _any_case]
-    replicas: Annotated[Auto | Annotated[int, _number, Field(ge=1, le=64)], _any_case, _whole(1, 64, ", or auto")]
-    gpus: Annotated[Auto | list[Annotated[int, _number, Field(ge=0)]], _any_case, _is("auto, or a list such as [0, 2]")]
+    strategy: Annotated[Literal["auto", "single", "mirrored", "multi_worker"], _any_case] = "auto"
+    replicas: Annotated[Auto | Annotated[int, _number, Field(ge=1, le=64)], _any_case, _whole(1, 64, ", or auto")] = (
+        "auto"
+    )
+    gpus: Annotated[
+        Auto | list[Annotated[int, _number, Field(ge=0)]], _any_case, _is("auto, or a list such as [0, 2]")
+    ] = "auto"
     gpu_memory_fraction: Annotated[
         Annotated[float, _number, Field(gt=0, le=1)] | None, _is("above 0 and at most 1, or null")
-    ]
+    ] = None
     device: Annotated[
         Annotated[str, Field(pattern=r"^/(cpu:0|gpu:\d+)$")] | None, _any_case, _is("/cpu:0, /gpu:N or null")
-    ]
-    precision: Annotated[Literal["auto", "float32", "bfloat16"], _any_case]
-    inter_op_threads: Threads
-    intra_op_threads: Threads
-    soft_placement: Flag
-    log_placement: Flag
-    checkpoint_seconds: Annotated[Count, _is("a whole number above 0")]
+    ] = None
+    precision: Annotated[Literal["auto", "float32", "bfloat16"], _any_case] = "auto"
+    inter_op_threads: Threads = 0
+    intra_op_threads: Threads = 0
+    soft_placement: Flag = True
+    log_placement: Flag = False
+    checkpoint_seconds: Annotated[Count, _is("a whole number above 0")] = 120
 
 
 class ExportParams(Section):
-    recall_class: Annotated[Text | None, _is("a class's name, or null")]
-    target_recall: Annotated[float, _number, Field(gt=0, le=1), _is("above 0 and at most 1 (0.95 is 95%)")]
-    tflite: Flag
+    recall_class: Annotated[Text | None, _is("a class's name, or null")] = None
+    target_recall: Annotated[float, _number, Field(gt=0, le=1), _is("above 0 and at most 1 (0.95 is 95%)")] = 0.95
+    tflite: Flag = False
 
 
 class GateParams(Section):
-    min_accuracy: Fraction
-    margin: Annotated[Share, _is(f"{SHARE} (0.01 is one point)")]
-    max_class_fall: Fraction
-    new_class_recall: Fraction
-    manual_approval: Flag
+    min_accuracy: Fraction = 0
+    margin: Annotated[Share, _is(f"{SHARE} (0.01 is one point)")] = 0.01
+    max_class_fall: Fraction = 0.1
+    new_class_recall: Fraction = 0.7
+    manual_approval: Flag = False
 
 
 class RetrainParams(Section):
-    quiet_seconds: Annotated[int, _number, Field(ge=0, le=86_400), _whole(0, 86_400)]
-    max_removed: Fraction
-    warm_start: Flag
-    base: Annotated[Count | None, _is("a version's number, or null")]
+    quiet_seconds: Annotated[int, _number, Field(ge=0, le=86_400), _whole(0, 86_400)] = 60
+    max_removed: Fraction = 0.2
+    warm_start: Flag = True
+    base: Annotated[Count | None, _is("a version's number, or null")] = None
 
 
 class PruneParams(Section):
-    keep: Annotated[Count, _is("a whole number above 0")]
+    keep: Annotated[Count, _is("a whole number above 0")] = 3
 
 
 class NotifyParams(Section):
@@ -148,32 +156,34 @@ class NotifyParams(Section):
         Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")] | None,
         _any_case,
         _is("a block's type and name, such as slack-webhook/alerts, or null"),
-    ]
+    ] = None
 
 
 class RegistryParams(Section):
     # It is also part of git tags and of models:/ addresses.
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$"), _is("letters, digits, - and _")]
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$"), _is("letters, digits, - and _")] = (
+        "classifier"
+    )
 
 
 class Params(Section):
-    data: DataParams
-    split: SplitParams
-    image: ImageParams
-    preprocess: PreprocessParams
-    model: ModelParams
-    train: TrainParams
-    runtime: RuntimeParams
-    export: ExportParams
-    gate: GateParams
-    retrain: RetrainParams
-    prune: PruneParams
-    notify: NotifyParams
-    registry: RegistryParams
+    data: DataParams = DataParams()
+    split: SplitParams = SplitParams()
+    image: ImageParams = ImageParams()
+    preprocess: PreprocessParams = PreprocessParams()
+    model: ModelParams = ModelParams()
+    train: TrainParams = TrainParams()
+    runtime: RuntimeParams = RuntimeParams()
+    export: ExportParams = ExportParams()
+    gate: GateParams = GateParams()
+    retrain: RetrainParams = RetrainParams()
+    prune: PruneParams = PruneParams()
+    notify: NotifyParams = NotifyParams()
+    registry: RegistryParams = RegistryParams()
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
-        model, train, runtime = self.model, self.train, self.runtime
+        train, runtime = self.train, self.runtime
         if runtime.strategy == "multi_worker" and train.patience is not None:
             raise ValueError(
                 "train.patience cannot work with runtime.strategy multi_worker, which validates the epochs "
@@ -183,11 +193,6 @@ class Params(Section):
             raise ValueError("runtime.strategy single has one replica. Set runtime.replicas=auto, or another strategy")
         if runtime.device and (runtime.strategy not in ("auto", "single") or runtime.replicas not in ("auto", 1)):
             raise ValueError("runtime.device is for one replica. Set it to null, or runtime.strategy=single")
-        if model.name in ("resnet50", "resnet18") and min(self.image.height, self.image.width) < 32:
-            raise ValueError(
-                f"{model.name} needs images of at least 32x32, and was pretrained at 224x224. "
-                "Set image.height=224 and image.width=224"
-            )
         return self
 
     def flat(self) -> dict[str, Any]:

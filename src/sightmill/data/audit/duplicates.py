@@ -79,7 +79,7 @@ def _agree(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _signatures(digests: Sequence[str], pixels: PixelCache) -> np.ndarray:
-    code = storage.file_digest(Path(__file__))[:16]
+    code = storage.code_digest(Path(__file__))
     path, known = pixels.folder / f"signatures-{code}.npz", dict[str, np.ndarray]()
     if path.is_file():
         with np.load(path) as stored:

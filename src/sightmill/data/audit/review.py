@@ -8,7 +8,7 @@ from pathlib import Path
 from sightmill.artifacts.examples import SPLITS, Example
 from sightmill.artifacts.findings import Copies, Findings
 from sightmill.artifacts.index import Entry, Index, Skipped
-from sightmill.core.params.schema import Params
+from sightmill.core.params.schema import SplitParams
 from sightmill.data.audit import checks, duplicates, leaks
 from sightmill.data.pixels import PixelCache
 from sightmill.data.splits import assignment, clusters
@@ -21,13 +21,15 @@ class Review:
     findings: Findings
 
 
-def review(index: Index, images: Path, pixels: PixelCache, ledger: Mapping[str, str], params: Params) -> Review:
+def review(
+    index: Index, images: Path, pixels: PixelCache, ledger: Mapping[str, str], shares: SplitParams, max_skipped: float
+) -> Review:
     unreadable = pixels.fill(index.files, images)
     readable = [entry for entry in index.files if entry.digest not in unreadable]
     skipped = index.skipped + [Skipped(e.path, unreadable[e.digest]) for e in index.files if e.digest in unreadable]
 
     near = duplicates.near_pairs({entry.digest: entry.label for entry in readable}, pixels)
-    assigned = assignment.assign(readable, near, ledger, params.split)
+    assigned = assignment.assign(readable, near, ledger, shares)
     # An image that is left out no longer joins those on either side of it.
     used = {entry.digest for entry, _ in assigned.placed}
     leaked = leaks.find(assigned.placed, _pictures(pair for pair in near if used.issuperset(pair)))
@@ -49,10 +51,10 @@ def review(index: Index, images: Path, pixels: PixelCache, ledger: Mapping[str, 
             *index.warnings,
             *checks.similar_names(classes),
             *checks.missing_classes(sorted({entry.label for entry in index.files}), splits),
-            *checks.unused_bits(readable, images, params.image.bits),
+            *checks.unused_bits(readable, images, pixels.image.bits),
         ],
         errors=[
-            *checks.too_many_skipped(skipped, len(readable), params.data.max_skipped),
+            *checks.too_many_skipped(skipped, len(readable), max_skipped),
             *checks.too_few(splits, assigned.left_out),
         ],
     )

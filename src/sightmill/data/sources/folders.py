@@ -9,7 +9,7 @@ from sightmill.data.sources.listing import SPLIT_NAMES, Listing, SourceFile, cla
 from sightmill.data.sources.trees import Tree
 
 
-def read(tree: Tree) -> Listing:
+def listing_of(tree: Tree) -> Listing:
     splits = _split_folders(tree.files.keys())
     listing, labels = Listing(layout="split and class folders" if splits else "class folders"), dict[str, str]()
     for path, content in tree.files.items():

@@ -1,7 +1,7 @@
 """What every reader makes of a dataset: files with their labels, not yet read."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -59,6 +59,14 @@ class Listing:
     layout: str = ""
     # For an archive, a hash of all that determines this listing.
     key: str | None = None
+
+
+@dataclass(frozen=True)
+class Declined:
+    """A reader's answer for a source of another layout."""
+
+    # Why each file that looked like this layout's was passed over.
+    near_misses: Sequence[InputError] = ()
 
 
 def class_name(text: str, where: str) -> str:

@@ -1,16 +1,20 @@
 """A small network for tiny images: three convolutions and one hidden dense layer."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
-import tensorflow as tf
+from sightmill.networks.spec import Network, Preset, tf
 
-from sightmill.networks.layers import Layers
+if TYPE_CHECKING:
+    from sightmill.networks.layers import Layers
 
 # The dense layer sees at most this many cells a side, however large the image.
 _GRID = 7
 
 
-class Cnn:
+class Cnn(Network):
     def early(self, layers: Layers, x: tf.Tensor) -> tf.Tensor:
         for number, filters in ((1, 32), (2, 64)):
             x = tf.nn.max_pool2d(_convolve(layers, number, x, filters), 2, 2, "SAME")
@@ -30,3 +34,7 @@ class Cnn:
 
 def _convolve(layers: Layers, number: int, x: tf.Tensor, filters: int) -> tf.Tensor:
     return tf.nn.relu(layers.conv(f"conv{number}", f"bn{number}", x, filters, 3))
+
+
+_PRESET = Preset(5, 128, 0.004, 0.05, crop=False, flip=False, least_steps=400)
+NETWORKS = [Cnn(name="cnn", megabytes=2, presets={"all": _PRESET})]

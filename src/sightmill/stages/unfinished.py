@@ -1,17 +1,37 @@
 """MLflow runs that are under way. One whose process was killed cannot say so, and is marked by the next to look."""
 
+from __future__ import annotations
+
 import logging
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sightmill.core import locks, storage
+from sightmill.core import git, locks, storage
+from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.registry.location import server_uri
+from sightmill.stages.store import open_store
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+    from sightmill.registry.store import Store
 
 
-def begin(workspace: Workspace, run_id: str) -> None:
-    # Relative, so that a copy of the workspace does not take the original's run for its own.
-    storage.write_bytes(_folder(workspace) / run_id, os.fsencode(os.path.relpath(workspace.root, workspace.home)))
+def begin(workspace: Workspace, params: Params, fingerprint: str, store: Store) -> Run:
+    """Until `end`, the run counts as under way. One that has finished stays the record of its training."""
+    from sightmill.registry import runs
+
+    with store.lock:
+        run = runs.find_or_start(store, params.flat(), fingerprint, git.head(workspace.home))
+        close(workspace, sorted({*own(workspace), *abandoned(workspace)} - {run.info.run_id}), "KILLED")
+        if run.info.status != "FINISHED":
+            # Relative, so that a copy of the workspace does not take the original's run for its own.
+            root = os.fsencode(os.path.relpath(workspace.root, workspace.home))
+            storage.write_bytes(_folder(workspace) / run.info.run_id, root)
+            store.client.update_run(run.info.run_id, status="RUNNING")
+    return run
 
 
 def end(workspace: Workspace, run_id: str) -> None:
@@ -31,9 +51,7 @@ def close(workspace: Workspace, run_ids: list[str], status: str) -> None:
     """As well as can be done: this follows a failure, which may be the store's own."""
     for run_id in run_ids:
         try:
-            from sightmill.registry.store import Store
-
-            Store.of(workspace).client.set_terminated(run_id, status)
+            open_store(workspace).client.set_terminated(run_id, status)
         except Exception:
             logging.exception("Could not mark run %s as %s", run_id, status)
         else:

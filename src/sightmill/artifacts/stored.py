@@ -1,0 +1,35 @@
+"""A JSON file that says which format it has, so that every later release can read it.
+
+An artifact holds plain values, never a params class. A field that is added needs a default, and one that is
+renamed keeps its old name as an alias. Files of format 1 have no `format` key.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, ValidationError
+
+from sightmill.core import storage
+from sightmill.core.errors import InputError
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Stored:
+    # Its name within the folder that is given. Without one, the file itself is given.
+    FILE: ClassVar[str] = ""
+    format: Annotated[int, Field(le=FORMAT)] = field(default=FORMAT, kw_only=True)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return storage.load(path / cls.FILE, cls)
+        except ValidationError as error:
+            if error.errors()[0]["loc"] == ("format",):
+                raise InputError(f"{path / cls.FILE} is from a later release. Upgrade Sightmill to read it.") from None
+            raise
+
+    def write(self, path: Path) -> None:
+        storage.save(path / self.FILE, self)

@@ -1,0 +1,42 @@
+"""Ask DVC through its commands."""
+
+import re
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from sightmill.core import processes
+from sightmill.core.errors import Failure, InputError
+
+
+def run(root: Path, *arguments: str, program: str = "dvc") -> str:
+    result = subprocess.run(
+        [sys.executable, "-P", "-m", program, *arguments],
+        cwd=root,
+        env=processes.environment(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        preexec_fn=processes.end_with_parent,
+        check=False,
+    )
+    if result.returncode:
+        said = result.stderr[max(0, result.stderr.find("ERROR")) :].removeprefix("ERROR: ")
+        raise Failure(f"`dvc {arguments[0]}` failed: {' '.join(said.split())[:500]}")
+    return result.stdout
+
+
+def stage_order(root: Path) -> list[str]:
+    """Those of the workspace's dvc.yaml, the user's own included."""
+    try:
+        chart = run(root, "dag", "--mermaid")
+    except Failure as error:
+        raise InputError(f"DVC cannot read the pipeline in {root}: {error}") from None
+    names, order = dict(re.findall(r'(node\d+)\["(.*)"\]', chart)), TopologicalSorter[str]()
+    for before, after in re.findall(r"(node\d+)-->(node\d+)", chart):
+        order.add(after, before)
+    for node in names:
+        order.add(node)
+    return [names[node] for node in order.static_order() if not re.search(r"dvc\.yaml:|\.dvc$", names[node])]

@@ -1,0 +1,31 @@
+"""The one thing that MLflow's client cannot do for us. A test holds it to the pinned MLflow's tables."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+# The columns in which MLflow keeps an absolute address of its files.
+ADDRESSES = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+    ("model_versions", "source"),
+)
+_BUSY_SECONDS = 60
+
+
+def follow_move(database: Path, artifacts: Path) -> None:
+    """Point a store that was moved, copied or restored at its own files, and no longer at the original's."""
+    if not database.is_file():
+        return
+    here = artifacts.as_uri()
+    with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection, connection:
+        query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location GLOB ?"
+        for old in {row[0] for row in connection.execute(query, ["file://*/mlflow/artifacts"])} - {here}:
+            for table, column in ADDRESSES:
+                connection.execute(
+                    f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column}, 1, length(:old)) = :old",
+                    {"here": here, "old": old},
+                )

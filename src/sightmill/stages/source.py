@@ -1,0 +1,74 @@
+"""The dataset that a workspace's params name, and its snapshot."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sightmill.artifacts.index import Index
+from sightmill.core import storage
+from sightmill.core.errors import InputError
+from sightmill.core.params.schema import DataParams
+from sightmill.core.workspace import OWNED_FOLDERS, Workspace
+from sightmill.data.snapshot import Snapshot
+from sightmill.data.sources import archives, sample, trees
+from sightmill.data.sources.listing import Listing
+from sightmill.data.sources.readers import read
+from sightmill.data.sources.trees import DiskFile
+from sightmill.stages import fingerprints
+
+SAMPLE = "sample:digits"
+_OVERWRITTEN = "is in a folder that Sightmill overwrites. Move the images, or use another -w DIR."
+
+
+def snapshot_of(workspace: Workspace) -> Snapshot:
+    # Under `root`: a queued experiment has a snapshot of its own.
+    return Snapshot(workspace.images, workspace.index, workspace.root / ".sightmill/cache/copies.json")
+
+
+def is_absent(data: DataParams, workspace: Workspace) -> bool:
+    return data.path != SAMPLE and not workspace.resolve(data.path).exists()
+
+
+def snapshot_stands_in(data: DataParams, workspace: Workspace) -> bool:
+    """The source is not here, as in a clone, and the snapshot is a whole copy of it under the same settings."""
+    if not (is_absent(data, workspace) and workspace.ingested_params.is_file() and workspace.index.is_file()):
+        return False
+    ingested = storage.load(workspace.ingested_params, dict)
+    same = all(ingested.get(f"data.{key}") == value for key, value in data.model_dump(exclude={"max_skipped"}).items())
+    return same and all((workspace.images / e.path).is_file() for e in Index.read(workspace.index).files)
+
+
+def scan(data: DataParams, workspace: Workspace) -> Listing:
+    """The dataset that a workspace's params name."""
+    if data.path == SAMPLE:
+        sample.write_digits(workspace.cache("digits"))
+        return read(workspace.cache("digits"), data)
+    source = workspace.resolve(data.path)
+    owned = frozenset(workspace.home / name for name in OWNED_FOLDERS)
+    if source.is_dir() and workspace.home.is_relative_to(source.resolve()):
+        raise InputError(
+            f"The workspace {workspace.home} would be inside the images, where Sightmill never writes. "
+            "Choose a folder outside them with -w DIR."
+        )
+    _refuse_owned({source}, owned)
+    if is_absent(data, workspace) and workspace.dvc_lock.is_file() and not workspace.index.is_file():
+        raise InputError(f"{source} does not exist. In a clone, fetch the snapshot with `dvc pull`; or set data.path.")
+    if archives.is_archive(source):
+        code = fingerprints.code("sightmill.data.sources.readers")
+        key = storage.digest(trees.stamp_of(source.stat()), data.model_dump(exclude={"max_skipped"}), code)
+        return snapshot_of(workspace).recall(key) or replace(read(source, data), key=key)
+    refuse_workspace(source)
+    listing = read(source, data, owned)
+    _refuse_owned({file.content.location.parent for file in listing.files if isinstance(file.content, DiskFile)}, owned)
+    return listing
+
+
+def refuse_workspace(source: Path) -> None:
+    if Workspace.at(source).exists():
+        raise InputError(f"{source} is a Sightmill workspace, not a dataset. Give the folder that holds your images.")
+
+
+def _refuse_owned(places: set[Path], owned: frozenset[Path]) -> None:
+    for place in sorted(places):
+        real = place.resolve()
+        if any(real.is_relative_to(folder) for folder in owned):
+            raise InputError(f"{place} {_OVERWRITTEN}")

@@ -1,0 +1,26 @@
+"""Open a workspace's MLflow store. MLflow is slow to import, so that waits until a store is opened."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
+from sightmill.registry import location
+
+if TYPE_CHECKING:
+    from sightmill.registry.store import Store
+
+
+def open_store(workspace: Workspace) -> "Store":
+    from sightmill.registry.store import Store
+
+    # Only the name is read, so that a mistake elsewhere in params.yaml does not stop predictions.
+    name = params_file.check_part(params_file.read(workspace.params), "registry.name").registry.name
+    return Store(workspace.store, name, workspace.cache("models"))
+
+
+def export_of(workspace: Workspace, which: str | int) -> Path:
+    if not location.store_exists(workspace.store):
+        raise InputError(f"{workspace.home} has no model yet. Train one with `sightmill run`.")
+    return open_store(workspace).export_of(which)
