@@ -15,12 +15,13 @@ data:
   # Images of one group (a patient, a video) share a split. This regular expression finds the group in
   # a file's name: '^(.+?)_' takes p17 from p17_left.jpg. With a / in it, it searches the whole path.
   group_pattern: null
-  # Stop if more than this share of the labelled files cannot be read. Unless it is 0, two always may.
+  # Stop if more than this share of the labelled files cannot be read. One or two bad files never stop
+  # a run, unless this is 0.
   max_skipped: 0.2
 
 split:
-  # Each class's share for a split that the data does not come with. An image keeps its split, so a
-  # change here affects only images that arrive later.
+  # The share of each class to hold out for validation and for test, if the data has no such split.
+  # An image keeps its split, so a change here affects only images that arrive later.
   val: 0.1
   test: 0.2
 
@@ -38,46 +39,50 @@ preprocess:
 model:
   # resnet50 or resnet18 (pretrained, for photos); resnet20 or cnn (from scratch, for tiny images).
   name: cnn
-  # head, last_stage or all. The other layers are frozen, and their outputs cached.
+  # How much of the network to train: head (only the classifier), last_stage or all. The other layers
+  # are frozen, and their outputs cached.
   trainable: all
-  # auto (pretrained where the network has such weights), none, a .safetensors file, or version:N.
+  # The starting weights: auto (ImageNet for resnet50 and resnet18, otherwise random), none (random),
+  # a .safetensors file, or version:N.
   weights: auto
-  # auto (the network's own), or max, for a small feature that may be anywhere in the frame.
+  # auto (the network's usual pooling), or max, for a small defect that may be anywhere in the frame.
   pooling: auto
 
 train:
   epochs: 10
-  # Images a step, over all replicas together.
+  # Images in each training step, in total over all GPUs or workers.
   batch_size: 32
   # The peak rate, reached after the warm-up.
   learning_rate: 0.004
   # adamw, or sgd (momentum 0.9, weight decay as an L2 penalty).
   optimizer: adamw
-  # After the warm-up: cosine, constant, or steps (a tenth at 50% of the steps, a hundredth at 75%).
+  # The learning rate after the warm-up: cosine, constant, or steps (divided by 10 halfway through
+  # training, and again at three quarters).
   schedule: cosine
   # The share of the steps over which the rate rises from zero.
   warmup: 0.2
   weight_decay: 0.05
   label_smoothing: 0.1
-  # Picks the best epoch, drives the gate and leads the summary: accuracy, balanced_accuracy, or auto
+  # The score used for the best epoch, the gate and the summary: accuracy, balanced_accuracy, or auto
   # (balanced where the largest class has over 5 times the training images of the smallest).
   metric: auto
   # Weigh each class equally in the loss: true, false, or auto (when the metric is balanced).
   class_weights: auto
   # Random crops in training. Turn off where a small detail at an edge decides the class.
   crop: false
-  # Random left-right flips in training. Leave off for text, dials and handed parts.
+  # Random left-right flips in training. Leave off where a mirror image differs, as for text or dials.
   flip: false
   # Stop after this many steps, even if epochs remain. null is no limit.
   max_steps: null
-  # Stop after this many epochs with no better validation result. null never stops early.
+  # Early stopping: stop after this many epochs with no better validation result. null turns it off.
   patience: null
   seed: 0
 
 runtime:
   # single, mirrored, multi_worker, or auto (mirrored if there are several GPUs).
   strategy: auto
-  # GPUs or logical CPUs for mirrored; local workers for multi_worker. auto is every GPU, or else 2.
+  # How many GPUs or logical CPUs mirrored uses, or how many local workers multi_worker starts.
+  # auto is one for each GPU, or 2 if there is no GPU.
   replicas: auto
   # auto (all that work), or a list of card numbers such as [0, 2]. [] keeps to the CPU.
   gpus: auto
@@ -99,8 +104,9 @@ runtime:
   checkpoint_seconds: 120
 
 export:
-  # A class that must not be missed. It is answered whenever its probability reaches a threshold, which
-  # is fitted on the validation images to catch target_recall of them. null answers the likeliest class.
+  # A class that must not be missed. The model answers it whenever its probability reaches a threshold,
+  # chosen on the validation images to catch target_recall of that class. With null, the model always
+  # answers the likeliest class.
   recall_class: null
   target_recall: 0.95
   # Also write a TensorFlow Lite model with its labels, checked against the SavedModel.
@@ -111,22 +117,24 @@ gate:
   min_accuracy: 0
   # How far below the champion, or the best past champion, a new model may score. 0.01 is one point.
   margin: 0.01
-  # How far any one class's recall may fall, beyond what chance explains.
+  # How far any one class's recall may drop below the champion's. 0.1 is ten points. A larger drop is
+  # allowed if it could be down to chance.
   max_class_fall: 0.1
   # The recall that a class must reach in the version that adds it.
   new_class_recall: 0.7
-  # true holds every model that passes until you run `sightmill promote N`.
+  # If true, a model that passes becomes the champion only when you run `sightmill promote N`.
   manual_approval: false
 
 retrain:
   # A scheduled run waits until the images have not changed for this long.
   quiet_seconds: 60
-  # It stops if more than this share of the last version's images, or a whole class, has gone.
+  # A scheduled run fails if a whole class, or more than this share of the images, has gone since the
+  # last finished run.
   max_removed: 0.2
-  # Where images have only been added, by up to a quarter, go on from version `base` for a quarter of the
-  # epochs. false always trains in full.
+  # If images have only been added, and at most 25% more, start from version `base` and train for a
+  # quarter of the epochs. false always trains in full.
   warm_start: true
-  # `sightmill run` and the flows set this to the last version that was trained in full, when images change.
+  # The last fully trained version. `sightmill run` and scheduled runs update this when the images change.
   base: null
 
 prune:
