@@ -17,9 +17,9 @@ from sightmill.core.workspace import Workspace
 from sightmill.data import records
 from sightmill.evaluation import calibration
 from sightmill.inference import normalise
-from sightmill.params.export import export
 from sightmill.stages import fingerprints
 from sightmill.training import lite
+from sightmill.training.export import export
 
 _IMAGES_CHECKED = 32
 
