@@ -19,7 +19,9 @@ run: install
 
 install: $(INSTALLED)
 
+# Tests start hundreds of processes, each of which would otherwise compile the source where Python writes no bytecode.
 test: lint
+	@$(BIN)/python -m compileall -q src src/sightmill/flows/ src/sightmill/tasks/
 	$(PYTEST)
 
 soak: install

@@ -1,18 +1,26 @@
 import os
 import shutil
 import tarfile
+from contextvars import copy_context
 
 import pytest
+import synthetic
+from filelock import FileLock
 from playwright.sync_api import sync_playwright
-from support import SHARED, make_workspace, run_stages, set_params, write_classes
+from support import SHARED, copy_workspace, make_workspace, run_stages, set_params, write_classes
 
+from sightmill.core import processes
 from sightmill.core.workspace import Workspace
+from sightmill.operations import launcher
+from sightmill.registry import location
+from sightmill.registry.store import Store
+from sightmill.stages.store import open_store
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "trained" in item.fixturenames:
+        if {"trained", "registered", "warm"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -56,32 +64,79 @@ def workspace(tmp_path, images):
 
 
 @pytest.fixture(scope="session")
-def _preprocessed(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("preprocessed")
-    workspace = make_workspace(folder / "ws", write_classes(folder / "images"))
-    run_stages(workspace, last="preprocess")
-    return workspace
+def built_once(tmp_path_factory):
+    """The folder that `build` fills. Whichever of pytest's workers asks first builds it for all."""
+    top = tmp_path_factory.getbasetemp()
+    top = top.parent if "PYTEST_XDIST_WORKER" in os.environ else top
+
+    def fetch(name, build):
+        with FileLock(top / f"{name}.lock"):
+            if not (top / f"{name}.done").exists():
+                shutil.rmtree(top / name, ignore_errors=True)
+                build(top / name)
+                (top / f"{name}.done").touch()
+        return top / name
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def empty_store(built_once):
+    """For a workspace that has no MLflow database yet, since making one takes seconds."""
+    database = location.database(built_once("store", lambda folder: Store(folder, "classifier", folder)))
+    return lambda workspace: shutil.copy(database, workspace.store) and workspace
+
+
+@pytest.fixture(scope="session")
+def _preprocessed(built_once, empty_store):
+    def build(folder):
+        run_stages(empty_store(make_workspace(folder / "ws", write_classes(folder / "images"))), last="preprocess")
+
+    return built_once("preprocessed", build)
 
 
 @pytest.fixture
 def prepared(_preprocessed, tmp_path):
     """A workspace that is ready for its train stage."""
-    return Workspace.at(shutil.copytree(_preprocessed.root, tmp_path / "prepared", symlinks=True))
+    return copy_workspace(_preprocessed / "ws", tmp_path / "prepared")
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
+def trained(built_once, _preprocessed, tmp_path_factory):
     """A workspace with a champion. Tests must leave it as they found it."""
-    folder = tmp_path_factory.mktemp("trained")
-    workspace = make_workspace(folder / "wörk space", write_classes(folder / "images"))
-    run_stages(workspace)
+
+    def build(folder):
+        shutil.copytree(_preprocessed / "images", folder / "images")
+        run_stages(copy_workspace(_preprocessed / "ws", folder / "wörk space"), "train")
+
+    own = shutil.copytree(built_once("trained", build), tmp_path_factory.mktemp("trained") / "all", symlinks=True)
+    open_store(workspace := Workspace.at(own / "wörk space"))
+    return workspace
+
+
+@pytest.fixture(scope="session")
+def warm(tmp_path_factory):
+    """An environment in which stages are forks of one launcher, as in a flow, and need not import TensorFlow."""
+    # In a context of its own, so that what it passes on reaches only the tests that ask for it.
+    context, running = copy_context(), launcher.running(tmp_path_factory.mktemp("launcher") / "log")
+    context.run(running.__enter__)
+    yield {launcher.VARIABLE: context.run(processes.environment)[launcher.VARIABLE]}
+    context.run(running.__exit__, None, None, None)
+
+
+@pytest.fixture
+def registered(tmp_path, empty_store):
+    """A workspace whose champion is a synthetic model, with enough test images for the gate to compare."""
+    write_classes(tmp_path / "images/train", 10)
+    write_classes(tmp_path / "images/test", 20, prefix="t")
+    synthetic.run(workspace := empty_store(make_workspace(tmp_path / "ws", tmp_path / "images")))
     return workspace
 
 
 @pytest.fixture
 def copied(trained, tmp_path):
     """A copy of that workspace, with a copy of its images, for a test to change."""
-    workspace = Workspace.at(shutil.copytree(trained.root, tmp_path / "copied", symlinks=True))
+    workspace = copy_workspace(trained.root, tmp_path / "copied")
     set_params(workspace, {"data.path": str(shutil.copytree(trained.root.parent / "images", tmp_path / "images"))})
     return workspace
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from PIL import Image
 
 from sightmill.artifacts.results import Answer
 from sightmill.core.params import file as params_file
+from sightmill.core.workspace import Workspace
 from sightmill.operations.setup import prepare
 from sightmill.operations.writer import writing
 from sightmill.stages import runner
@@ -27,6 +29,8 @@ SHARED = CHECKOUT.parent / "shared/data"
 BIN = Path(sysconfig.get_path("scripts"))
 STAGES = ("ingest", "convert", "preprocess", "train", "export", "evaluate", "register")
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
+# One for all requests, since making one loads every certificate.
+_CLIENT = httpx.Client(trust_env=False, timeout=120, headers={"Connection": "close"})
 QUICK = {"train.epochs": 2, "train.batch_size": 4}
 
 
@@ -47,6 +51,14 @@ def write_classes(folder, count=30, colours=COLOURS, prefix="", size=(16, 16)):
 
 def make_workspace(folder, data, settings=None):
     return prepare(folder, str(data), QUICK | (settings or {}))
+
+
+def copy_workspace(root, folder):
+    return Workspace.at(shutil.copytree(root, folder, symlinks=True))
+
+
+def stages_run(dvc_output):
+    return re.findall(r"Running stage '(\w+)'", dvc_output)
 
 
 def set_params(workspace, settings):
@@ -150,13 +162,11 @@ def versions(folder, env=None):
 def request(url, body=None, content_type="application/json"):
     """The status and the answer, parsed if it is JSON. It asks only servers that a test has started."""
     data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-    response = httpx.request(
+    response = _CLIENT.request(
         "POST" if data else "GET",
         url,
         content=data,
         headers={"Content-Type": content_type},
-        trust_env=False,
-        timeout=120,
     )
     is_json = response.text.strip() and "json" in response.headers.get("Content-Type", "")
     return response.status_code, response.json() if is_json else response.text

@@ -1,6 +1,8 @@
 """Bad input gives one message, exits 2, loads no TensorFlow, and changes nothing."""
 
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from support import COLOURS, command, write_classes
@@ -27,6 +29,7 @@ def refusal(*arguments, cwd, env=None):
         (["images", "-S", "train.epoch=3"], "Did you mean train.epochs?"),
         (["images", "-S", "train.batch_size=0"], "from 2 to"),
         (["images", "-S", "model.weights=absent.safetensors"], "absent.safetensors"),
+        (["images", "-S", "model.name=resnet51"], "Did you mean resnet50?"),
         (["images", "-S", "model.trainable=head"], "model.trainable=all"),
         (["images", "-S", "model.weights=version:9"], "no model yet"),
         (["images", "-S", "data.group_column=patient"], "gives no image a group"),
@@ -47,11 +50,15 @@ def test_bad_override_leaves_params_as_they_were(workspace):
 
 @pytest.mark.slow
 def test_weights_that_cannot_be_downloaded_name_the_alternative(tmp_path, images):
-    # A port that is ours and does not listen.
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        env = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HOME": str(tmp_path / "hub")}
+    class Missing(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Missing) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "hub")}
         message = refusal("run", "images", "-w", "ws", "-S", "model.name=resnet50", cwd=tmp_path, env=env)
+        hub.shutdown()
     assert "Could not download the resnet50 weights" in message
     assert "set model.weights" in message
 

@@ -77,9 +77,8 @@ def test_threshold_and_temperature_travel_with_every_form_of_the_model(copied, t
         # Three clear images would set a threshold so high that it never decides anything.
         fit = calibration.threshold
         patch.setattr(calibration, "threshold", lambda *given: fit(*given) / 10)
-        run_stages(copied, "train")
+        run_stages(copied, "export")
     said, card = capsys.readouterr().err, Card.read(copied.export)
-    assert "already finished" in said
     assert "assure a recall of only 75%" in said
     assert "blue is answered from a probability of" in copied.report.read_text()
     assert (verdict(copied)["version"], card.temperature != 1) == (2, True)

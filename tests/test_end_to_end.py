@@ -14,26 +14,22 @@ import pytest
 from support import (
     BIN,
     CHECKOUT,
-    COLOURS,
     STAGES,
     background,
     command,
     read_json,
+    run_stage,
+    stages_run,
     survivors,
     versions,
     wait_for,
-    write_classes,
-    write_image,
 )
 
 from sightmill.core import storage
 from sightmill.core.workspace import Workspace
+from sightmill.operations import launcher
 
 pytestmark = pytest.mark.slow
-
-
-def stages_run(dvc_output):
-    return re.findall(r"Running stage '(\w+)'", dvc_output)
 
 
 @pytest.fixture(scope="module")
@@ -59,20 +55,20 @@ def test_wheel_holds_every_file_of_the_package(installed):
     assert files(installed / "sightmill") == files(CHECKOUT / "src/sightmill")
 
 
-def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed):
+def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed, warm):
     env = {"PYTHONPATH": str(installed)}
     first = command("sightmill", "run", "-w", "ws", cwd=tmp_path, env=env)
     workspace = Workspace.open(tmp_path / "ws")
     assert read_json(workspace.reports / "metrics.json")["accuracy"] >= 0.95
     assert [line.split()[0] for line in first.stdout.splitlines()][:4] == ["Accuracy", "Version", "Verdict", "Next"]
-    assert not re.search("WARNING|INFO|tensorflow", first.stderr)
+    assert not re.search("WARNING|INFO|tensorflow|launcher", first.stderr)
     with closing(sqlite3.connect(workspace.root / ".sightmill/prefect/prefect.db")) as prefect:
         tasks = prefect.execute("select name, state_type from task_run order by start_time").fetchall()
     assert tasks == [(stage, "COMPLETED") for stage in STAGES]
 
     lock = (workspace.root / "dvc.lock").read_text()
     assert stages_run(command("dvc", "repro", cwd=workspace.root, env=env).stdout) == ["ingest", "register"]
-    second = command("sightmill", "run", cwd=workspace.root, env=env)
+    second = command("sightmill", "run", cwd=workspace.root, env=env | warm)
     assert second.stderr.count("Up to date") == 5
     assert "nothing new to register" in second.stdout
     assert (workspace.root / "dvc.lock").read_text() == lock
@@ -83,55 +79,35 @@ def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed):
     assert not cached & set(map(storage.file_digest, workspace.records.glob("*.tfrecord")))
 
 
-def test_dvc_reruns_what_a_change_affects_and_a_failure_leaves_the_champion(tmp_path):
-    images, root = write_classes(tmp_path / "images"), tmp_path / "ws"
-    (images / "red/broken.jpg").write_text("not a photo")
-    command("sightmill", "init", root, "--data", images)
-    workspace = Workspace.open(root)
-    workspace.params.write_text(re.sub(r"epochs: \d+", "epochs: 8", workspace.params.read_text()))
+def test_stage_is_run_by_a_fork_of_the_launcher_or_says_that_it_is_not(workspace, warm, tmp_path):
+    run_stage("ingest", workspace)
+    forked = command("sightmill", "stage", "convert", cwd=workspace.root, env=warm | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "63 train" in forked.stderr
+    assert "tensorflow" not in forked.stderr + workspace.log("convert").read_text().replace("tensorflow/", "")
+    assert "launcher has stopped" not in forked.stderr
 
-    with background(BIN / "dvc", "repro", cwd=root) as run:
-        wait_for(workspace.log("convert").exists, run)
-        late = write_image(images / "blue/late.png", COLOURS["blue"])
-        output, _ = run.communicate(timeout=600)
-    assert run.returncode == 0, output
-    assert "red/broken.jpg" in output
-    assert read_json(workspace.reports / "data.json")["classes"] == {"blue": 30, "green": 30, "red": 30}
+    alone = command("sightmill", "stage", "convert", cwd=workspace.root, env={launcher.VARIABLE: str(tmp_path)})
+    assert ("63 train" in alone.stderr, "launcher has stopped" in alone.stderr) == (True, True)
 
-    assert stages_run(command("dvc", "repro", cwd=root).stdout) == list(STAGES)
-    assert read_json(workspace.reports / "data.json")["classes"]["blue"] == 31
 
-    workspace.params.write_text(workspace.params.read_text().replace("epochs: 8", "epochs: 9"))
-    assert stages_run(command("dvc", "repro", cwd=root).stdout) == ["ingest", *STAGES[3:]]
-    before = versions(root)
-    assert [version["verdict"] for version in before] == ["promoted", "needs approval", "needs approval"]
-
-    failed = command("sightmill", "run", "-S", "runtime.gpus=[63]", cwd=root, check=False)
+def test_failed_stage_ends_a_flow_with_its_one_message_and_leaves_the_environment_alone(workspace, images, warm):
+    for number in range(30):
+        (images / f"red/{number}.xml").write_text(f"<box {number}/>")
+    script = """
+import os, sys, sightmill.cli
+before = dict(os.environ)
+status = sightmill.cli.processes.exit_status(sightmill.cli.app)
+assert not [name for name in os.environ.keys() - before.keys() if name.startswith(("SIGHTMILL", "PREFECT"))]
+os._exit(status)
+"""
+    failed = command("python", "-P", "-c", script, "run", cwd=workspace.root, env=warm, check=False)
     assert (failed.returncode, failed.stdout, failed.stderr.count("Error")) == (2, "", 1)
-    assert "asks for GPU 63" in failed.stderr.splitlines()[-1]
-    assert versions(root) == before
-    assert command("sightmill", "predict", late, "--format", "csv", cwd=root).stdout.split(",")[-2] == "blue"
-
-    # The first version's tag brings back the images that it was trained on.
-    repository = pygit2.Repository(str(root))
-    (root / "dvc.lock").write_bytes(repository.revparse_single("classifier/v1:dvc.lock").data)
-    command("dvc", "checkout", "--force", cwd=root)
-    assert len(list(workspace.images.glob("blue/*"))) == 30
-    # A tag is made before its own verdict, so it must not bring back the one before.
-    (root / "dvc.lock").write_bytes(repository.revparse_single("classifier/v2:dvc.lock").data)
-    command("dvc", "checkout", "--force", cwd=root)
-    assert read_json(workspace.verdict)["version"] == 3
-
-    # With more images, a flow goes on from the last full training.
-    write_image(images / "blue/later.png", COLOURS["blue"])
-    short = command("sightmill", "run", "-S", "runtime.gpus=auto", cwd=root)
-    assert "short retraining of version 3" in short.stderr
-    assert [read_json(workspace.verdict)[key] for key in ("version", "base")] == [4, 3]
+    assert "raise data.max_skipped" in failed.stderr.splitlines()[-1]
 
 
 def test_ctrl_c_says_how_to_go_on_and_leaves_no_process(workspace):
     with background(BIN / "sightmill", "run", cwd=workspace.root) as run:
-        wait_for(workspace.log("preprocess").exists, run)
+        wait_for(workspace.log("convert").exists, run)
         family = psutil.Process(run.pid).children(recursive=True)
         os.killpg(run.pid, signal.SIGINT)
         output, _ = run.communicate(timeout=120)

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from importlib.metadata import version
 
 import pytest
 from support import BIN, CHECKOUT, COLOURS, background, command, read_until, versions, write_classes, write_image
@@ -16,10 +17,10 @@ SERVERS = {"sightmill serve": ["--port"], "sightmill up": ["--prefect-port", "--
 
 
 @pytest.mark.slow
-def test_readme_commands_work(tmp_path):
+def test_readme_commands_work(tmp_path, warm):
     write_classes(tmp_path / "photos")
     write_image(tmp_path / "new.jpg", COLOURS["blue"])
-    env, folder, said = {"HOME": str(tmp_path)}, CHECKOUT, {}
+    env, folder, said = {"HOME": str(tmp_path), **warm}, CHECKOUT, {}
     blocks = re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
     for line in (line.partition("#")[0].strip() for block in blocks for line in block.splitlines()):
         if line.startswith("make "):
@@ -40,7 +41,7 @@ def test_readme_commands_work(tmp_path):
                 said[line.split()[1]] = process.communicate(timeout=900)[0]
             assert process.returncode == 0, said
     assert "blue " in said["predict"]
-    assert [version["champion"] for version in versions(tmp_path / "ws")] == [True, False]
+    assert [listed["champion"] for listed in versions(tmp_path / "ws")] == [True, False]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -51,6 +52,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_version_is_the_packages():
+    assert command("sightmill", "--version").stdout == f"sightmill {version('sightmill')}\n"
 
 
 @pytest.mark.parametrize(

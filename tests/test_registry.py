@@ -1,9 +1,11 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pygit2
 import pytest
+import synthetic
 from support import COLOURS, command, make_workspace, read_json, run_stages, set_params, verdict, write_classes
 
 from sightmill.artifacts.training import Training
@@ -74,50 +76,52 @@ def test_a_move_is_followed_in_every_column_where_the_pinned_mlflow_keeps_an_add
     assert found and found <= set(mlflow_internals.ADDRESSES)
 
 
-def test_champion_changes_only_through_the_gate_or_a_command(copied, monkeypatch):
-    store = open_store(copied)
-    set_params(copied, {"train.learning_rate": 1e-9})
-    run_stages(copied, "train")
-    assert (verdict(copied)["version"], verdict(copied)["outcome"], store.champion()) == (2, "rejected", 1)
+def test_champion_changes_only_through_the_gate_or_a_command(registered, monkeypatch):
+    store = open_store(registered)
+    synthetic.run(registered, confusing={"red": "blue"})
+    assert (verdict(registered)["version"], verdict(registered)["outcome"], store.champion()) == (2, "rejected", 1)
 
-    set_params(copied, {"train.learning_rate": 0.003})
+    set_params(registered, {"train.learning_rate": 0.003, "gate.manual_approval": True})
     with monkeypatch.context() as experiment:
         experiment.setenv("DVC_EXP_BASELINE_REV", "any")
-        run_stages(copied, "train")
-    assert (verdict(copied)["outcome"], len(store.model_versions()), store.champion()) == ("experiment", 2, 1)
+        synthetic.run(registered, temperature=2)
+    assert (verdict(registered)["outcome"], len(store.model_versions()), store.champion()) == ("experiment", 2, 1)
 
-    run_stages(copied, "register")
-    assert (verdict(copied)["outcome"], verdict(copied)["comparison"]["images"]) == ("needs approval", 18)
+    run_stages(registered, "register")
+    assert (verdict(registered)["outcome"], verdict(registered)["comparison"]["images"]) == ("needs approval", 60)
     assert (store.champion(), len(list(store.logged_models()))) == (1, 3)
-    assert store.client.get_run(verdict(copied)["run_id"]).info.run_name.startswith("v3 learning_rate=0.003 cnn (")
+    assert store.client.get_run(verdict(registered)["run_id"]).info.run_name.startswith("v3 learning_rate=0.003 cnn (")
 
     # A rerun neither registers again nor undoes a rollback, even without its receipt.
     for number in "31":
         champions.promote(store, number)
-    before = verdict(copied)
-    shutil.rmtree(receipts.folder(copied.store))
-    run_stages(copied, "register")
-    assert (len(store.model_versions()), store.champion(), verdict(copied)) == (3, 1, before)
+    before = verdict(registered)
+    shutil.rmtree(receipts.folder(registered.store))
+    run_stages(registered, "register")
+    assert (len(store.model_versions()), store.champion(), verdict(registered)) == (3, 1, before)
     assert [promotion.version for promotion in champions.history(store)] == [1, 3, 1]
     assert champions.best(store) == 3
     champions.promote(store, "2")
     assert champions.best(store) == 2
 
+
+def test_failed_training_is_marked_and_leaves_the_champion(copied):
+    store = open_store(copied)
     set_params(copied, {"train.learning_rate": 10, "train.optimizer": "sgd", "train.warmup": 0})
     with pytest.raises(InputError, match=r"diverged.*Lower train\.learning_rate"):
         run_stages(copied, "train")
-    assert (len(store.model_versions()), store.champion()) == (3, 2)
+    assert (len(store.model_versions()), store.champion()) == (1, 1)
     statuses = [run.info.status for run in store.client.search_runs([store.experiment_id()])]
-    assert sorted(statuses) == ["FAILED", "FINISHED", "FINISHED", "FINISHED"]
+    assert sorted(statuses) == ["FAILED", "FINISHED"]
 
 
 @pytest.mark.slow
-def test_classes_may_be_added_and_renamed_but_not_removed(tmp_path):
+def test_classes_may_be_added_and_renamed_but_not_removed(tmp_path, empty_store):
     images = tmp_path / "images"
     write_classes(images / "train", 20)
     write_classes(images / "test", 30, prefix="t")
-    workspace = make_workspace(tmp_path / "ws", images)
-    run_stages(workspace)
+    workspace = empty_store(make_workspace(tmp_path / "ws", images))
+    synthetic.run(workspace)
 
     for split in ("train", "test"):
         (images / split / "red").rename(images / split / "crimson")
@@ -125,7 +129,7 @@ def test_classes_may_be_added_and_renamed_but_not_removed(tmp_path):
     write_classes(images / "train", 5, {"green": COLOURS["green"]}, "more")
     # The champion is not given credit for an image that it trained on.
     next((images / "train/blue").iterdir()).rename(images / "test/blue/moved.png")
-    run_stages(workspace)
+    synthetic.run(workspace)
     found = verdict(workspace)
     assert (found["outcome"], found["classes"]["kept"]["red"]) == ("promoted", "crimson")
     assert "100.0% against 100.0% for version 1 on the same 90 test images" in found["reason"]
@@ -134,15 +138,17 @@ def test_classes_may_be_added_and_renamed_but_not_removed(tmp_path):
     assert "yellow is 89% of them" in workspace.report.read_text()
 
     shutil.rmtree(images / "train/blue")
-    run_stages(workspace)
+    synthetic.run(workspace)
     assert (verdict(workspace)["outcome"], verdict(workspace)["classes"]["removed"]) == ("needs approval", ["blue"])
     listed = listing.versions(open_store(workspace))
     assert [(v.champion, v.comparable) for v in listed] == [(False, False), (True, True), (False, True)]
 
 
 @pytest.mark.parametrize("step", ["before", "after"])
-def test_crash_around_a_promotion_is_finished_by_the_next_run(copied, monkeypatch, step):
-    shutil.rmtree(copied.store)
+def test_crash_around_a_promotion_is_finished_by_the_next_run(copied, empty_store, monkeypatch, step):
+    copied = replace(copied, home=copied.root / "other")
+    copied.store.mkdir(parents=True)
+    empty_store(copied)
     set_champion = champions.set_champion
 
     def crash(*given, **named):
@@ -163,8 +169,8 @@ def test_copy_does_not_write_into_the_original_and_survives_a_move(trained, copi
         return {path: storage.file_digest(path) for path in trained.root.rglob("*") if path.is_file()}
 
     before = contents()
-    set_params(copied, {"train.seed": 1})
-    run_stages(copied, "train")
+    set_params(copied, {"export.target_recall": 0.5})
+    run_stages(copied, "export")
     assert contents() == before
 
     moved = Workspace.at(copied.root.rename(tmp_path / "moved here"))
@@ -172,6 +178,33 @@ def test_copy_does_not_write_into_the_original_and_survives_a_move(trained, copi
     assert [store.export_of(number).is_relative_to(moved.root) for number in (1, 2)] == [True, True]
     assert store.client.list_artifacts(verdict(trained)["run_id"], "reports")
     assert "blue " in command("sightmill", "predict", moved.images / "blue/0.png", cwd=moved.root).stdout
+
+
+def test_version_that_the_gate_stopped_is_judged_again_on_new_test_images(registered, tmp_path, capsys):
+    store, aside = open_store(registered), tmp_path / "aside"
+    (tmp_path / "images/test/red").rename(aside)
+    synthetic.run(registered, temperature=2)
+    assert (verdict(registered)["outcome"], verdict(registered)["comparison"]["images"]) == ("needs approval", 40)
+
+    aside.rename(tmp_path / "images/test/red")
+    synthetic.run(registered, temperature=2)
+    assert "Version   2, scored again on today's test images" in capsys.readouterr().out
+    assert (verdict(registered)["version"], verdict(registered)["outcome"], store.champion()) == (2, "promoted", 2)
+    assert [(v.examples, v.verdict, v.comparable) for v in listing.versions(store)] == [(60, "promoted", True)] * 2
+    assert store.client.get_run(verdict(registered)["run_id"]).data.metrics["examples"] == 60
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_new_test_images_do_not_undo_a_rollback(registered, tmp_path, held):
+    store = open_store(registered)
+    synthetic.run(registered, temperature=2)
+    set_params(registered, {"gate.manual_approval": held})
+    synthetic.run(registered, temperature=3)
+    champions.promote(store, "1")
+    set_params(registered, {"gate.manual_approval": False})
+    write_classes(tmp_path / "images/test", 1, prefix="new")
+    synthetic.run(registered, temperature=3)
+    assert (store.champion(), [version.examples for version in listing.versions(store)]) == (1, [60, 60, 63])
 
 
 def test_warm_start_from_a_version_follows_classes_by_name(copied, tmp_path):

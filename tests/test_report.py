@@ -3,10 +3,12 @@
 import csv
 
 import pytest
+import synthetic
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score, precision_score, recall_score
-from support import answers, make_workspace, read_json, run_stages, verdict, write_classes
+from support import answers, make_workspace, read_json, verdict, write_classes
 
 from sightmill.artifacts.results import ClassResult
+from sightmill.core.workspace import Workspace
 from sightmill.registry import runs
 from sightmill.reports import plots
 from sightmill.stages.store import open_store
@@ -16,13 +18,13 @@ slow = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def reported(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reported")
-    # Two of the classes look alike.
-    colours = {TAG: (200, 40, 40), FORMULA: (200, 40, 40), r"$\x$ 青": (40, 40, 200), "green": (40, 200, 40)}
-    workspace = make_workspace(folder / "ws", write_classes(folder / "images", 50, colours))
-    run_stages(workspace)
-    return workspace
+def reported(built_once, empty_store):
+    def build(folder):
+        # Two of the classes look alike.
+        colours = {TAG: (200, 40, 40), FORMULA: (200, 40, 40), r"$\x$ 青": (40, 40, 200), "green": (40, 200, 40)}
+        synthetic.run(empty_store(make_workspace(folder / "ws", write_classes(folder / "images", 50, colours))))
+
+    return Workspace.at(built_once("reported", build) / "ws")
 
 
 def rows(path):

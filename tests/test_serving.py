@@ -1,6 +1,7 @@
 import base64
 import csv
 import json
+import shutil
 
 import mlflow
 import numpy as np
@@ -9,8 +10,10 @@ import pytest
 from mlflow.exceptions import MlflowException
 from PIL import Image
 from sklearn.metrics import accuracy_score, f1_score
-from support import COLOURS, command, read_json, write_image
+from support import COLOURS, command, read_json, run_stages, write_classes, write_image
 
+from sightmill.artifacts.examples import Examples
+from sightmill.core import storage
 from sightmill.inference.classifier import Classifier
 from sightmill.stages.store import open_store
 
@@ -64,22 +67,31 @@ def test_mlflow_model_agrees_and_names_a_bad_image(trained, classifier, tmp_path
 
 
 @pytest.mark.slow
-def test_predict_reproduces_the_metrics_and_passes_over_a_bad_file(trained, tmp_path):
-    with (trained.reports / "predictions.csv").open() as file:
+def test_predict_reproduces_the_metrics_and_passes_over_a_bad_file(copied, tmp_path):
+    # Some test images look like another class, so that a wrong formula would not also come to 100%.
+    shutil.rmtree(images := tmp_path / "images")
+    for example in Examples.read(copied.examples).examples:
+        storage.write_bytes(images / example.split / example.path, (copied.images / example.path).read_bytes())
+    write_classes(images / "test", 5, {"red": COLOURS["blue"], "green": COLOURS["green"]}, "odd")
+    run_stages(copied, last="convert")
+    run_stages(copied, "evaluate", "evaluate")
+    with (copied.reports / "predictions.csv").open() as file:
         expected = list(csv.DictReader(file))
+    (tmp_path := tmp_path / "other").mkdir()
     (tmp_path / "notes.jpg").write_text("not a photo")
-    files = [trained.images / row["path"] for row in expected]
-    result = command("sightmill", "predict", tmp_path, *files, "-w", trained.root, "--format", "json")
+    files = [copied.images / row["path"] for row in expected]
+    result = command("sightmill", "predict", tmp_path, *files, "-w", copied.root, "--format", "json")
     rows = json.loads(result.stdout)
     assert "notes.jpg" in result.stderr
     assert [row["path"] for row in rows] == list(map(str, files))
     confidences = [max(row["probabilities"].values()) for row in rows]
     assert confidences == pytest.approx([float(row["confidence"]) for row in expected], abs=1e-5)
     labels, predicted = [file.parent.name for file in files], [row["label"] for row in rows]
-    metrics = read_json(trained.reports / "metrics.json")
-    assert metrics["accuracy"] == accuracy_score(labels, predicted)
-    assert metrics["macro_f1"] == f1_score(labels, predicted, average="macro")
-    assert metrics["examples"] == len(rows) == 18
+    metrics = read_json(copied.reports / "metrics.json")
+    assert metrics["accuracy"] == accuracy_score(labels, predicted) == 23 / 28
+    assert metrics["balanced_accuracy"] == pytest.approx((6 / 11 + 1 + 1) / 3)
+    assert metrics["macro_f1"] == f1_score(labels, predicted, average="macro") == pytest.approx((2 * 12 / 17 + 1) / 3)
+    assert metrics["examples"] == len(rows) == 28
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from support import COLOURS, make_workspace, read_json, run_stages, write_classe
 
 
 @pytest.mark.slow
-def test_wrong_labels_lead_the_suspects_and_leaks_stay_out_of_the_gate(tmp_path, capsys):
+def test_wrong_labels_lead_the_suspects_and_leaks_stay_out_of_the_gate(tmp_path, capsys, empty_store):
     images = tmp_path / "images"
     colours = {"red": COLOURS["red"], "<b>green": COLOURS["green"], "=blue": COLOURS["blue"]}
     for split, count in (("train", 30), ("val", 4), ("test", 5)):
@@ -15,7 +15,7 @@ def test_wrong_labels_lead_the_suspects_and_leaks_stay_out_of_the_gate(tmp_path,
     write_image(images / "val/red/wrong too.png", COLOURS["blue"])
     shutil.copy(images / "train/red/train0.png", images / "test/red/leak.png")
     workspace = make_workspace(tmp_path / "ws", images, {"train.epochs": 3, "train.batch_size": 8})
-    run_stages(workspace)
+    run_stages(empty_store(workspace))
 
     with (workspace.reports / "suspects.csv").open() as file:
         rows = list(csv.DictReader(file))

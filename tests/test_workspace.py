@@ -69,6 +69,15 @@ def test_first_data_brings_a_preset_but_keeps_edits_and_later_data_does_not(tmp_
     assert params.data.path == str(tmp_path / "second")
 
 
+def test_default_that_a_release_changes_is_not_taken_for_the_users_edit(tmp_path, monkeypatch):
+    workspace = prepare(tmp_path / "ws", None, {})
+    changed = params_file.defaults() | {"train.epochs": 3}
+    monkeypatch.setattr(params_file, "defaults", lambda: changed)
+    prepare(workspace.root, str(write_classes(tmp_path / "images", 3)), {})
+    assert params_file.load(workspace.params).train.epochs == 40
+    assert params_file.load(prepare(tmp_path / "new", None, {}).params).train.epochs == 3
+
+
 def test_param_edited_during_a_stage_fails_it(workspace, monkeypatch):
     real = ingest.run
     monkeypatch.setattr(ingest, "run", lambda *given: (real(*given), set_params(workspace, {"train.seed": 9})))

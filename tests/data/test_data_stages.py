@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+import synthetic
 from PIL import Image
 from support import make_workspace, read_json, run_stages, write_classes, write_image
 
@@ -115,22 +116,22 @@ def test_page_shows_the_records_pixels_and_keeps_names_as_text(workspace, images
 
 
 @pytest.mark.slow
-def test_evaluation_counts_unknown_classes_and_scores_leaks_apart(tmp_path):
+def test_evaluation_counts_unknown_classes_and_scores_leaks_apart(tmp_path, empty_store):
     data = tmp_path / "data"
     write_classes(data / "train")
     write_classes(data / "test", 4, prefix="t")
     write_classes(data / "test", 3, colours={"grey": (99, 99, 99)})
     for number in range(5):
         shutil.copyfile(data / f"train/red/{number}.png", data / f"test/red/leak{number}.png")
-    workspace = make_workspace(tmp_path / "ws", data, {"train.epochs": 6})
-    run_stages(workspace, last="evaluate")
+    workspace = empty_store(make_workspace(tmp_path / "ws", data))
+    synthetic.run(workspace)
     results = read_json(workspace.reports / "metrics.json")
     assert (results["examples"], results["examples_without_leaks"]) == (20, 15)
     assert (results["accuracy"], results["accuracy_without_leaks"]) == (17 / 20, 12 / 15)
 
 
 @pytest.mark.slow
-def test_bit_depth_travels_with_the_model(tmp_path):
+def test_bit_depth_travels_with_the_model(tmp_path, empty_store):
     from sightmill.inference.classifier import Classifier
 
     def frame(level, seed):
@@ -142,8 +143,8 @@ def test_bit_depth_travels_with_the_model(tmp_path):
         (tmp_path / "data" / label).mkdir(parents=True)
         for number in range(30):
             (tmp_path / "data" / label / f"{number}.png").write_bytes(frame(level, level + number))
-    workspace = make_workspace(tmp_path / "ws", tmp_path / "data", {"image.bits": 12, "train.epochs": 6})
-    run_stages(workspace, last="export")
+    workspace = make_workspace(tmp_path / "ws", tmp_path / "data", {"image.bits": 12})
+    run_stages(empty_store(workspace), last="export")
     classifier = Classifier(workspace.export)
     answers = classifier.probabilities([frame(1100, 0), frame(3000, 1)])
     assert [classifier.classes[answer.argmax()] for answer in answers] == ["dim", "lit"]

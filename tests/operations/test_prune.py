@@ -1,8 +1,10 @@
 import pytest
 from support import command, run_stages, set_params, verdict
 
+from sightmill.core import lockfile
 from sightmill.core.errors import InputError
 from sightmill.core.params import file as params_file
+from sightmill.operations import dvc_internals
 from sightmill.operations.prune import prune
 from sightmill.registry import champions, listing
 from sightmill.stages.store import open_store
@@ -17,7 +19,7 @@ def test_old_models_go_but_not_the_champion_the_one_before_or_any_record(copied)
     # Each makes another version from the same checkpoint.
     for recall in (0.7, 0.8, 0.9):
         set_params(copied, {"export.target_recall": recall, "prune.keep": 1})
-        run_stages(copied, "train")
+        run_stages(copied, "export")
     champions.promote(store, "3")
     params, before, images = params_file.load(copied.params), files(copied), set(copied.images.rglob("*"))
 
@@ -43,6 +45,28 @@ def test_old_models_go_but_not_the_champion_the_one_before_or_any_record(copied)
 
     # The pruned training can be made again.
     set_params(copied, {"export.target_recall": 0.7})
-    run_stages(copied, "train")
+    run_stages(copied, "export")
     assert verdict(copied)["version"] == 5
     assert (store.export_of(5) / "card.json").is_file()
+
+
+@pytest.mark.slow
+def test_pinned_dvc_keeps_its_cache_where_prune_looks(workspace):
+    command(
+        "dvc",
+        "stage",
+        "add",
+        "-n",
+        "copy",
+        "-d",
+        "params.yaml",
+        "-o",
+        "copy",
+        "cp params.yaml copy",
+        cwd=workspace.root,
+    )
+    command("dvc", "repro", "copy", cwd=workspace.root)
+    files, runs = dvc_internals.cache_folders(workspace.root)
+    md5, [entry] = lockfile.current(workspace.dvc_lock)["copy"], runs.glob("*/*/*")
+    assert (files / md5[:2] / md5[2:]).read_bytes() == workspace.params.read_bytes()
+    assert lockfile.outputs_of_run(entry.read_bytes()) == {"copy": md5}

@@ -1,22 +1,26 @@
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
 import pytest
+import synthetic
 from running import classify, encoded, serving
-from support import command, request, run_stages, set_params
+from support import request, set_params
 
+from sightmill.inference.classifier import Classifier
+from sightmill.registry import champions
+from sightmill.stages.store import open_store
 from sightmill.web.server import MOST_BYTES, MOST_IMAGES
 
 
-def test_thousand_requests_across_a_promotion_and_a_rollback(copied):
-    set_params(copied, {"train.seed": 1})
-    run_stages(copied, "train")
-    files, expected = sorted(copied.images.glob("*/1*.png")), {}
+def test_thousand_requests_across_a_promotion_and_a_rollback(registered):
+    set_params(registered, {"gate.manual_approval": True})
+    synthetic.run(registered, temperature=2)
+    store, files, expected = open_store(registered), sorted(registered.images.glob("test/*/t1*.png")), {}
     for number in (1, 2):
-        rows = command("sightmill", "predict", *files, "--model", number, "--format", "json", cwd=copied.root).stdout
-        expected[number] = {file: row["probabilities"] for file, row in zip(files, json.loads(rows), strict=True)}
+        model = Classifier(store.export_of(number))
+        rows = [model.describe(row)["probabilities"] for row in model.probabilities(files)]
+        expected[number] = dict(zip(files, rows, strict=True))
     assert expected[1][files[0]] != pytest.approx(expected[2][files[0]], abs=1e-4)
 
     answers, done = [], threading.Event()
@@ -26,13 +30,13 @@ def test_thousand_requests_across_a_promotion_and_a_rollback(copied):
             if done.is_set() and len(answers) >= 1000:
                 return
             answers.append((file, classify(url, file)))
-            done.wait(0.1)
+            done.wait(0.02)
 
-    with serving(copied) as url, ThreadPoolExecutor(8) as pool:
+    with serving(registered) as url, ThreadPoolExecutor(8) as pool:
         clients = [pool.submit(client, url) for _ in range(8)]
         try:
             for number in (2, 1):
-                command("sightmill", "promote", number, cwd=copied.root)
+                champions.promote(store, str(number))
                 assert any(classify(url, files[0])["version"] == number or done.wait(0.5) for _ in range(240))
         finally:
             done.set()

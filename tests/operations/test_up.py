@@ -37,11 +37,12 @@ def webhook():
         server.shutdown()
 
 
-def test_deployments_train_report_and_guard_and_sigterm_stops_everything(workspace, images, webhook):
+def test_deployments_train_report_and_guard_and_sigterm_stops_everything(workspace, images, webhook, warm, empty_store):
+    empty_store(workspace)
     schedule(workspace, None)
     set_params(workspace, {"retrain.quiet_seconds": 0, "notify.block": "custom-webhook/alerts"})
     (address, received), before = webhook, workspace.params.read_bytes()
-    with up(workspace) as services:
+    with up(workspace, warm) as services:
         assert f"export PREFECT_API_URL={services.api}" in services.said
         command("python", "-c", SAVE_BLOCK, address, env={"PREFECT_API_URL": services.api})
         services.prefect("deployment", "run", "train/default", "-p", 'params={"train.epochs": 3}', "--watch")
@@ -64,7 +65,8 @@ def test_deployments_train_report_and_guard_and_sigterm_stops_everything(workspa
 
         script = "from sightmill.flows.train import train; print(train()['run_id'])"
         assert (
-            run_id in command("python", "-c", script, cwd=workspace.root, env={"PREFECT_API_URL": services.api}).stdout
+            run_id
+            in command("python", "-c", script, cwd=workspace.root, env=warm | {"PREFECT_API_URL": services.api}).stdout
         )
 
         shutil.rmtree(images / "blue")

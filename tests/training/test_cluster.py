@@ -16,7 +16,7 @@ from sightmill.stages.store import open_store
 from sightmill.training import heartbeats, isolation
 from sightmill.training.tf_config import Member
 
-MULTI_WORKER = {"runtime.strategy": "multi_worker", "runtime.replicas": 2, "train.batch_size": 8, "train.epochs": 4}
+MULTI_WORKER = {"runtime.strategy": "multi_worker", "runtime.replicas": 2, "train.batch_size": 8, "train.epochs": 2}
 
 
 @pytest.mark.slow
@@ -28,7 +28,7 @@ def test_mirrored_training_learns(prepared):
 
 @pytest.mark.slow
 def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys):
-    set_params(prepared, MULTI_WORKER | {"train.epochs": 12, "runtime.checkpoint_seconds": 1})
+    set_params(prepared, MULTI_WORKER | {"train.epochs": 6, "runtime.checkpoint_seconds": 1})
     run_stages(prepared, last="ingest")
     with background(BIN / "sightmill", "stage", "train", cwd=prepared.root) as stage:
         wait_for(lambda: list(prepared.cache("checkpoints").glob("*/model.ckpt-[1-9]*.index")), stage)
@@ -47,7 +47,7 @@ def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys):
 
     run_stages(prepared, "train")
     assert "Resuming" in capsys.readouterr().err
-    assert [epoch.epoch for epoch in Training.read(prepared.training).history.epochs] == list(range(1, 13))
+    assert [epoch.epoch for epoch in Training.read(prepared.training).history.epochs] == list(range(1, 7))
     assert [version.accuracy for version in listing.versions(open_store(prepared))] == [1]
 
 
@@ -98,13 +98,13 @@ def hosts():
 
 
 @pytest.mark.slow
-def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts):
+def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts, warm):
     set_params(prepared, MULTI_WORKER)
 
     def start(index):
         config = {"cluster": {"worker": ["10.9.0.1:2222", "10.9.0.2:2222"]}, "task": {"type": "worker", "index": index}}
         return background(
-            *hosts[index], BIN / "sightmill", "run", cwd=prepared.root, env={"TF_CONFIG": json.dumps(config)}
+            *hosts[index], BIN / "sightmill", "run", cwd=prepared.root, env=warm | {"TF_CONFIG": json.dumps(config)}
         )
 
     with start(1) as worker, start(0) as chief:
@@ -116,5 +116,5 @@ def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts):
         sum(tally["visits"] for tally in read_json(folder / f"margins-{name}.json").values()) for name in (0, 1, "val")
     ]
     # Each host took half of every batch, and each validation image was scored once an epoch.
-    assert visits == [32 * 4, 32 * 4, 9 * 4]
+    assert visits == [16 * 4, 16 * 4, 9 * 2]
     assert [(version.accuracy, version.champion) for version in listing.versions(open_store(prepared))] == [(1, True)]

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from sightmill.artifacts.records import features, shards
 from sightmill.core.params import file as params_file
 from sightmill.networks import catalogue
 from sightmill.stages.train import make_plan
 from sightmill.training import augment, inputs, optimizer
 from sightmill.training.devices import Placement
+from sightmill.training.loading import transform_layer
 
 
 @pytest.fixture
@@ -41,6 +43,14 @@ def test_validation_includes_the_last_partial_batch(plan):
     assert [len(labels) for _, labels in inputs.validation_input(plan)()] == [4, 4, 1]
 
 
+def test_validation_sees_what_the_transform_graph_gives(plan):
+    records = next(iter(tf.data.TFRecordDataset(shards(plan.records, "val")).batch(9)))
+    records = tf.io.parse_example(records, features("image", "label"))
+    expected = transform_layer(plan.transform)(records)
+    for name, found in inputs._as_transformed(plan, records).items():
+        assert np.array_equal(found, expected[name]), name
+
+
 def test_inputs_run_without_the_tuner_that_holds_up_the_end_of_training(plan):
     datasets = inputs.training_input(plan, 0)(tf.distribute.InputContext()), inputs.validation_input(plan)()
     assert [dataset.options().autotune.enabled for dataset in datasets] == [False, False]
@@ -49,7 +59,7 @@ def test_inputs_run_without_the_tuner_that_holds_up_the_end_of_training(plan):
 def test_collecting_garbage_adds_no_op_to_a_graph_under_construction(plan):
     """TensorFlow deadlocks if that happens while it is adding an op itself."""
     with tf.Graph().as_default() as graph:
-        inputs.validation_input(plan)()
+        inputs.training_input(plan, 0)()
         ops = len(graph.get_operations())
         gc.collect()
         assert len(graph.get_operations()) == ops

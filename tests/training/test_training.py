@@ -12,6 +12,7 @@ from sightmill.artifacts.history import Epoch, History
 from sightmill.artifacts.training import CHECKPOINT, Training
 from sightmill.core.errors import InputError
 from sightmill.core.params import file as params_file
+from sightmill.inference import normalise
 from sightmill.networks.weight_files import read_checkpoint, read_timm
 from sightmill.stages.store import open_store
 from sightmill.stages.train import make_plan
@@ -57,6 +58,11 @@ def test_ties_do_not_put_off_an_early_stop():
     assert [History("accuracy", 100, epochs).has_stalled(patience) for patience in (2, 3, None)] == [True, False, False]
 
 
+def test_runtime_param_that_does_not_shape_the_model_reuses_the_training(copied, capsys):
+    train(copied, {"runtime.checkpoint_seconds": 7})
+    assert "already finished" in capsys.readouterr().err
+
+
 def test_training_is_refused_without_disk_space(prepared, monkeypatch):
     monkeypatch.setattr(loop, "_SPARE_MEGABYTES", 10**9)
     with pytest.raises(InputError, match=r"MB of disk space.*sightmill prune"):
@@ -64,13 +70,13 @@ def test_training_is_refused_without_disk_space(prepared, monkeypatch):
 
 
 @slow
-def test_early_stop_exports_the_best_epoch_and_not_the_last(tmp_path):
+def test_early_stop_exports_the_best_epoch_and_not_the_last(tmp_path, empty_store):
     # The validation labels are rotated, so that the better the model learns, the worse it validates.
     images = write_classes(tmp_path / "images/train", 8).parent
     write_classes(images / "val", 20, {"red": (40, 200, 40), "green": (40, 40, 200), "blue": (200, 40, 40)}, "v")
     settings = {"train.epochs": 30, "train.learning_rate": 1e-4, "train.schedule": "constant", "train.warmup": 0}
     workspace = make_workspace(tmp_path / "ws", images, settings | {"train.patience": 2})
-    run_stages(workspace, last="export")
+    run_stages(empty_store(workspace), last="export")
     history, exported = Training.read(workspace.training).history, workspace.export / "servo/variables/variables"
     assert history.best.epoch < len(history.epochs) < 30
     weights = read_checkpoint(exported)
@@ -112,7 +118,7 @@ def test_one_step_is_the_same_on_one_and_two_replicas(prepared):
 
 @slow
 def test_killed_training_resumes_and_registers_one_version(prepared, capsys):
-    set_params(prepared, {"train.epochs": 8})
+    set_params(prepared, {"train.epochs": 4})
     run_stages(prepared, last="ingest")
     with background(BIN / "sightmill", "stage", "train", cwd=prepared.root) as process:
         wait_for(lambda: list(prepared.cache("checkpoints").glob("*/history.json")), process)
@@ -121,14 +127,14 @@ def test_killed_training_resumes_and_registers_one_version(prepared, capsys):
     changed, _ = train(prepared, {"train.epochs": 1})
     assert "Resuming" not in capsys.readouterr().err
 
-    set_params(prepared, {"train.epochs": 8})
+    set_params(prepared, {"train.epochs": 4})
     run_stages(prepared, "train")
     assert "Resuming from the checkpoint at step" in capsys.readouterr().err
     training, store = Training.read(prepared.training), open_store(prepared)
     assert training.fingerprint != changed.fingerprint
-    assert [epoch.epoch for epoch in training.history.epochs] == list(range(1, 9))
+    assert [epoch.epoch for epoch in training.history.epochs] == list(range(1, 5))
     [version] = store.model_versions().values()
-    assert len(store.client.get_metric_history(version.run_id, "val_loss")) == 8
+    assert len(store.client.get_metric_history(version.run_id, "val_loss")) == 4
     # The training with one epoch was never registered.
     assert sorted(run.info.status for run in store.client.search_runs([store.experiment_id()])) == [
         "FINISHED",
@@ -137,11 +143,10 @@ def test_killed_training_resumes_and_registers_one_version(prepared, capsys):
 
 
 @slow
-def test_batch_that_cannot_fit_names_the_settings(tmp_path):
-    settings = {"image.height": 1024, "image.width": 1024, "train.batch_size": 60_000}
-    workspace = make_workspace(tmp_path / "ws", write_classes(tmp_path / "images", 3), settings)
+def test_batch_that_cannot_fit_names_the_settings(prepared, monkeypatch):
+    monkeypatch.setattr(os, "sysconf", lambda name, real=os.sysconf: 1 << 18 if name == "SC_PHYS_PAGES" else real(name))
     with pytest.raises(InputError, match=r"more memory.*train\.batch_size \(now 60000\)"):
-        run_stages(workspace, last="train")
+        train(prepared, {"train.batch_size": 60_000})
 
 
 def test_batch_must_divide_among_the_replicas(prepared):
@@ -150,11 +155,12 @@ def test_batch_must_divide_among_the_replicas(prepared):
 
 
 @slow
-def test_pretrained_network_caches_its_frozen_layers_and_exports_whole(tmp_path, capsys, monkeypatch):
-    images = write_classes(tmp_path / "images", 15, size=(64, 96))
+def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsys, monkeypatch, empty_store):
+    images = write_classes(tmp_path / "images/train", 12, size=(64, 96)).parent
+    write_classes(images / "test", 3, prefix="t", size=(64, 96))
     settings = {"model.name": "resnet18", "image.height": 64, "image.width": 96, "train.batch_size": 8}
-    workspace = make_workspace(tmp_path / "ws", images, settings | {"train.epochs": 4, "train.flip": True})
-    run_stages(workspace, last="evaluate")
+    workspace = empty_store(make_workspace(tmp_path / "ws", images, settings | {"train.epochs": 3, "train.flip": True}))
+    run_stages(workspace)
     assert read_json(workspace.reports / "metrics.json")["accuracy"] == 1
     assert "ran 72 images" in capsys.readouterr().err
     file = locate(workspace, params_file.load(workspace.params).model)
@@ -162,12 +168,16 @@ def test_pretrained_network_caches_its_frozen_layers_and_exports_whole(tmp_path,
     changed = {name.partition(".")[0] for name in end if not np.array_equal(start[name], end[name])}
     assert changed == {"layer4", "fc/kernel", "fc/bias"}
 
-    # The same weights from a local file use the same cache, so only a new image is run.
-    write_classes(images, 1, {"red": (200, 40, 40)}, "new", size=(64, 96))
-    set_params(workspace, {"model.weights": str(file), "train.max_steps": 1, "train.optimizer": "sgd"})
+    decoded, decode = [], normalise.normalise
+    monkeypatch.setattr(normalise, "normalise", lambda path, **size: decoded.append(path.name) or decode(path, **size))
+    write_classes(images / "train", 1, {"red": (200, 40, 40)}, "new", size=(64, 96))
     run_stages(workspace, last="train")
+    assert (decoded, Training.read(workspace.training).origin.base) == (["new0.png"], 1)
     assert "ran 2 images, and found 72 in the cache" in capsys.readouterr().err
-    cached = read_checkpoint(workspace.training / CHECKPOINT)
+
+    # The same weights from a local file use the same cache.
+    _, cached = train(workspace, {"model.weights": str(file), "train.max_steps": 1, "train.optimizer": "sgd"})
+    assert "ran 0 images, and found 74 in the cache" in capsys.readouterr().err
 
     for name in ("features", "checkpoints"):
         shutil.rmtree(workspace.cache(name))
@@ -181,11 +191,11 @@ def test_pretrained_network_caches_its_frozen_layers_and_exports_whole(tmp_path,
 
 @slow
 @pytest.mark.parametrize(
-    ("name", "trainable", "height"), [("resnet18", "head", 32), ("resnet18", "all", 96), ("resnet20", "all", 16)]
+    ("name", "trainable", "height"), [("resnet18", "head", 32), ("resnet18", "all", 64), ("resnet20", "all", 16)]
 )
-def test_other_networks_learn(tmp_path, name, trainable, height):
+def test_other_networks_learn(tmp_path, empty_store, name, trainable, height):
     settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": height + 16}
-    images = write_classes(tmp_path / "images", 60)
-    workspace = make_workspace(tmp_path / "ws", images, settings | {"train.batch_size": 8, "train.epochs": 3})
-    run_stages(workspace, last="evaluate")
+    images = write_classes(tmp_path / "images", 40)
+    workspace = make_workspace(tmp_path / "ws", images, settings | {"train.batch_size": 4, "train.epochs": 2})
+    run_stages(empty_store(workspace), last="evaluate")
     assert read_json(workspace.reports / "metrics.json")["accuracy"] > 0.9

@@ -1,14 +1,12 @@
-import shutil
 from dataclasses import replace
 
 import pytest
-from support import COLOURS, make_workspace, run_stages, set_params, verdict, write_classes
+from support import run_stages, set_params, write_classes
 
 from sightmill.artifacts.training import SuspectLabel, Training
 from sightmill.core.params import file as params_file
-from sightmill.inference import normalise
+from sightmill.stages import train
 from sightmill.stages.train import make_plan
-from sightmill.training import frozen
 from sightmill.training.devices import Placement
 from sightmill.training.warm_start import Base
 
@@ -64,37 +62,13 @@ def test_suspects_about_old_images_are_the_bases(base):
     assert merged == [SuspectLabel("new", -2, "red"), old]
 
 
-@pytest.mark.slow
-def test_retraining_decodes_and_runs_only_the_new_images(tmp_path, monkeypatch):
-    images = write_classes(tmp_path / "images/train", 20, size=(64, 64)).parent
-    write_classes(images / "test", 20, prefix="t", size=(64, 64))
-    settings = {"model.name": "resnet18", "image.height": 64, "image.width": 64, "train.epochs": 4}
-    workspace = make_workspace(tmp_path / "ws", images, settings | {"train.batch_size": 8})
-    run_stages(workspace)
-
-    decoded, through_frozen = [], []
-    decode, batches = normalise.normalise, frozen._batches
-
-    def counting(*arguments):
-        for batch in batches(*arguments):
-            through_frozen.extend(batch)
-            yield batch
-
-    monkeypatch.setattr(normalise, "normalise", lambda path, **size: decoded.append(path.name) or decode(path, **size))
-    monkeypatch.setattr(frozen, "_batches", counting)
-    write_classes(images / "train", 1, prefix="new", size=(64, 64))
-    set_params(workspace, {"retrain.base": 1})
-    run_stages(workspace)
-    assert (decoded, len(through_frozen)) == (["new0.png"] * len(COLOURS), len(COLOURS))
-    assert len(Training.read(workspace.training).history.epochs) == 1
-    assert [verdict(workspace)[key] for key in ("version", "base", "outcome")] == [2, 1, "promoted"]
-
-
-@pytest.mark.parametrize("settings", [{"retrain.base": 9}, {"retrain.base": 1, "retrain.warm_start": False}])
-def test_training_is_full_without_a_base(copied, tmp_path, settings):
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [({}, 1), ({"retrain.base": 1}, 1), ({"retrain.base": 9}, None), ({"retrain.warm_start": False}, None)],
+)
+def test_base_follows_the_retrain_params(copied, grown, tmp_path, settings, expected):
     write_classes(tmp_path / "images", 1, prefix="new")
     set_params(copied, settings)
-    shutil.rmtree(copied.cache("checkpoints"))
-    run_stages(copied, last="train")
-    training = Training.read(copied.training)
-    assert (training.origin.base, len(training.history.epochs)) == (None, 2)
+    run_stages(copied, last="convert")
+    chosen = train._base(copied, params_file.load(copied.params), grown, Training.read(copied.export).origin.recipe)
+    assert (chosen and chosen.version) == expected

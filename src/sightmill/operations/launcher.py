@@ -25,7 +25,7 @@ from sightmill.core import processes, progress, terminal
 from sightmill.core.workspace import Workspace
 from sightmill.stages import STAGES
 
-_VARIABLE = "SIGHTMILL_LAUNCHER"
+VARIABLE = "SIGHTMILL_LAUNCHER"
 # With nothing to do these need no library, and are quicker alone than waiting for the imports.
 _LIGHT_STAGES = ("ingest", "register")
 _PRELOADED = (
@@ -40,7 +40,7 @@ _PRELOADED = (
 @contextmanager
 def running(log: Path) -> Iterator[None]:
     """Stages that are started within this block are forks of one process."""
-    if _VARIABLE in processes.environment():
+    if VARIABLE in processes.environment():
         yield
         return
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -58,7 +58,7 @@ def running(log: Path) -> Iterator[None]:
                 preexec_fn=processes.end_with_parent,
             )
         try:
-            with processes.passing_on({_VARIABLE: folder}):
+            with processes.passing_on({VARIABLE: folder}):
                 yield
         finally:
             process.kill()
@@ -69,7 +69,7 @@ def run_stage(name: str) -> None:
     """In a fork of the launcher, if there is one, and then exit as that does; or else in this process."""
     # Killing DVC alone would leave its stage running.
     processes.end_with_parent()
-    folder = os.environ.get(_VARIABLE)
+    folder = os.environ.get(VARIABLE)
     if folder and (name not in _LIGHT_STAGES or Path(folder, "ready").exists()):
         with suppress(OSError):
             _hand_over(name, folder)

@@ -15,11 +15,7 @@ _LEAST_DEVIATION = 0.01
 def preprocess(
     inputs: Mapping[str, tf.Tensor], height: int, width: int, known: PixelStatistics | None
 ) -> dict[str, tf.Tensor]:
-    pixels = tf.map_fn(
-        lambda encoded: _decode(encoded, height, width),
-        inputs["image"],
-        fn_output_signature=tf.TensorSpec([height, width, 3], tf.uint8),
-    )
+    pixels = decode(inputs["image"], height, width)
     mean, deviation = (tf.constant(known.mean), tf.constant(known.deviation)) if known else _measure(pixels)
 
     label = inputs["label"]
@@ -36,6 +32,11 @@ def preprocess(
         "pixel_mean": rows * mean,
         "pixel_deviation": rows * deviation,
     }
+
+
+def decode(files: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    signature = tf.TensorSpec([height, width, 3], tf.uint8)
+    return tf.map_fn(lambda encoded: _decode(encoded, height, width), files, fn_output_signature=signature)
 
 
 def standardise(pixels: tf.Tensor, mean: tf.Tensor, deviation: tf.Tensor) -> tf.Tensor:

@@ -20,18 +20,20 @@ class LiveRun:
     def __init__(self, open_store: Callable[[], Store], begin: Callable[[Store], Run]) -> None:
         self._run_id: str | None = None
         self._writer = ThreadPoolExecutor(1)
-        with self._giving_up_on_error():
-            self._store = open_store()
-            run = begin(self._store)
-            # A finished run is the record of an earlier, identical training.
-            if run.info.status != "FINISHED":
-                self._run_id = run.info.run_id
+        self._writer.submit(self._begin, open_store, begin)
 
     def log(self, record: StepMetrics | Epoch) -> None:
         self._writer.submit(self._write, record, time.time())
 
     def close(self) -> None:
         self._writer.shutdown()
+
+    def _begin(self, open_store: Callable[[], Store], begin: Callable[[Store], Run]) -> None:
+        with self._giving_up_on_error():
+            self._store = open_store()
+            # A finished run is the record of an earlier, identical training.
+            if (run := begin(self._store).info).status != "FINISHED":
+                self._run_id = run.run_id
 
     def _write(self, record: StepMetrics | Epoch, moment: float) -> None:
         if self._run_id:

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import tensorflow as tf
 
 from sightmill.artifacts.records import features, shards
+from sightmill.preprocessing.transform import decode, standardise
 from sightmill.training import augment
 from sightmill.training.loading import transform_layer
 from sightmill.training.plan import Plan
@@ -23,7 +25,7 @@ def training_input(plan: Plan, first_step: int) -> Callable[..., tf.data.Dataset
         input_context = input_context or tf.distribute.InputContext()
         # A resumed training must not replay the order of its first epoch.
         seed = plan.train.seed + 1 + first_step
-        prepare = _preparer(plan, augmenting=True)
+        prepare = _preparer(plan, transform_layer(plan.transform), augmenting=True)
         batches = shuffled_records(plan, input_context, seed).batch(
             input_context.get_per_replica_batch_size(plan.train.batch_size)
         )
@@ -50,7 +52,7 @@ def shuffled_records(plan: Plan, context: tf.distribute.InputContext, seed: int)
 
 def validation_input(plan: Plan) -> Callable[[], tf.data.Dataset]:
     def input_fn() -> tf.data.Dataset:
-        prepare = _preparer(plan, augmenting=False)
+        prepare = _preparer(plan, partial(_as_transformed, plan), augmenting=False)
         known = tf.constant(plan.analysis.classes)
         records = _parsed(plan, shards(plan.records, "val"))
         scorable = records.filter(lambda record: tf.reduce_any(tf.equal(known, record["label"])))
@@ -64,7 +66,11 @@ def _ahead(batches: tf.data.Dataset, prepare: Callable[..., tuple[Batch, tf.Tens
     options = tf.data.Options()
     # A closing session can wait up to a minute for each tuner's thread to wake.
     options.autotune.enabled = False
-    return batches.map(prepare, len(os.sched_getaffinity(0))).prefetch(2).with_options(options)
+    return (
+        batches.map(tf.autograph.experimental.do_not_convert(prepare), len(os.sched_getaffinity(0)))
+        .prefetch(2)
+        .with_options(options)
+    )
 
 
 def _parsed(plan: Plan, files: tf.data.Dataset | list[str]) -> tf.data.Dataset:
@@ -73,9 +79,18 @@ def _parsed(plan: Plan, files: tf.data.Dataset | list[str]) -> tf.data.Dataset:
     return records.batch(64).map(lambda batch: tf.io.parse_example(batch, wanted)).unbatch()
 
 
-def _preparer(plan: Plan, augmenting: bool) -> Callable[[Batch, tf.Tensor], tuple[Batch, tf.Tensor]]:
-    transform = transform_layer(plan.transform)
+def _as_transformed(plan: Plan, records: Batch) -> Batch:
+    """What the transform graph gives. Validation is built anew each epoch, and that graph is slow to load."""
+    outputs = {"class_id": tf.argmax(tf.equal(records["label"][:, None], plan.analysis.classes), 1)}
+    if "image" in records:
+        pixels = decode(records["image"], plan.data.image["height"], plan.data.image["width"])
+        outputs["pixels"] = standardise(pixels, plan.analysis.pixels.mean, plan.analysis.pixels.deviation)
+    return outputs
 
+
+def _preparer(
+    plan: Plan, transform: Callable[[Batch], Batch], augmenting: bool
+) -> Callable[..., tuple[Batch, tf.Tensor]]:
     def prepare(records: Batch, seed: tf.Tensor) -> tuple[Batch, tf.Tensor]:
         transformed = transform({name: value for name, value in records.items() if name in ("image", "label")})
         flipping = augmenting and plan.train.flip
@@ -87,7 +102,9 @@ def _preparer(plan: Plan, augmenting: bool) -> Callable[[Batch, tf.Tensor], tupl
             x = augment.flip(transformed["pixels"], flipped) if flipping else transformed["pixels"]
         if augmenting and plan.train.crop and plan.model.trainable == "all":
             x = augment.crop_images(x, plan.network.crop_margin, seed)
-        inputs = {"x": x, "class_weight": transformed["class_weight"], "digest": records["digest"], "seed": seed}
+        inputs = {"x": x, "digest": records["digest"], "seed": seed}
+        if augmenting:
+            inputs["class_weight"] = transformed["class_weight"]
         return inputs, transformed["class_id"]
 
     return prepare

@@ -27,4 +27,5 @@ def transform_layer(folder: Path) -> Callable[[Mapping[str, tf.Tensor]], dict[st
     # which deadlocks if the collector happens to run while another op is being added.
     # A collection whose key is not a string is left out of saved graphs.
     tf.compat.v1.add_to_collection(("transform layers",), layer)
-    return layer
+    # It has no Python control flow on tensors, and AutoGraph would take over a second to find that out.
+    return tf.autograph.experimental.do_not_convert(lambda inputs: layer(inputs))

@@ -1,0 +1,122 @@
+"""Real DVC reruns what a change affects, and no more."""
+
+import ast
+import shutil
+
+import pygit2
+import pytest
+from support import (
+    BIN,
+    CHECKOUT,
+    COLOURS,
+    STAGES,
+    background,
+    command,
+    copy_workspace,
+    make_workspace,
+    read_json,
+    set_params,
+    stages_run,
+    verdict,
+    wait_for,
+    write_classes,
+    write_image,
+)
+
+from sightmill.artifacts.training import Training
+from sightmill.registry import listing
+from sightmill.stages.store import open_store
+
+SCORING = ["ingest", "convert", "evaluate", "register"]
+
+
+@pytest.fixture
+def repro(warm):
+    return lambda workspace, env=warm: stages_run(command("dvc", "repro", cwd=workspace.root, env=env).stdout)
+
+
+@pytest.fixture
+def workspace(built_once, empty_store, warm, tmp_path):
+    """With one version, and no checkpoint left from which a training could be taken up."""
+
+    def build(root):
+        for split, count in (("train", 10), ("val", 2), ("test", 5)):
+            write_classes(root.parent / "photos" / split, count, prefix=split)
+        made = empty_store(make_workspace(root, root.parent / "photos"))
+        (root.parent / "photos").rename(root / "photos")
+        set_params(made, {"data.path": "photos"})
+        command("dvc", "repro", cwd=root, env=warm)
+        shutil.rmtree(made.cache("checkpoints"))
+
+    return copy_workspace(built_once("reproduced", build), tmp_path / "ws")
+
+
+def scores(workspace):
+    return [(version.examples, version.accuracy) for version in listing.versions(open_store(workspace))]
+
+
+def test_new_test_images_and_a_changed_test_label_train_nothing_and_make_no_version(workspace, repro):
+    write_classes(tests := workspace.root / "photos/test", 1, prefix="new")
+    assert (repro(workspace), scores(workspace)) == (SCORING, [(18, 1)])
+    (tests / "red/new0.png").rename(tests / "blue/was red.png")
+    assert (repro(workspace), scores(workspace)) == (SCORING, [(18, 17 / 18)])
+    assert "94.4%" in workspace.report.read_text()
+    assert not workspace.cache("checkpoints").exists()
+
+
+def test_export_param_trains_nothing(workspace, repro):
+    set_params(workspace, {"export.recall_class": "red"})
+    assert repro(workspace) == ["ingest", "export", "evaluate", "register"]
+    assert list(read_json(open_store(workspace).export_of(2) / "card.json")["thresholds"]) == ["red"]
+    run = open_store(workspace).client.get_run(verdict(workspace)["run_id"])
+    assert (run.data.params["export.recall_class"], run.data.metrics["val_accuracy"]) == ("red", 1)
+    assert not workspace.cache("checkpoints").exists()
+
+
+def test_edited_docstrings_and_an_absent_prune_keep_invalidate_nothing(workspace, repro, tmp_path):
+    source = shutil.copytree(
+        CHECKOUT / "src/sightmill", tmp_path / "source/sightmill", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for path in source.rglob("*.py"):
+        for node in ast.walk(tree := ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+                node.body[0].value.value += " Edited."
+        path.write_text(ast.unparse(tree))
+    workspace.params.write_text(workspace.params.read_text().replace("  keep: 3\n", ""))
+    env = {"PYTHONPATH": str(source.parent)}
+    assert "Edited." in command("sightmill", "run", "--help", env=env).stdout
+    assert repro(workspace, env) == ["ingest", "register"]
+
+
+def test_train_param_reruns_from_train_and_a_failure_leaves_the_champion(workspace, warm):
+    before = scores(workspace)
+    set_params(workspace, {"runtime.gpus": [63]})
+    failed = command("dvc", "repro", cwd=workspace.root, env=warm, check=False)
+    assert (stages_run(failed.stdout), "asks for GPU 63" in failed.stderr) == (["ingest", "train"], True)
+    assert (scores(workspace), open_store(workspace).champion()) == (before, 1)
+
+
+def test_new_images_retrain_from_the_last_version_and_each_tag_restores_its_own(workspace, warm):
+    photos, params = workspace.root / "photos/train", workspace.params.read_bytes()
+    write_image(photos / "blue/new.png", COLOURS["blue"])
+    (photos / "red/broken.jpg").write_text("not a photo")
+    workspace.log("convert").unlink()
+    with background(BIN / "dvc", "repro", cwd=workspace.root, env=warm) as run:
+        wait_for(workspace.log("convert").exists, run)
+        write_image(photos / "blue/late.png", COLOURS["blue"])
+        output, _ = run.communicate(timeout=600)
+    assert (run.returncode, stages_run(output), "red/broken.jpg" in output) == (0, list(STAGES), True), output
+    assert [verdict(workspace)[key] for key in ("version", "base", "outcome")] == [2, 1, "needs approval"]
+    assert (len(Training.read(workspace.training).history.epochs), workspace.params.read_bytes()) == (1, params)
+
+    # The image that came during the run is left for the next.
+    assert read_json(workspace.findings)["classes"]["blue"] == 18
+    command("dvc", "repro", "convert", cwd=workspace.root, env=warm)
+    assert read_json(workspace.findings)["classes"]["blue"] == 19
+
+    for number, images in ((1, 10), (2, 11)):
+        tagged = pygit2.Repository(str(workspace.root)).revparse_single(f"classifier/v{number}:dvc.lock")
+        workspace.dvc_lock.write_bytes(tagged.data)
+        command("dvc", "checkout", "--force", cwd=workspace.root)
+        # A tag is made before its own verdict, so it must not bring back the one before.
+        assert (len(list(workspace.images.glob("train/blue/*"))), verdict(workspace)["version"]) == (images, 2)

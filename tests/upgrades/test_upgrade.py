@@ -1,0 +1,135 @@
+"""Workspaces of earlier formats, as the releases that wrote them left them. make_fixture.py says what each holds."""
+
+import json
+import tarfile
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+from support import CHECKOUT, command, copy_workspace, git, read_json, stages_run, verdict, versions, write_classes
+
+from sightmill.artifacts.card import Card
+from sightmill.artifacts.training import Training
+from sightmill.core import storage
+from sightmill.core.errors import InputError
+from sightmill.core.params import file as params_file
+from sightmill.core.workspace import FORMAT, Workspace
+from sightmill.inference.classifier import Classifier
+from sightmill.operations import upgrade
+from sightmill.operations.setup import prepare
+from sightmill.operations.writer import writing
+from sightmill.registry import listing
+from sightmill.stages.store import export_of, open_store
+
+OWN_FILES = ("params.yaml", "prefect.yaml", "dvc.yaml", ".sightmill/format")
+
+
+@pytest.fixture(params=range(1, FORMAT), ids="format {}".format)
+def old(request, tmp_path):
+    with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Workspace.open(tmp_path / "ws")
+
+
+@pytest.fixture
+def answers(old):
+    return read_json(old.root.parent / "answers.json")
+
+
+def contents(workspace):
+    return {name: (workspace.root / name).read_text() for name in OWN_FILES}
+
+
+def assert_same_answers(rows, expected):
+    assert [row["label"] for row in rows] == [row["label"] for row in expected]
+    for row, wanted in zip(rows, expected, strict=True):
+        assert row["probabilities"] == pytest.approx(wanted["probabilities"], abs=1e-5)
+
+
+def assert_models_answer_as_they_did(workspace, answers):
+    for number in "123":
+        model, files = (
+            Classifier(export_of(workspace, number)),
+            [workspace.root / row["path"] for row in answers[number]],
+        )
+        assert_same_answers(list(map(model.describe, model.probabilities(files))), answers[number])
+
+
+@pytest.mark.slow
+def test_reading_commands_give_what_they_gave_and_upgrade_nothing(old, answers):
+    before = contents(old)
+    assert versions(old.root) == answers["models"]
+    printed = command("sightmill", "predict", "photos/test", "--model", 3, "--format", "json", cwd=old.root).stdout
+    assert_same_answers(json.loads(printed), answers["3"])
+    assert_models_answer_as_they_did(old, answers)
+    assert contents(old) == before
+
+
+def test_run_upgrades_keeps_all_that_was_there_and_gates_against_the_old_champion(old, answers, warm):
+    before = contents(old)
+    write_classes(old.root / "photos/train", 1, prefix="new", size=(8, 8))
+    # DVC has read the old dvc.yaml by the time that the first stage upgrades it.
+    said = command("dvc", "repro", cwd=old.root, env=warm)
+    assert f"Upgraded the workspace from format {FORMAT - 1} to {FORMAT}" in said.stderr
+    found = verdict(old)
+    assert (found["version"], found["outcome"], found["comparison"]["version"]) == (4, "promoted", 2)
+    assert (found["comparison"]["images"], sum(found["drift"]["new_mix"].values())) == (60, 9)
+    assert "count" in stages_run(said.stdout)
+    assert [contents(old)[name] for name in OWN_FILES[:2]] == [before[name] for name in OWN_FILES[:2]]
+
+    # params.yaml still names a base from before the upgrade, which must not keep retraining from being short.
+    write_classes(old.root / "photos/train", 1, prefix="newer", size=(8, 8))
+    command("dvc", "repro", cwd=old.root, env=warm)
+    assert (params_file.load(old.params).retrain.base, verdict(old)["version"], verdict(old)["base"]) == (2, 5, 4)
+
+    listed = [asdict(version) | {"champion": None} for version in listing.versions(open_store(old))]
+    assert listed[:3] == [version | {"champion": None} for version in answers["models"]]
+    assert_models_answer_as_they_did(old, answers)
+    for number, images in ((1, 20), (3, 22)):
+        git("checkout", f"classifier/v{number}", "--", "params.yaml", "dvc.lock", cwd=old.root)
+        command(
+            "dvc", "checkout", "--force", "snapshot/images", "snapshot/index.json", "snapshot/ledger.csv", cwd=old.root
+        )
+        assert len(list(old.images.glob("train/red/*"))) == images
+
+
+def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old, capsys):
+    before = contents(old)
+    for _ in range(2):
+        with writing(old):
+            pass
+    assert capsys.readouterr().err.count(f"to {FORMAT}.") == 1
+    ours, theirs = (YAML(typ="safe").load(root / "dvc.yaml") for root in (CHECKOUT, old.root))
+    assert theirs["stages"].pop("count")["outs"] == ["count.txt"]
+    assert theirs == ours
+    comments = [line for line in before["dvc.yaml"].splitlines() if line.strip().startswith("#")]
+    assert [line for line in old.pipeline.read_text().splitlines() if line.strip().startswith("#")] == comments
+    assert "# Our lucky number.\n  seed: 7" in old.params.read_text()
+    assert "cron: 30 4 * * 1" in contents(old)["prefect.yaml"]
+
+
+@pytest.mark.parametrize("writes", range(3))
+def test_interrupted_upgrade_finishes_on_the_next_run(old, monkeypatch, tmp_path, writes):
+    upgrade.upgrade(whole := copy_workspace(old.root, tmp_path / "whole"))
+    write, done = storage.write_bytes, []
+
+    def write_or_die(path, content):
+        if len(done) == writes:
+            raise KeyboardInterrupt
+        done.append(write(path, content))
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(storage, "write_bytes", write_or_die)
+        prepare(old.root, None, {})
+    assert upgrade.is_due(old)
+    assert contents(prepare(old.root, None, {})) == contents(whole)
+
+
+def test_old_artifacts_are_read_whole_and_later_ones_are_refused(old):
+    stored, training = read_json(old.export / "training.json"), Training.read(old.export)
+    assert len(training.suspects) == len(stored["doubts"]) > 0
+    assert len(training.history.steps) == len(stored["history"]["paces"]) > 0
+    storage.save(old.export / "card.json", read_json(old.export / "card.json") | {"format": FORMAT + 1})
+    with pytest.raises(InputError, match=r"card\.json is from a later release"):
+        Card.read(old.export)
