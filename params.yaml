@@ -131,10 +131,10 @@ retrain:
   # A scheduled run fails if a whole class, or more than this share of the images, has gone since the
   # last finished run.
   max_removed: 0.2
-  # If images have only been added, and at most 25% more, start from version `base` and train for a
+  # If images have only been added, and at most 25% more, start from an earlier version and train for a
   # quarter of the epochs. false always trains in full.
   warm_start: true
-  # The last fully trained version. `sightmill run` and scheduled runs update this when the images change.
+  # The version to start from. null is the last one that was trained in full.
   base: null
 
 prune:

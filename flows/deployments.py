@@ -1,7 +1,5 @@
 """Put a workspace's deployments on a Prefect server."""
 
-import subprocess
-import sys
 from contextlib import suppress
 
 from prefect import get_client
@@ -14,8 +12,7 @@ from prefect.logging.handlers import APILogWorker
 from prefect.states import Crashed
 from ruamel.yaml import YAML, YAMLError
 
-from sightmill.core import processes
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, processes
 from sightmill.core.workspace import Workspace
 
 
@@ -53,18 +50,12 @@ def deploy(workspace: Workspace) -> list[str]:
         for name in pools(workspace):
             with suppress(ObjectAlreadyExists):
                 client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
-        result = subprocess.run(
-            [sys.executable, "-P", "-m", "prefect", "--no-prompt", "deploy", "--all"],
-            cwd=workspace.root,
-            env=processes.environment(COLUMNS="1000"),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        print(result.stdout, result.stderr, flush=True)
-        if result.returncode:
-            cause = (result.stderr.strip() or result.stdout.strip()).splitlines()[-3:]
+        command = ["prefect", "--no-prompt", "deploy", "--all"]
+        with processes.start(command, workspace.root, {"COLUMNS": "1000"}) as process:
+            output, errors = process.communicate()
+        print(output, errors, flush=True)
+        if process.returncode:
+            cause = (errors.strip() or output.strip()).splitlines()[-3:]
             raise InputError(f"Prefect refuses prefect.yaml: {' '.join(' '.join(cause).split())[:400]}")
         return sorted(
             f"{client.read_flow(deployment.flow_id).name}/{deployment.name}"

@@ -31,7 +31,7 @@ def retrain(workspace: str = ".") -> State:
         params = params_file.load(opened.params)
         reporter.begin()
         upkeep.bring_images(opened, params)
-        run_stages(opened, after_ingest=lambda: upkeep.check_images(opened, params))
+        run_stages(opened, after_ingest=lambda: upkeep.check_images(opened, params.retrain.max_removed))
         reporter.publish()
         upkeep.tidy_up(opened, params)
     return Completed(message=reporter.headline)

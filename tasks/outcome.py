@@ -1,14 +1,14 @@
 """Tell people how a flow run ended: a summary in Prefect's UI, and a notification if they asked for one."""
 
 import re
-from typing import Self
+from contextlib import AbstractContextManager
 
 from prefect import get_run_logger, runtime
 from prefect.artifacts import create_markdown_artifact
 from prefect.blocks.core import Block
 from prefect.blocks.notifications import NotificationBlock
 
-from sightmill.artifacts.verdict import Verdict
+from sightmill.artifacts import Verdict
 from sightmill.core import progress
 from sightmill.core.errors import InputError, explain
 from sightmill.core.params import file as params_file
@@ -17,14 +17,11 @@ from sightmill.operations import addresses
 from sightmill.registry import receipts
 
 
-class Reporter:
+class Reporter(AbstractContextManager["Reporter"]):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._block = workspace, _block_name(workspace)
         self._earlier: dict[str, Verdict] = {}
         self.headline = ""
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Exception):

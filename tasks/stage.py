@@ -1,7 +1,6 @@
 """Run the stages through DVC, so that a flow and `dvc repro` share one cache and one lock file."""
 
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -85,17 +84,7 @@ def _start(workspace: Workspace, stage: str) -> subprocess.Popen[str]:
         FLOW_RUN_VARIABLE: str(runtime.flow_run.id),
         progress.RELAY_VARIABLE: "1",
     }
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "dvc", "repro", "--single-item", stage],
-        cwd=workspace.root,
-        env=processes.environment(**settings),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        preexec_fn=processes.end_with_parent,
-    )
+    return processes.start(["dvc", "repro", "--single-item", stage], workspace.root, settings, stderr=subprocess.STDOUT)
 
 
 def _unexplained(workspace: Workspace, stage: str, said: list[str]) -> errors.Failure:

@@ -6,7 +6,7 @@ from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.operations import arrivals, remote
@@ -20,6 +20,8 @@ step = task(cache_policy=NO_CACHE)
 transfer = task(
     cache_policy=NO_CACHE, retries=3, retry_delay_seconds=[5, 30, 120], retry_condition_fn=_unless_bad_input
 )
+wait_for_images = step(arrivals.wait_until_quiet).with_options(name="wait_for_images")
+check_images = step(arrivals.check_removed_images).with_options(name="check_images")
 pull, push = transfer(remote.pull), transfer(remote.push)
 
 
@@ -28,7 +30,7 @@ def bring_images(workspace: Workspace, params: Params) -> None:
     if file := remote.tracking_file(workspace, params.data):
         pull(workspace, file)
     else:
-        wait_for_images(workspace, params)
+        wait_for_images(workspace, params, get_run_logger().info)
 
 
 def tidy_up(workspace: Workspace, params: Params) -> None:
@@ -38,16 +40,6 @@ def tidy_up(workspace: Workspace, params: Params) -> None:
             push(workspace, address)
     finally:
         prune(workspace, params)
-
-
-@step
-def wait_for_images(workspace: Workspace, params: Params) -> None:
-    arrivals.wait_until_quiet(workspace, params, get_run_logger().info)
-
-
-@step
-def check_images(workspace: Workspace, params: Params) -> None:
-    arrivals.check_removed_images(workspace, params.retrain.max_removed)
 
 
 @step

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from sightmill.artifacts.results import Answer
+from sightmill.artifacts import Answer
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
 from sightmill.operations.setup import prepare
@@ -162,12 +162,7 @@ def versions(folder, env=None):
 def request(url, body=None, content_type="application/json"):
     """The status and the answer, parsed if it is JSON. It asks only servers that a test has started."""
     data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-    response = _CLIENT.request(
-        "POST" if data else "GET",
-        url,
-        content=data,
-        headers={"Content-Type": content_type},
-    )
+    response = _CLIENT.request("POST" if data else "GET", url, content=data, headers={"Content-Type": content_type})
     is_json = response.text.strip() and "json" in response.headers.get("Content-Type", "")
     return response.status_code, response.json() if is_json else response.text
 

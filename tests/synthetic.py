@@ -7,11 +7,18 @@ import tensorflow as tf
 from PIL import Image
 from support import run_stages
 
-from sightmill.artifacts.card import SAVED_MODEL, Card
-from sightmill.artifacts.examples import Examples
-from sightmill.artifacts.history import Epoch, History, StepMetrics
-from sightmill.artifacts.records import Summary
-from sightmill.artifacts.training import Origin, SuspectLabel, Training
+from sightmill.artifacts import (
+    SAVED_MODEL,
+    Card,
+    Epoch,
+    Examples,
+    History,
+    Origin,
+    StepMetrics,
+    Summary,
+    SuspectLabel,
+    Training,
+)
 from sightmill.core import storage
 from sightmill.inference import normalise
 from sightmill.stages.weights import IMAGENET

@@ -7,8 +7,8 @@ from PIL import Image
 from scipy.special import softmax
 from support import COLOURS, answers, command, run_stages, set_params, verdict, write_image
 
-from sightmill.artifacts.card import Card
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Card
+from sightmill.core import InputError
 from sightmill.evaluation import calibration, confidence, metrics
 from sightmill.inference.classifier import Classifier
 from sightmill.stages.store import open_store

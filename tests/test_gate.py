@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 from support import answers
 
-from sightmill.artifacts.verdict import ClassChanges, Drift
+from sightmill.artifacts import ClassChanges, Drift
 from sightmill.core.params import file as params_file
 from sightmill.evaluation import classes, gate, intervals
 

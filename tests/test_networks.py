@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params.schema import ModelParams
 from sightmill.networks import catalogue
 from sightmill.networks.convolution import Convolution

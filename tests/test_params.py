@@ -2,7 +2,7 @@ import pytest
 from ruamel.yaml import YAML
 from support import CHECKOUT
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import RETIRED
 from sightmill.data.sources.survey import SAMPLE_SURVEY, Survey

@@ -5,7 +5,7 @@ import tensorflow_transform as tft
 from PIL import Image
 from support import make_workspace, run_stages, set_params, write_classes
 
-from sightmill.artifacts.analysis import Analysis
+from sightmill.artifacts import Analysis
 
 
 @pytest.fixture(scope="module")

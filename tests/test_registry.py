@@ -8,9 +8,8 @@ import pytest
 import synthetic
 from support import COLOURS, command, make_workspace, read_json, run_stages, set_params, verdict, write_classes
 
-from sightmill.artifacts.training import Training
-from sightmill.core import storage
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Training
+from sightmill.core import InputError, storage
 from sightmill.core.workspace import Workspace
 from sightmill.operations.setup import prepare
 from sightmill.registry import champions, listing, location, mlflow_internals, receipts

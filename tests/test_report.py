@@ -7,7 +7,7 @@ import synthetic
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score, precision_score, recall_score
 from support import answers, make_workspace, read_json, verdict, write_classes
 
-from sightmill.artifacts.results import ClassResult
+from sightmill.artifacts import ClassResult
 from sightmill.core.workspace import Workspace
 from sightmill.registry import runs
 from sightmill.reports import plots

@@ -23,7 +23,7 @@ from support import (
     write_image,
 )
 
-from sightmill.artifacts.training import Training
+from sightmill.artifacts import Training
 from sightmill.registry import listing
 from sightmill.stages.store import open_store
 

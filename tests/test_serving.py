@@ -12,7 +12,7 @@ from PIL import Image
 from sklearn.metrics import accuracy_score, f1_score
 from support import COLOURS, command, read_json, run_stages, write_classes, write_image
 
-from sightmill.artifacts.examples import Examples
+from sightmill.artifacts import Examples
 from sightmill.core import storage
 from sightmill.inference.classifier import Classifier
 from sightmill.stages.store import open_store

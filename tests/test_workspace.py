@@ -4,8 +4,7 @@ import pygit2
 import pytest
 from support import make_workspace, run_stage, run_stages, set_params, write_classes
 
-from sightmill.core import git, storage, tables
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, git, storage, tables
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
 from sightmill.data.splits import ledger

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.artifacts.analysis import Analysis
+from sightmill.artifacts import Analysis
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
 from sightmill.networks import catalogue

@@ -7,7 +7,7 @@ from statistics import median
 from bench import Bench, script, timed
 from figures import Figure, at_least, at_most
 
-from sightmill.artifacts.card import SAVED_MODEL, Card
+from sightmill.artifacts import SAVED_MODEL, Card
 from sightmill.core import storage
 from sightmill.inference.normalise import normalise
 

@@ -8,8 +8,7 @@ from statistics import fmean, median
 from bench import Bench, script
 from figures import Figure, at_least, at_most, within
 
-from sightmill.artifacts.training import Training
-from sightmill.artifacts.verdict import Verdict
+from sightmill.artifacts import Training, Verdict
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
 from sightmill.stages.store import open_store

@@ -7,7 +7,7 @@ import pytest
 from audits import audited, listed, rows, touch
 from support import make_workspace, read_json, run_stages
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.data.sources import archives
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sightmill.artifacts.index import Entry
+from sightmill.artifacts import Entry
 from sightmill.core.params.schema import SplitParams
 from sightmill.data.audit import leaks
 from sightmill.data.splits import assignment, ledger

@@ -8,7 +8,7 @@ import pytest
 from audits import listed
 from PIL import Image
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
 

@@ -3,7 +3,7 @@ import os
 import pytest
 from audits import listed, rows, touch
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 
 
 def test_class_is_the_top_folder_whatever_is_below_it(tmp_path):

@@ -10,8 +10,8 @@ import synthetic
 from PIL import Image
 from support import make_workspace, read_json, run_stages, write_classes, write_image
 
-from sightmill.artifacts.records import Summary
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Summary
+from sightmill.core import InputError
 from sightmill.inference.normalise import normalise
 
 

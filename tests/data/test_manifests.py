@@ -1,7 +1,7 @@
 import pytest
 from audits import listed, rows, touch
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 
 CLEAN = "path,label,split\nimg/1.png,007,train\nimg/2.png,NA,train\nimg/3.png,None,test\n"
 ROWS = [("img/1.png", "007", "train"), ("img/2.png", "NA", "train"), ("img/3.png", "None", "test")]

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from support import COLOURS, run_stages, set_params, write_classes, write_image
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.operations import arrivals
 from sightmill.operations.setup import prepare

@@ -1,7 +1,7 @@
 import pytest
 from support import set_params
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.operations import overrides
 from sightmill.operations.writer import writing

@@ -1,8 +1,7 @@
 import pytest
 from support import command, run_stages, set_params, verdict
 
-from sightmill.core import lockfile
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, lockfile
 from sightmill.core.params import file as params_file
 from sightmill.operations import dvc_internals
 from sightmill.operations.prune import prune
@@ -69,4 +68,4 @@ def test_pinned_dvc_keeps_its_cache_where_prune_looks(workspace):
     files, runs = dvc_internals.cache_folders(workspace.root)
     md5, [entry] = lockfile.current(workspace.dvc_lock)["copy"], runs.glob("*/*/*")
     assert (files / md5[:2] / md5[2:]).read_bytes() == workspace.params.read_bytes()
-    assert lockfile.outputs_of_run(entry.read_bytes()) == {"copy": md5}
+    assert lockfile.outputs(entry.read_bytes()) == {"copy": md5}

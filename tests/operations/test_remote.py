@@ -1,7 +1,7 @@
 import pytest
 from support import command, git, write_classes
 
-from sightmill.core.errors import Failure
+from sightmill.core import Failure
 from sightmill.core.git import tag_files
 from sightmill.core.workspace import TRACKED_FILES
 from sightmill.operations import remote

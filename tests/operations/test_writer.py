@@ -5,8 +5,7 @@ from contextvars import copy_context
 import pytest
 from support import command, make_workspace
 
-from sightmill.core import processes
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, processes
 from sightmill.operations.writer import HELD_VARIABLE, writing
 
 

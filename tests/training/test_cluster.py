@@ -9,8 +9,8 @@ import psutil
 import pytest
 from support import BIN, background, read_json, run_stages, set_params, wait_for
 
-from sightmill.artifacts.training import Training
-from sightmill.core.errors import Failure
+from sightmill.artifacts import Training
+from sightmill.core import Failure
 from sightmill.registry import listing
 from sightmill.stages.store import open_store
 from sightmill.training import heartbeats, isolation

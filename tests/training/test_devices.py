@@ -5,8 +5,7 @@ import json
 import pytest
 from support import command
 
-from sightmill.core import storage
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.networks import catalogue
 from sightmill.training import devices

@@ -8,9 +8,8 @@ import pytest
 import tensorflow as tf
 from support import BIN, background, make_workspace, read_json, run_stages, set_params, wait_for, write_classes
 
-from sightmill.artifacts.history import Epoch, History
-from sightmill.artifacts.training import CHECKPOINT, Training
-from sightmill.core.errors import InputError
+from sightmill.artifacts import CHECKPOINT, Epoch, History, Training
+from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.inference import normalise
 from sightmill.networks.weight_files import read_checkpoint, read_timm

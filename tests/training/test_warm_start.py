@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from support import run_stages, set_params, write_classes
 
-from sightmill.artifacts.training import SuspectLabel, Training
+from sightmill.artifacts import SuspectLabel, Training
 from sightmill.core.params import file as params_file
 from sightmill.stages import train
 from sightmill.stages.train import make_plan
@@ -39,7 +39,7 @@ def grown(trained):
 )
 def test_only_a_few_added_images_allow_a_short_retraining(base, grown, change, reason):
     plan = replace(grown, data=replace(grown.data, **change(grown.data)))
-    obstacle = base.obstacle(plan, base.training.origin.recipe)
+    obstacle = base.obstacle(replace(plan, recipe=base.training.origin.recipe))
     assert reason in obstacle if reason else obstacle is None
 
 
@@ -47,9 +47,9 @@ def test_new_class_other_params_or_a_short_base_mean_a_full_training(base, grown
     origin = base.training.origin
     with_class = replace(grown, analysis=replace(grown.analysis, classes=[*grown.analysis.classes, "yellow"]))
     short = replace(base, training=replace(base.training, origin=replace(origin, base=7)))
-    assert "new class" in base.obstacle(with_class, origin.recipe)
-    assert "params or the code" in base.obstacle(grown, "another")
-    assert "itself a short" in short.obstacle(grown, origin.recipe)
+    assert "new class" in base.obstacle(replace(with_class, recipe=origin.recipe))
+    assert "params or the code" in base.obstacle(replace(grown, recipe="another"))
+    assert "itself a short" in short.obstacle(replace(grown, recipe=origin.recipe))
 
 
 def test_short_retraining_never_resumes_a_full_ones_checkpoint(base, grown):

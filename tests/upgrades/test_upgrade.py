@@ -9,10 +9,8 @@ import pytest
 from ruamel.yaml import YAML
 from support import CHECKOUT, command, copy_workspace, git, read_json, stages_run, verdict, versions, write_classes
 
-from sightmill.artifacts.card import Card
-from sightmill.artifacts.training import Training
-from sightmill.core import storage
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Card, Training
+from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import FORMAT, Workspace
 from sightmill.inference.classifier import Classifier
@@ -122,7 +120,7 @@ def test_interrupted_upgrade_finishes_on_the_next_run(old, monkeypatch, tmp_path
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(storage, "write_bytes", write_or_die)
         prepare(old.root, None, {})
-    assert upgrade.is_due(old)
+    assert old.format_file.read_text() == "1\n"
     assert contents(prepare(old.root, None, {})) == contents(whole)
 
 

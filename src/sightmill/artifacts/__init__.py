@@ -1,1 +1,29 @@
 """The typed, versioned files that stages hand to each other."""
+
+from sightmill.artifacts.card import SAVED_MODEL, Card, PixelStatistics
+from sightmill.artifacts.dataset import (
+    SPLITS,
+    ByClass,
+    Copies,
+    Entry,
+    Example,
+    Examples,
+    Findings,
+    Index,
+    Leak,
+    Skipped,
+)
+from sightmill.artifacts.history import Epoch, History, StepMetrics
+from sightmill.artifacts.records import Summary
+from sightmill.artifacts.results import Answer, ClassResult, Results
+from sightmill.artifacts.training import (
+    CHECKPOINT,
+    VALIDATION,
+    Analysis,
+    BaseVersion,
+    Origin,
+    StartingWeights,
+    SuspectLabel,
+    Training,
+)
+from sightmill.artifacts.verdict import ClassChanges, Comparison, Decision, Drift, Outcome, Tally, Verdict

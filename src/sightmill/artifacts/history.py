@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AliasChoices, Field
 
@@ -73,7 +73,3 @@ class History:
             return False
         peak = max(self.epochs, key=lambda epoch: (round(epoch.score(self.metric), 6), -epoch.val_loss))
         return self.epochs[-1].epoch - peak.epoch >= patience
-
-
-def measures(record: StepMetrics | Epoch) -> dict[str, Any]:
-    return {name: value for name, value in vars(record).items() if name != "step"}

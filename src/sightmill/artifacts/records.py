@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sightmill.artifacts.stored import Stored
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 
 
 @dataclass(frozen=True)

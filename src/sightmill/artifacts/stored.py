@@ -10,8 +10,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, ValidationError
 
-from sightmill.core import storage
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, storage
 
 FORMAT = 2
 

@@ -1,12 +1,42 @@
-"""What the train stage hands on. Reading it needs no TensorFlow."""
+"""What the train stage starts from, and what it hands on. Reading it needs no TensorFlow."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field
 
+from sightmill.artifacts.card import PixelStatistics
 from sightmill.artifacts.history import History
 from sightmill.artifacts.stored import Stored
+
+
+@dataclass(frozen=True)
+class Analysis(Stored):
+    """What tf.Transform found, stored beside its graph."""
+
+    FILE = "analysis.json"
+    # In the order of the model's outputs. That is by frequency, so it changes as images arrive.
+    classes: list[str]
+    pixels: PixelStatistics
+
+
+@dataclass(frozen=True)
+class StartingWeights(Stored):
+    """It holds no path, so it is the same on every machine."""
+
+    source: str
+    identity: str
+    # What the weights were trained with. None means that they are measured on the training split.
+    pixels: PixelStatistics | None
+
+
+@dataclass(frozen=True)
+class BaseVersion(Stored):
+    """The last version that was trained in full, as of when the images with this hash arrived."""
+
+    version: int | None = None
+    images: str = ""
+
 
 CHECKPOINT = "model.ckpt"
 # The best epoch's `logits` for the validation images, and their `labels`.

@@ -23,27 +23,16 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
+
+
 @app.callback()
-def _options(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
+def _options(_: _Version = False) -> None: ...
 
 
 app.command(cls=pipeline.RunCommand)(pipeline.run)
-for command in (
-    pipeline.init,
-    check.check,
-    predict.predict,
-    models.models,
-    models.promote,
-    models.prune,
-    serve.serve,
-    up.up,
-    doctor.doctor,
-):
+_MODEL_COMMANDS = (predict.predict, models.models, models.promote, models.prune, serve.serve)
+for command in (pipeline.init, check.check, *_MODEL_COMMANDS, up.up, doctor.doctor):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)
 

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from sightmill.core import progress, terminal
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, progress, terminal
 
 if TYPE_CHECKING:
-    from sightmill.artifacts.findings import Findings
+    from sightmill.artifacts import Findings
 
 _NAMED_ON_SCREEN = 10
 

@@ -10,16 +10,7 @@ from sightmill.cli.options import WorkspaceOption
 from sightmill.core import progress, terminal
 from sightmill.core.workspace import Workspace
 
-_PACKAGES = (
-    "sightmill",
-    "tensorflow",
-    "tensorflow-transform",
-    "apache-beam",
-    "prefect",
-    "mlflow",
-    "dvc",
-    "pillow",
-)
+_PACKAGES = ("tensorflow", "tensorflow-transform", "apache-beam", "prefect", "mlflow", "dvc", "pillow")
 
 
 def doctor(folder: WorkspaceOption = Path()) -> None:
@@ -36,7 +27,7 @@ def doctor(folder: WorkspaceOption = Path()) -> None:
     gpus = devices.usable_gpus()
     facts = {
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
-        **{name: version(name) for name in _PACKAGES},
+        **{name: version(name) for name in ("sightmill", *_PACKAGES)},
         "built with CUDA": devices.cuda_build() or "no",
         "CPU cores": len(os.sched_getaffinity(0)),
         "GPUs": ", ".join(f"{number}: {name}" for number, name in enumerate(gpus)) or "none that TensorFlow can use",

@@ -11,8 +11,7 @@ import typer
 from rich.table import Table
 
 from sightmill.cli.options import WorkspaceOption
-from sightmill.core import progress, terminal
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, progress, terminal
 from sightmill.core.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -23,8 +22,7 @@ _EXPLAINED = 5
 
 
 def models(
-    folder: WorkspaceOption = Path(),
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    folder: WorkspaceOption = Path(), as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 ) -> None:
     """List the versions, with their scores and verdicts, and the champion."""
     workspace = Workspace.open(folder)
@@ -46,8 +44,7 @@ def models(
 
 
 def promote(
-    number: Annotated[str, typer.Argument(metavar="N", help="The version's number.")],
-    folder: WorkspaceOption = Path(),
+    number: Annotated[str, typer.Argument(metavar="N", help="The version's number.")], folder: WorkspaceOption = Path()
 ) -> None:
     """Make a version the champion: approve it, or roll back to it."""
     workspace = Workspace.open(folder)
@@ -98,7 +95,7 @@ def _table(versions: Sequence["Version"]) -> Table:
         mark = "" if version.comparable else "*"
         table.add_row(
             f"{version.version}{' champion' * version.champion}{' pruned' * version.pruned}",
-            _when(version.created),
+            f"{datetime.fromtimestamp(version.created):%F %R}",
             version.network,
             *("" if score is None else f"{score:.1%}{mark}" for score in (version.accuracy, version.balanced_accuracy)),
             f"{version.examples:,}" if version.examples else "",
@@ -120,8 +117,5 @@ def _notes(versions: Sequence["Version"]) -> Iterator[str]:
             yield f"Version {version.version} needs approval: {version.reason}."
     by_hand = sorted(promotion for version in versions for promotion in version.promotions if promotion.by != GATE)
     for promotion in by_hand[-_EXPLAINED:]:
-        yield f"Version {promotion.version} was made champion by {promotion.by} on {_when(promotion.time)}."
-
-
-def _when(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M}"
+        when = datetime.fromtimestamp(promotion.time)
+        yield f"Version {promotion.version} was made champion by {promotion.by} on {when:%F %R}."

@@ -11,6 +11,5 @@ def port_option(purpose: str, default: str | bool = True) -> Any:
 
 
 WorkspaceOption = Annotated[
-    Path,
-    typer.Option("--workspace", "-w", metavar="DIR", help="The workspace.", show_default="the current folder"),
+    Path, typer.Option("--workspace", "-w", metavar="DIR", help="The workspace.", show_default="the current folder")
 ]

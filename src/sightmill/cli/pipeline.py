@@ -9,8 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from sightmill.cli.options import WorkspaceOption
-from sightmill.core import processes, progress, terminal
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, processes, progress, terminal
 from sightmill.core.workspace import Workspace
 from sightmill.operations import launcher
 
@@ -70,8 +69,7 @@ def run(
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make the workspace.")],
     data: Annotated[
-        str | None,
-        typer.Option("--data", metavar="DATA", help=_DATA_HELP, show_default="the built-in sample"),
+        str | None, typer.Option("--data", metavar="DATA", help=_DATA_HELP, show_default="the built-in sample")
     ] = None,
 ) -> None:
     """Make a workspace without training, to look over params.yaml first."""

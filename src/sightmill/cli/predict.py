@@ -11,8 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from sightmill.cli.options import WorkspaceOption
-from sightmill.core import progress, tables, terminal
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, progress, tables, terminal
 from sightmill.core.workspace import Workspace
 
 Row = dict[str, Any]

@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from sightmill.cli.options import WorkspaceOption, port_option
-from sightmill.core import ports, processes, progress, terminal
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, ports, processes, progress, terminal
 from sightmill.core.workspace import Workspace
 
 
@@ -28,10 +27,11 @@ def serve(
         processes.interrupt_on_signals()
         os.environ.update({"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if gpu else {"CUDA_VISIBLE_DEVICES": ""})
         from sightmill.stages.store import open_store
+        from sightmill.training import devices
         from sightmill.web import server
 
-        if gpu:
-            _require_gpu()
+        if gpu and not devices.usable_gpus():
+            raise InputError("--gpu was given, but TensorFlow sees no GPU. Leave it out, or see `sightmill doctor`.")
         champion = server.Champion(open_store(workspace))
         url = f"http://{host}:{port}/invocations"
         progress.result(
@@ -41,10 +41,3 @@ def serve(
             "Ctrl-C stops it."
         )
         server.serve(champion, listener)
-
-
-def _require_gpu() -> None:
-    from sightmill.training import devices
-
-    if not devices.usable_gpus():
-        raise InputError("--gpu was given, but TensorFlow sees no GPU. Leave it out, or see `sightmill doctor`.")

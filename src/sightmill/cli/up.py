@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from sightmill.cli.options import WorkspaceOption, port_option
-from sightmill.core import ports, processes, progress, terminal
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, ports, processes, progress, terminal
 from sightmill.core.workspace import Workspace
 
 if TYPE_CHECKING:

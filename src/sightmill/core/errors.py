@@ -1,5 +1,6 @@
 """Failures that a user sees as one message, with no traceback."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -32,3 +33,8 @@ def explain(error: Exception, log: Path | None = None) -> Failure:
         return error
     cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
     return disk_full(str(error)) or Failure(f"{cause}. The details are in {log}." if log else cause)
+
+
+def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
+    """For a message: the first few, and how many more there are."""
+    return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -4,7 +4,7 @@ import errno
 import os
 import socket
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 
 LOOPBACK = "127.0.0.1"
 

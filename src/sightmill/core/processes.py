@@ -7,9 +7,12 @@ import signal
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from typing import Any
 
 from sightmill.core import progress, terminal
 from sightmill.core.errors import Failure, explain
@@ -76,3 +79,10 @@ def environment(**extra: str) -> dict[str, str]:
     """For a child that calls this environment's programs. A service or a worker does not have them on its PATH."""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     return os.environ | {"PATH": path} | _passed_on.get({}) | extra
+
+
+def start(module: Sequence[str], cwd: Path | None, variables: dict[str, str], **options: Any) -> Popen[str]:
+    """Run a module of this environment, with its arguments. It ends when this thread does."""
+    options = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "encoding": "utf-8", "errors": "replace", **options}
+    command = [sys.executable, "-P", "-m", *module]
+    return Popen(command, cwd=cwd, env=environment(**variables), preexec_fn=end_with_parent, **options)

@@ -10,14 +10,14 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Literal, TypeVar
 
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from sightmill.core import terminal
-from sightmill.core.errors import Failure
+from sightmill.core import Failure, terminal
 
 T = TypeVar("T")
 
@@ -41,49 +41,31 @@ class Event:
         return Event(**json.loads(line.removeprefix(_PREFIX))) if line.startswith(_PREFIX) else None
 
 
-class _Screen:
-    def __init__(self) -> None:
-        self._live: Live | None = None
-
-    def show(self, event: Event) -> None:
-        if event.kind == "progress" and terminal.stderr().isatty():
-            self._draw(event)
-        elif event.kind != "progress" or event.milestone:
-            self.clear()
-            stream = terminal.stdout() if event.kind == "result" else terminal.stderr()
-            print(f"  {event.text}" if event.kind == "progress" else event.text, file=stream, flush=True)
-
-    def _draw(self, event: Event) -> None:
-        row = Table.grid(padding=(0, 1))
-        row.add_row(" ", ProgressBar(total=1, completed=event.fraction, width=20), event.text)
-        if self._live is None:
-            console = terminal.console(terminal.stderr())
-            self._live = Live(
-                console=console,
-                transient=True,
-                auto_refresh=False,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            self._live.start()
-        self._live.update(row, refresh=True)
-        if event.fraction >= 1:
-            self.clear()
-
-    def clear(self) -> None:
-        if self._live is not None:
-            self._live.stop()
-            self._live = None
-
-
-_screen = _Screen()
+@cache
+def _bar() -> Live:
+    console = terminal.console(terminal.stderr())
+    return Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
 
 
 def emit(event: Event) -> None:
     if RELAY_VARIABLE in os.environ:
         print(_PREFIX + json.dumps(asdict(event)), file=terminal.stdout(), flush=True)
-    else:
-        _screen.show(event)
+    elif event.kind == "progress" and terminal.stderr().isatty():
+        row = Table.grid(padding=(0, 1))
+        row.add_row(" ", ProgressBar(total=1, completed=event.fraction, width=20), event.text)
+        _bar().start()
+        _bar().update(row, refresh=True)
+        if event.fraction >= 1:
+            _clear_bar()
+    elif event.kind != "progress" or event.milestone:
+        _clear_bar()
+        stream = terminal.stdout() if event.kind == "result" else terminal.stderr()
+        print(f"  {event.text}" if event.kind == "progress" else event.text, file=stream, flush=True)
+
+
+def _clear_bar() -> None:
+    _bar().stop()
+    _bar.cache_clear()
 
 
 def note(text: str) -> None:

@@ -62,10 +62,6 @@ def save(path: Path, value: object) -> None:
     write_if_changed(path, TypeAdapter(Any).dump_json(value, indent=1) + b"\n")
 
 
-def load(path: Path, kind: type[T]) -> T:
-    return TypeAdapter(kind).validate_json(path.read_bytes())
-
-
-def load_dict(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file."""
-    return load(path, dict[str, Any]) if path.is_file() else {}
+def load(path: Path, kind: type[T], default: T | None = None) -> T:
+    """`default` stands in if there is no such file."""
+    return default if default is not None and not path.is_file() else TypeAdapter(kind).validate_json(path.read_bytes())

@@ -4,17 +4,20 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 
 FORMAT = 2
 # Links to the checkout's own workspace files, and copies of them in a wheel.
 TEMPLATE = Path(__file__).parent / "template"
 # Sightmill deletes and overwrites files in these, so a user's own must never be there.
 OWNED_FOLDERS = ("snapshot", "outputs", "reports", "mlflow", ".sightmill")
-TRACKED_FILES = (
-    *("dvc.yaml", "params.yaml", "prefect.yaml", "mlflow/server.env", ".dvc/config", ".dvc/.gitignore"),
-    *(".gitignore", ".dvcignore", ".sightmill/format"),
-)
+# What a new workspace is given, with each file's name in TEMPLATE.
+FILES = {
+    **{name: Path(name).name for name in ("dvc.yaml", "params.yaml", "prefect.yaml", "mlflow/server.env")},
+    **{".dvc/config": "dvc-config", ".dvc/.gitignore": "dvc-gitignore", ".gitignore": "gitignore"},
+    ".dvcignore": "dvcignore",
+}
+TRACKED_FILES = (*FILES, ".sightmill/format")
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,10 @@ class Workspace:
     home: Path
 
     params = _UnderRoot("params.yaml")
+    server_settings = _UnderRoot("mlflow/server.env")
     pipeline = _UnderRoot("dvc.yaml")
     dvc_lock = _UnderRoot("dvc.lock")
+    dvc_lock_backup = _UnderRoot(".sightmill/dvc.lock.before")
     images = _UnderRoot("snapshot/images")
     index = _UnderRoot("snapshot/index.json")
     ledger = _UnderRoot("snapshot/ledger.csv")
@@ -119,7 +124,3 @@ class Workspace:
     @property
     def store(self) -> Path:
         return self.home / "mlflow"
-
-    @property
-    def server_settings(self) -> Path:
-        return self.store / "server.env"

@@ -7,7 +7,7 @@ from os import sched_getaffinity
 from pathlib import Path
 from typing import TypeVar
 
-from sightmill.artifacts.index import Entry
+from sightmill.artifacts import Entry
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import ImageParams
 from sightmill.inference import normalise

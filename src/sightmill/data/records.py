@@ -8,8 +8,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.artifacts.examples import Examples
-from sightmill.artifacts.records import Summary, features, shards
+from sightmill.artifacts import Examples, Summary
+from sightmill.artifacts.records import features, shards
 from sightmill.core import progress
 from sightmill.data.pixels import PixelCache
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.artifacts.index import Entry, Index, Skipped
+from sightmill.artifacts import Entry, Index, Skipped
 from sightmill.core import progress, storage
 from sightmill.data.sources.listing import Content, Listing, SourceFile, Unreadable
 from sightmill.data.sources.trees import DiskFile, stamp_of
@@ -22,12 +22,6 @@ class _Memory:
     # The listing's key, and the hash of the index that was made from it.
     key: str | None = None
     index: str | None = None
-
-
-@dataclass(frozen=True)
-class Changes:
-    copied: int
-    removed: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +46,9 @@ class Snapshot:
     # A cache of what was copied.
     memory: Path
 
-    def update(self, listing: Listing) -> tuple[Index, Changes]:
-        """Make the snapshot and its index mirror the listing. Files that have not changed are not read."""
-        seen, now = self._remembered().seen, _Seen()
+    def update(self, listing: Listing) -> str:
+        """Make the snapshot and its index mirror the listing, and say what changed. Only that is read."""
+        seen, now = storage.load(self.memory, _Memory, _Memory({})).seen, _Seen()
         removed = _remove_all_but({file.path for file in listing.files}, self.images)
 
         def place(file: SourceFile) -> str:
@@ -77,11 +71,11 @@ class Snapshot:
         index.write(self.index)
         storage.save(self.memory, _Memory(now, listing.key, storage.file_digest(self.index)))
         copied = sum(path not in seen or seen[path][2] != digest for path, (_, _, digest) in now.items())
-        return index, Changes(copied, removed)
+        return f"{len(index.files):,} files from {index.layout}: {copied:,} new or changed, {removed:,} removed"
 
     def recall(self, key: str) -> Listing | None:
         """The listing with this key, if the snapshot was made from it and is intact. It spares reading an archive."""
-        memory = self._remembered()
+        memory = storage.load(self.memory, _Memory, _Memory({}))
         if memory.key != key or not self.index.is_file() or memory.index != storage.file_digest(self.index):
             return None
         index, files = Index.read(self.index), []
@@ -92,9 +86,6 @@ class Snapshot:
             content = _Copy(DiskFile(str(copy)), source_stamp)
             files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group))
         return Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key)
-
-    def _remembered(self) -> _Memory:
-        return storage.load(self.memory, _Memory) if self.memory.is_file() else _Memory({})
 
 
 def link_files(listing: Listing, images: Path) -> Index:

@@ -42,8 +42,3 @@ def describe_threshold(name: str, least: float) -> str:
     if least > 0.5:
         return f"{name} reaches its target recall unaided: its threshold, {least:.3g}, changes no answer."
     return f"{name} is answered from a probability of {least:.3g}, even where another class is likelier."
-
-
-def assured_recall(images: int) -> float:
-    """The most that a threshold fitted on this many images can promise."""
-    return images / (images + 1)

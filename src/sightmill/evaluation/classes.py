@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from sightmill.artifacts.verdict import ClassChanges
+from sightmill.artifacts import ClassChanges
 
 
 def follow(before: Mapping[str, Sequence[str]], labels: Mapping[str, str], classes: Sequence[str]) -> ClassChanges:

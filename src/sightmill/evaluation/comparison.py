@@ -7,10 +7,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from sightmill.artifacts.card import Card
-from sightmill.artifacts.examples import ByClass, Example
-from sightmill.artifacts.results import Answer
-from sightmill.artifacts.verdict import Decision, Drift
+from sightmill.artifacts import Answer, ByClass, Card, Decision, Drift, Example
 from sightmill.core.params.schema import GateParams
 from sightmill.evaluation import classes, gate
 from sightmill.evaluation.confidence import tally

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from sightmill.artifacts.results import Answer
-from sightmill.artifacts.verdict import Tally
+from sightmill.artifacts import Answer, Tally
 
 BINS = 15
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sightmill.artifacts.results import Answer
-from sightmill.artifacts.verdict import ClassChanges, Comparison, Decision, Outcome
+from sightmill.artifacts import Answer, ClassChanges, Comparison, Decision, Outcome
+from sightmill.core.errors import some
 from sightmill.core.params.schema import GateParams, Metric
 from sightmill.evaluation import intervals
 
@@ -113,11 +113,11 @@ def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
     """What the gate cannot judge, and leaves to a person."""
     changes = champion.classes
     if changes.removed:
-        yield f"it no longer knows {_some(changes.removed)}"
+        yield f"it no longer knows {some(changes.removed)}"
     if changes.relabelled:
-        yield f"most images have changed class: {_some([f'{old} to {new}' for old, new in changes.relabelled.items()])}"
+        yield f"most images have changed class: {some([f'{old} to {new}' for old, new in changes.relabelled.items()])}"
     if untested := sorted(set(changes.added) - {answer.label for answer in answers}):
-        yield f"there is no test image of the new class {_some(untested)}"
+        yield f"there is no test image of the new class {some(untested)}"
     if (count := len(champion.answers)) < LEAST_COMPARABLE:
         yield f"only {count} test images can be compared with version {champion.version}, not {LEAST_COMPARABLE}"
 
@@ -137,7 +137,3 @@ def _scores(result: Comparison, note: str = "") -> str:
         f"it scores {result.candidate:.1%} against {result.champion:.1%} for version {result.version}{note} "
         f"on the same {result.images:,} test images"
     )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean
 
 import numpy as np
 
-from sightmill.artifacts.results import Answer
+from sightmill.artifacts import Answer
 from sightmill.core.params.schema import Metric
 
 _DRAWS = 20_000

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support, recall_score
 
-from sightmill.artifacts.results import Answer, ClassResult
+from sightmill.artifacts import Answer, ClassResult
 from sightmill.evaluation.confidence import calibration_error
 
 
 def summarise(answers: Sequence[Answer]) -> dict[str, float]:
-    labels, predicted = _columns(answers)
+    labels, predicted = [answer.label for answer in answers], [answer.predicted for answer in answers]
     return {
         "accuracy": float(accuracy_score(labels, predicted)),
         "balanced_accuracy": float(recall_score(labels, predicted, labels=np.unique(labels), average="macro")),
@@ -22,7 +22,7 @@ def summarise(answers: Sequence[Answer]) -> dict[str, float]:
 
 def by_class(answers: Sequence[Answer]) -> list[ClassResult]:
     """Worst first."""
-    labels, predicted = _columns(answers)
+    labels, predicted = [answer.label for answer in answers], [answer.predicted for answer in answers]
     names = sorted(set(labels))
     columns = precision_recall_fscore_support(labels, predicted, labels=names, zero_division=0)
     results = [
@@ -30,7 +30,3 @@ def by_class(answers: Sequence[Answer]) -> list[ClassResult]:
         for name, precision, recall, f1, images in zip(names, *columns, strict=True)
     ]
     return sorted(results, key=lambda result: result.f1)
-
-
-def _columns(answers: Sequence[Answer]) -> tuple[list[str], list[str]]:
-    return [answer.label for answer in answers], [answer.predicted for answer in answers]

@@ -4,7 +4,7 @@ import pkgutil
 from functools import cache
 from importlib import import_module
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params.file import not_one_of
 from sightmill.core.params.schema import ImageParams
 from sightmill.networks import architectures

@@ -19,7 +19,7 @@ else:
         def __getattr__(self, name: str) -> Any:
             return getattr(import_module("tensorflow"), name)
 
-    tf = _LoadedOnUse()
+    tf, Layers = _LoadedOnUse(), Any
 
 # In every network, the head's layers have names that begin with this, and the last has this name.
 HEAD = "fc"

@@ -7,17 +7,12 @@ import numpy as np
 import tensorflow as tf
 from safetensors.numpy import load_file
 
-from sightmill.artifacts.card import SAVED_MODEL, Card
-from sightmill.core.errors import InputError
+from sightmill.artifacts import SAVED_MODEL, Card
+from sightmill.core import InputError
 from sightmill.networks.spec import HEAD, Network
 
 Arrays = dict[str, np.ndarray]
-_NORM_NAMES = {
-    "weight": "gamma",
-    "bias": "beta",
-    "running_mean": "moving_mean",
-    "running_var": "moving_variance",
-}
+_NORM_NAMES = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean", "running_var": "moving_variance"}
 
 
 def read_timm(path: Path) -> Arrays:

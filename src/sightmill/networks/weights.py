@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from sightmill.core import progress
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, progress
 
 
 def local_file(path: Path) -> Path:

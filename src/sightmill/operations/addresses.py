@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from dotenv import dotenv_values
 
-from sightmill.core import locks, storage
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, locks, storage
 from sightmill.core.ports import LOOPBACK
 from sightmill.core.workspace import Workspace
 from sightmill.registry.location import server_uri

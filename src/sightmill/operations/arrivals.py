@@ -5,9 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import sleep
 
-from sightmill.artifacts.index import Index
-from sightmill.core import storage
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Index
+from sightmill.core import InputError, storage
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.data.sources import archives, trees

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from sightmill.artifacts.examples import Examples
-from sightmill.artifacts.findings import Findings
+from sightmill.artifacts import Examples, Findings
 from sightmill.core import progress
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings

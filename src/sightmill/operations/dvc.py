@@ -1,31 +1,19 @@
 """Ask DVC through its commands."""
 
 import re
-import subprocess
-import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from sightmill.core import processes
-from sightmill.core.errors import Failure, InputError
+from sightmill.core import Failure, InputError, processes
 
 
 def run(root: Path, *arguments: str, program: str = "dvc") -> str:
-    result = subprocess.run(
-        [sys.executable, "-P", "-m", program, *arguments],
-        cwd=root,
-        env=processes.environment(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        preexec_fn=processes.end_with_parent,
-        check=False,
-    )
-    if result.returncode:
-        said = result.stderr[max(0, result.stderr.find("ERROR")) :].removeprefix("ERROR: ")
+    with processes.start([program, *arguments], root, {}) as process:
+        output, errors = process.communicate()
+    if process.returncode:
+        said = errors[max(0, errors.find("ERROR")) :].removeprefix("ERROR: ")
         raise Failure(f"`dvc {arguments[0]}` failed: {' '.join(said.split())[:500]}")
-    return result.stdout
+    return output
 
 
 def stage_order(root: Path) -> list[str]:

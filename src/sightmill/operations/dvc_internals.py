@@ -22,9 +22,11 @@ _ORIGINALS = ("snapshot/images", "snapshot/index.json", "snapshot/ledger.csv")
 @contextmanager
 def lockfile_backup(workspace: Workspace) -> Iterator[None]:
     """DVC rewrites dvc.lock in place, so a full disk or a kill can leave half of it. Keep a copy until DVC is done."""
-    storage.write_bytes(_copy(workspace), workspace.dvc_lock.read_bytes() if workspace.dvc_lock.is_file() else b"")
+    storage.write_bytes(
+        workspace.dvc_lock_backup, workspace.dvc_lock.read_bytes() if workspace.dvc_lock.is_file() else b""
+    )
     yield
-    _copy(workspace).unlink()
+    workspace.dvc_lock_backup.unlink()
 
 
 def repair(workspace: Workspace) -> None:
@@ -34,18 +36,14 @@ def repair(workspace: Workspace) -> None:
         json.loads(claims.read_bytes())
     except (ValueError, FileNotFoundError):
         claims.unlink(missing_ok=True)
-    if _copy(workspace).is_file() and workspace.dvc_lock.is_file():
+    if workspace.dvc_lock_backup.is_file() and workspace.dvc_lock.is_file():
         try:
             strictyaml.load(str(workspace.dvc_lock), COMPILED_LOCKFILE_SCHEMA)
         except DvcException:
-            if _copy(workspace).stat().st_size:
-                _copy(workspace).replace(workspace.dvc_lock)
+            if workspace.dvc_lock_backup.stat().st_size:
+                workspace.dvc_lock_backup.replace(workspace.dvc_lock)
             else:
                 workspace.dvc_lock.unlink()
-
-
-def _copy(workspace: Workspace) -> Path:
-    return workspace.root / ".sightmill/dvc.lock.before"
 
 
 def cache_folders(root: Path) -> tuple[Path, Path]:

@@ -12,7 +12,6 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import threading
@@ -49,14 +48,8 @@ def running(log: Path) -> Iterator[None]:
         with socket.socket(socket.AF_UNIX) as listener, _address(folder) as address, log.open("wb") as output:
             listener.bind(address)
             listener.listen()
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(listener.fileno()), folder],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=[listener.fileno()],
-                preexec_fn=processes.end_with_parent,
-            )
+            module = [__name__, str(listener.fileno()), folder]
+            process = processes.start(module, None, {}, stdout=output, stderr=output, pass_fds=[listener.fileno()])
         try:
             with processes.passing_on({VARIABLE: folder}):
                 yield

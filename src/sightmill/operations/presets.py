@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 from sightmill.data.sources.survey import Survey
 from sightmill.networks import catalogue
@@ -15,8 +15,7 @@ MANY_IMAGES = 10_000
 MOST_EPOCHS = 40
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     settings: dict[str, Any]
     description: str
 
@@ -34,18 +33,12 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
     height, width = (network.side or max(16, round(side * shrink)) for side in (survey.height, survey.width))
     batch_size = preset.batch_size if many else min(preset.batch_size, 32)
     epochs_for_steps = math.ceil(preset.least_steps * batch_size / survey.training_images)
-    settings = {
-        "model.name": name,
-        "model.trainable": trainable,
-        "image.height": height,
-        "image.width": width,
-        "train.epochs": max(preset.epochs, min(epochs_for_steps, MOST_EPOCHS)),
-        "train.batch_size": batch_size,
-        "train.learning_rate": preset.learning_rate,
-        "train.weight_decay": preset.weight_decay,
-        "train.crop": preset.crop,
-        "train.flip": preset.flip,
+    train = asdict(preset) | {
+        "batch_size": batch_size,
+        "epochs": max(preset.epochs, min(epochs_for_steps, MOST_EPOCHS)),
     }
+    settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": width}
+    settings |= {f"train.{key}": value for key, value in train.items() if key != "least_steps"}
     final = {**settings, **chosen}
     description = (
         f"Preset for {'tiny images' if tiny else 'photos'} (typically {survey.width}x{survey.height}): "

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
-from sightmill.artifacts.verdict import Verdict
-from sightmill.core import git, lockfile, locks
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Verdict
+from sightmill.core import InputError, git, lockfile, locks
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.operations import dvc_internals
@@ -128,7 +127,7 @@ def _outputs(workspace: Workspace, kept_tags: set[str]) -> Iterator[Path]:
             elif path.startswith(("outputs/", "reports/")):
                 used.add(md5)
     for entry in runs.glob("*/*/*"):
-        made = lockfile.outputs_of_run(entry.read_bytes())
+        made = lockfile.outputs(entry.read_bytes())
         if all(path.startswith(("outputs/", "reports/")) for path in made) and not used.issuperset(made.values()):
             unused |= {md5 for path, md5 in made.items() if _is_rebuilt(path)}
             yield entry

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from sightmill.core import git, storage
-from sightmill.core.errors import Failure, InputError
+from sightmill.core import Failure, InputError, git, storage
 from sightmill.core.params.schema import DataParams
 from sightmill.core.workspace import Workspace
 from sightmill.operations import dvc, dvc_internals
@@ -42,7 +41,7 @@ def address(workspace: Workspace) -> str | None:
 def push(workspace: Workspace, remote: str) -> None:
     """Today's data and outputs, and the images of any other version that has not been sent."""
     memory = workspace.cache("pushed") / f"{storage.digest(remote)}.json"
-    sent, tags = storage.load(memory, list[str]) if memory.is_file() else [], git.version_tags(workspace.root)
+    sent, tags = storage.load(memory, list[str], []), git.version_tags(workspace.root)
     dvc.run(workspace.root, "push")
     if unsent := sorted(set(tags) - set(sent)):
         dvc.run(workspace.root, "push", *unsent, program=dvc_internals.__name__)

@@ -4,16 +4,13 @@ import http.client
 import os
 import signal
 import subprocess
-import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
-from typing import Self
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing, suppress
 
 import psutil
 
-from sightmill.core import processes
-from sightmill.core.errors import Failure
+from sightmill.core import Failure, processes
 from sightmill.core.ports import LOOPBACK
 from sightmill.core.workspace import Workspace
 
@@ -21,34 +18,23 @@ _SECONDS_TO_START = 300
 _SECONDS_TO_STOP = 20
 
 
-class Services:
+class Services(AbstractContextManager["Services"]):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._running: dict[str, subprocess.Popen[bytes]] = {}
-
-    def __enter__(self) -> Self:
-        return self
+        self._running: dict[str, subprocess.Popen[str]] = {}
 
     def __exit__(self, *_: object) -> None:
         # The last started is the first stopped, so that a worker can still tell its server.
         for process in reversed(self._running.values()):
             _stop(process)
 
-    def start(self, name: str, module: Sequence[str], settings: Mapping[str, str]) -> None:
+    def start(self, name: str, module: Sequence[str], settings: dict[str, str]) -> None:
         log = self._workspace.log(name)
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("wb") as output:
-            self._running[name] = subprocess.Popen(
-                [sys.executable, "-P", "-m", *module],
-                cwd=self._workspace.root,
-                env=processes.environment(**settings),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                # Away from the terminal's Ctrl-C, which would stop them all at once, in no order.
-                start_new_session=True,
-                preexec_fn=processes.end_with_parent,
-            )
+            # In a session of its own, away from the terminal's Ctrl-C, which would stop them all at once, in no order.
+            options = {"stdout": output, "stderr": output, "start_new_session": True}
+            self._running[name] = processes.start(module, self._workspace.root, settings, **options)
 
     def wait_for(self, name: str, port: int, path: str) -> None:
         deadline = time.monotonic() + _SECONDS_TO_START
@@ -73,7 +59,7 @@ def answers(port: int, path: str) -> bool:
             return False
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
+def _stop(process: subprocess.Popen[str]) -> None:
     """With all that it started, some of which is in sessions of its own."""
     family: list[psutil.Process] = []
     with suppress(psutil.NoSuchProcess):

@@ -2,37 +2,27 @@
 
 import os
 import sysconfig
+from contextlib import nullcontext
 from pathlib import Path
 
-from sightmill.core import git, progress, storage
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, git, progress, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
-from sightmill.core.workspace import FORMAT, OWNED_FOLDERS, TEMPLATE, TRACKED_FILES, Workspace
+from sightmill.core.workspace import FILES, FORMAT, OWNED_FOLDERS, TEMPLATE, TRACKED_FILES, Workspace
 from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
 from sightmill.operations import presets
 from sightmill.operations.writer import upgrade_if_due, writing
 from sightmill.stages import source, weights
 
-_FILES = {
-    "dvc.yaml": "dvc.yaml",
-    "params.yaml": "params.yaml",
-    "prefect.yaml": "prefect.yaml",
-    "mlflow/server.env": "server.env",
-    ".dvc/config": "dvc-config",
-    ".dvc/.gitignore": "dvc-gitignore",
-}
 # A user's project may have these already, so they are added to.
-_IGNORE_FILES = {".gitignore": "gitignore", ".dvcignore": "dvcignore"}
+_IGNORE_FILES = (".gitignore", ".dvcignore")
 
 
 def prepare(folder: Path, data: str | None, overrides: Settings) -> Workspace:
     """The workspace in `folder`, set to use `data` and `overrides`."""
     workspace = Workspace.at(folder)
-    if not workspace.exists():
-        return _prepare(workspace, data, overrides, is_new=True)
-    with writing(Workspace.open(folder)):
-        return _prepare(workspace, data, overrides, is_new=False)
+    with writing(Workspace.open(folder)) if workspace.exists() else nullcontext():
+        return _prepare(workspace, data, overrides, is_new=not workspace.exists())
 
 
 def _prepare(workspace: Workspace, data: str | None, overrides: Settings, is_new: bool) -> Workspace:
@@ -80,7 +70,7 @@ def _changes(
         needs_preset = is_new or current.get("data.path") == source.SAMPLE
     if not needs_preset:
         return overrides, None
-    first = params_file.defaults() | storage.load_dict(workspace.first_params)
+    first = params_file.defaults() | storage.load(workspace.first_params, dict, {})
     edited = {key: value for key, value in current.items() if value != first.get(key)}
     preset = presets.choose(found, edited | overrides)
     return preset.settings | edited | overrides, preset
@@ -109,12 +99,10 @@ def _create(workspace: Workspace) -> None:
         )
     try:
         root.mkdir(parents=True, exist_ok=True)
-        for name, template in _FILES.items():
-            if not (root / name).exists():
-                storage.write_bytes(root / name, (TEMPLATE / template).read_bytes())
-        for name, template in _IGNORE_FILES.items():
+        for name, template in FILES.items():
             existing = (root / name).read_bytes() + b"\n" if (root / name).exists() else b""
-            storage.write_bytes(root / name, existing + (TEMPLATE / template).read_bytes())
+            if not existing or name in _IGNORE_FILES:
+                storage.write_bytes(root / name, existing + (TEMPLATE / template).read_bytes())
         # The template gives only the comments: in a checkout, it is the params.yaml that `make run` uses.
         params_file.write(workspace.params, params_file.defaults())
         storage.save(workspace.first_params, params_file.defaults())

@@ -10,14 +10,9 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from sightmill.core import progress, storage
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, progress, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import FORMAT, TEMPLATE, Workspace
-
-
-def is_due(workspace: Workspace) -> bool:
-    return int(workspace.format_file.read_text()) < FORMAT
 
 
 def upgrade(workspace: Workspace) -> None:

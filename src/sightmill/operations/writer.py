@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sightmill.core import locks, processes
-from sightmill.core.errors import InputError
-from sightmill.core.workspace import Workspace
+from sightmill.core import InputError, locks, processes
+from sightmill.core.workspace import FORMAT, Workspace
 from sightmill.operations import overrides, upgrade
 
 # Tells a child process which workspace its parent holds.
@@ -41,6 +40,6 @@ def writing(workspace: Workspace, on_wait: Callable[[], None] | None = None) -> 
 
 def upgrade_if_due(workspace: Workspace) -> None:
     """For a command that writes, but need not wait for a run."""
-    if upgrade.is_due(workspace):
+    if int(workspace.format_file.read_text()) < FORMAT:
         with writing(workspace):
             pass

@@ -12,10 +12,9 @@ import tensorflow_transform.beam as tft_beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from tfx_bsl.public import tfxio
 
-from sightmill.artifacts.analysis import Analysis
-from sightmill.artifacts.card import PixelStatistics
-from sightmill.artifacts.records import Summary, features, shards
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Analysis, PixelStatistics, Summary
+from sightmill.artifacts.records import features, shards
+from sightmill.core import InputError
 from sightmill.preprocessing.transform import VOCABULARY, preprocess
 
 _BATCH_PIXELS = 4_000_000

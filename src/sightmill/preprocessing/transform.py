@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from sightmill.artifacts.card import PixelStatistics
+from sightmill.artifacts import PixelStatistics
 
 VOCABULARY = "classes"
 # Keeps a channel that never varies from dividing by zero.

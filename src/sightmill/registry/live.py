@@ -2,13 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from functools import partial
 
 from mlflow.entities import Run
 
-from sightmill.artifacts.history import Epoch, StepMetrics
+from sightmill.artifacts import Epoch, StepMetrics
 from sightmill.core import progress
 from sightmill.registry import runs
 from sightmill.registry.store import Store
@@ -20,30 +20,26 @@ class LiveRun:
     def __init__(self, open_store: Callable[[], Store], begin: Callable[[Store], Run]) -> None:
         self._run_id: str | None = None
         self._writer = ThreadPoolExecutor(1)
-        self._writer.submit(self._begin, open_store, begin)
+        self._writer.submit(self._attempt, lambda: self._begin(open_store(), begin))
 
     def log(self, record: StepMetrics | Epoch) -> None:
-        self._writer.submit(self._write, record, time.time())
+        self._writer.submit(self._attempt, partial(self._write, record, time.time()))
+
+    def _write(self, record: StepMetrics | Epoch, moment: float) -> None:
+        if self._run_id:
+            runs.log_records(self._store, self._run_id, [record], moment)
 
     def close(self) -> None:
         self._writer.shutdown()
 
-    def _begin(self, open_store: Callable[[], Store], begin: Callable[[Store], Run]) -> None:
-        with self._giving_up_on_error():
-            self._store = open_store()
-            # A finished run is the record of an earlier, identical training.
-            if (run := begin(self._store).info).status != "FINISHED":
-                self._run_id = run.run_id
+    def _begin(self, store: Store, begin: Callable[[Store], Run]) -> None:
+        # A finished run is the record of an earlier, identical training.
+        if (run := begin(store).info).status != "FINISHED":
+            self._store, self._run_id = store, run.run_id
 
-    def _write(self, record: StepMetrics | Epoch, moment: float) -> None:
-        if self._run_id:
-            with self._giving_up_on_error():
-                runs.log_records(self._store, self._run_id, [record], moment)
-
-    @contextmanager
-    def _giving_up_on_error(self) -> Iterator[None]:
+    def _attempt(self, write: Callable[[], object]) -> None:
         try:
-            yield
+            write()
         except Exception:
             logging.exception("Live logging failed")
             progress.note("MLflow cannot be written to now; training goes on, and is logged at the end")

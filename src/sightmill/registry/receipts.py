@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sightmill.artifacts.verdict import Verdict
+from sightmill.artifacts import Verdict
 from sightmill.core import storage
 from sightmill.registry.location import server_uri, store_exists
 
@@ -21,7 +21,3 @@ def path(store: Path, name: str, fingerprint: str) -> Path:
 def find(store: Path, name: str, fingerprint: str) -> Verdict | None:
     receipt = path(store, name, fingerprint)
     return Verdict.read(receipt) if store_exists(store) and receipt.is_file() else None
-
-
-def keep(store: Path, name: str, verdict: Verdict) -> None:
-    verdict.write(path(store, name, verdict.fingerprint))

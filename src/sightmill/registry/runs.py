@@ -13,9 +13,7 @@ from pathlib import Path
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 
-from sightmill.artifacts.examples import ByClass
-from sightmill.artifacts.history import Epoch, History, StepMetrics, measures
-from sightmill.artifacts.results import ClassResult
+from sightmill.artifacts import ByClass, ClassResult, Epoch, History, StepMetrics
 from sightmill.core import storage
 from sightmill.registry.receipts import FLOW_RUN_VARIABLE
 from sightmill.registry.store import Store
@@ -41,7 +39,8 @@ def find_or_start(store: Store, params: _Settings, fingerprint: str, commit: str
 
 
 def log_records(store: Store, run_id: str, records: Iterable[StepMetrics | Epoch], moment: float) -> None:
-    _log(store, run_id, [(name, value, r.step) for r in records for name, value in measures(r).items()], moment)
+    points = [(name, value, r.step) for r in records for name, value in vars(r).items() if name != "step"]
+    _log(store, run_id, points, moment)
 
 
 def log_training(store: Store, run_id: str, history: History, seconds: Mapping[str, float]) -> None:

@@ -14,7 +14,7 @@ from mlflow.entities import LoggedModel
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.registry import location, receipts
 from sightmill.registry.mlflow_internals import follow_move
 

@@ -14,7 +14,7 @@ from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import Map
 from PIL import Image
 
-from sightmill.artifacts.card import Card
+from sightmill.artifacts import Card
 from sightmill.inference import classifier
 from sightmill.registry.store import Store
 
@@ -24,11 +24,7 @@ IDENTITY = "identity"
 _SIGNATURE = ModelSignature(
     inputs=Schema([ColSpec("string", "image"), ColSpec("string", "name", required=False)]),
     outputs=Schema(
-        [
-            ColSpec("string", "label"),
-            ColSpec("double", "confidence"),
-            ColSpec(Map(DataType.double), "probabilities"),
-        ]
+        [ColSpec("string", "label"), ColSpec("double", "confidence"), ColSpec(Map(DataType.double), "probabilities")]
     ),
 )
 

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmill.artifacts.examples import Example
-from sightmill.artifacts.index import Index
+from sightmill.artifacts import Example, Index
 from sightmill.data import records
 from sightmill.data.audit import text
 from sightmill.data.audit.review import Review
@@ -13,11 +12,7 @@ from sightmill.data.pixels import PixelCache
 from sightmill.reports import render
 
 # These keep the page to about 10 MB.
-_PICTURES = 1200
-_MOST_IN_A_SHEET = 16
-_MOST_CASES = 60
-_MOST_COPIES = 4
-_MOST_ROWS = 500
+_PICTURES, _MOST_IN_A_SHEET = 1200, 16
 
 
 def write(path: Path, review: Review, index: Index, pixels: PixelCache, folders: Sequence[Path]) -> None:
@@ -37,9 +32,6 @@ def write(path: Path, review: Review, index: Index, pixels: PixelCache, folders:
         sheets=sheets,
         # From the cache, since an image that is left out is in no record.
         address=lambda file: render.thumbnail(pixels.path(digests[file]).read_bytes()),
-        most_cases=_MOST_CASES,
-        most_copies=_MOST_COPIES,
-        most_rows=_MOST_ROWS,
     )
 
 

@@ -7,17 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from sightmill.artifacts.card import Card
-from sightmill.artifacts.findings import Findings
-from sightmill.artifacts.history import History
-from sightmill.artifacts.results import Results
-from sightmill.artifacts.verdict import Verdict
+from sightmill.artifacts import Card, Findings, History, Results, Verdict
 from sightmill.data.audit import text
 from sightmill.evaluation import calibration, confidence, intervals
 from sightmill.inference.normalise import normalise
 from sightmill.reports import render
 
-_PAIRS, _PICTURES_OF_A_PAIR, _PICTURES_IN_A_ROW, _FINDINGS_NAMED = 6, 6, 16, 5
+_PAIRS, _FINDINGS_NAMED = 6, 5
 
 
 @dataclass(frozen=True)
@@ -50,9 +46,7 @@ def write(path: Path, name: str, verdict: Verdict, model: Evaluated, images: Pat
         "report.html",
         name=name,
         verdict=verdict,
-        card=card,
-        history=model.history,
-        metrics=model.metrics,
+        **vars(model),
         bounds=intervals.bounds(answers, card.metric),
         classes=results.classes,
         matrix=results.matrix_classes,
@@ -67,6 +61,4 @@ def write(path: Path, name: str, verdict: Verdict, model: Evaluated, images: Pat
         faults=list(text.faults(findings, _FINDINGS_NAMED)),
         address=address,
         chart=chart,
-        in_a_pair=_PICTURES_OF_A_PAIR,
-        in_a_row=_PICTURES_IN_A_ROW,
     )

@@ -9,8 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from sightmill.artifacts.history import History
-from sightmill.artifacts.results import Answer
+from sightmill.artifacts import Answer, History
 from sightmill.evaluation import confidence
 
 # Past this many classes, the confusion chart shows those with the most mistakes.

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmill.artifacts.examples import Example
-from sightmill.artifacts.training import SuspectLabel
+from sightmill.artifacts import Example, SuspectLabel
 from sightmill.core import tables
 from sightmill.data import records
 from sightmill.reports import render

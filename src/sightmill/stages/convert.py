@@ -1,10 +1,7 @@
 """Audit the snapshot, and turn it into TFRecords."""
 
-from sightmill.artifacts.examples import Examples
-from sightmill.artifacts.index import Index
-from sightmill.artifacts.inputs import BaseVersion
-from sightmill.core import progress
-from sightmill.core.errors import InputError
+from sightmill.artifacts import BaseVersion, Examples, Index
+from sightmill.core import InputError, progress
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.data.audit import text

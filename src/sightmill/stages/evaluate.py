@@ -2,9 +2,7 @@
 
 from dataclasses import astuple, fields
 
-from sightmill.artifacts.examples import Examples
-from sightmill.artifacts.results import ClassResult, Results
-from sightmill.artifacts.training import Training
+from sightmill.artifacts import ClassResult, Examples, Results, Training
 from sightmill.core import progress, storage, tables
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace

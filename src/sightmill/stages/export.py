@@ -7,10 +7,7 @@ from itertools import chain
 import numpy as np
 from safetensors.numpy import load_file
 
-from sightmill.artifacts.analysis import Analysis
-from sightmill.artifacts.card import Card
-from sightmill.artifacts.records import Summary
-from sightmill.artifacts.training import CHECKPOINT, VALIDATION, Training
+from sightmill.artifacts import CHECKPOINT, VALIDATION, Analysis, Card, Summary, Training
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import ExportParams, Params
 from sightmill.core.workspace import Workspace
@@ -65,7 +62,8 @@ def _thresholds(wanted: ExportParams, classes: list[str], logits: np.ndarray, la
     least = calibration.threshold(logits, labels, classes.index(name), wanted.target_recall)
     images = int((labels == classes.index(name)).sum())
     progress.note(f"{calibration.describe_threshold(name, least)} It is fitted on {images:,} validation images of it")
-    if (assured := calibration.assured_recall(images)) < wanted.target_recall:
+    # The most that a threshold fitted on this many images can promise.
+    if (assured := images / (images + 1)) < wanted.target_recall:
         progress.note(
             f"Warning: so few images assure a recall of only {assured:.0%}, not {wanted.target_recall:.0%}. "
             f"Add images of {name}."

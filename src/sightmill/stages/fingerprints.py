@@ -9,17 +9,11 @@ from sightmill.core import storage
 from sightmill.core.params.schema import Params
 from sightmill.networks import catalogue
 
+_version = cache(version)
 _PACKAGE = Path(__file__).parent.parent
 # The libraries whose version can change an output, by the name they are imported under.
-_LIBRARIES = {
-    "PIL": "pillow",
-    "matplotlib": "matplotlib",
-    "numpy": "numpy",
-    "pi_heif": "pi-heif",
-    "scipy": "scipy",
-    "sklearn": "scikit-learn",
-    "tensorflow": "tensorflow",
-    "tensorflow_transform": "tensorflow-transform",
+_LIBRARIES = {"PIL": "pillow", "sklearn": "scikit-learn"} | {
+    name: name for name in ("matplotlib", "numpy", "pi_heif", "scipy", "tensorflow", "tensorflow_transform")
 }
 # These store, report, fetch or start processes. What they pass on is hashed as data or as params.
 _NO_EFFECT = (
@@ -49,16 +43,11 @@ def code(*roots: str) -> str:
     while pending:
         top, _, inner = (name := pending.pop()).partition(".")
         if top in _LIBRARIES:
-            parts[top] = _version(top)
+            parts[top] = _version(_LIBRARIES[top])
         elif top == "sightmill" and name not in parts and (name in roots or not inner.startswith(_NO_EFFECT)):
             parts[name], imports = _read(_PACKAGE / f"{inner.replace('.', '/')}.py")
             pending += imports
     return storage.digest(parts)
-
-
-@cache
-def _version(library: str) -> str:
-    return version(_LIBRARIES[library])
 
 
 @cache

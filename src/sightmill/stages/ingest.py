@@ -2,8 +2,7 @@
 
 from ruamel.yaml import YAML
 
-from sightmill.artifacts.inputs import BaseVersion
-from sightmill.artifacts.verdict import Verdict
+from sightmill.artifacts import BaseVersion, Verdict
 from sightmill.core import progress, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
@@ -21,9 +20,7 @@ def run(workspace: Workspace, params: Params) -> None:
             f"Warning: {workspace.resolve(params.data.path)} does not exist, so the snapshot is used as it is"
         )
     else:
-        index, changes = source.snapshot_of(workspace).update(listing)
-        counts = f"{changes.copied:,} new or changed, {changes.removed:,} removed"
-        progress.note(f"{len(index.files):,} files from {index.layout}: {counts}")
+        progress.note(source.snapshot_of(workspace).update(listing))
 
     _restore_assignments(workspace)
     _note_base(workspace)

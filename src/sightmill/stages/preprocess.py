@@ -1,6 +1,6 @@
 """Fit the transform graph to the training split."""
 
-from sightmill.artifacts.inputs import StartingWeights
+from sightmill.artifacts import StartingWeights
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.preprocessing.job import analyse

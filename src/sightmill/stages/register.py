@@ -5,9 +5,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from sightmill.artifacts.card import Card
-from sightmill.artifacts.examples import Examples
-from sightmill.artifacts.verdict import Verdict
+from sightmill.artifacts import Card, Examples, Verdict
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import Metric, Params
 from sightmill.core.workspace import Workspace
@@ -35,7 +33,7 @@ def run(workspace: Workspace, params: Params) -> None:
 
         verdict = Registration(workspace, params, scores, tested).run()
         if verdict.version is not None:
-            receipts.keep(workspace.store, name, verdict)
+            verdict.write(receipts.path(workspace.store, name, card.fingerprint))
     for source, copy in ((workspace.index, workspace.accepted), (workspace.ledger, workspace.accepted_ledger)):
         storage.write_if_changed(copy, source.read_bytes())
     is_new = earlier is None or (earlier.outcome, earlier.reason) != (verdict.outcome, verdict.reason)

@@ -7,12 +7,7 @@ from dataclasses import replace
 
 from mlflow.entities.model_registry import ModelVersion
 
-from sightmill.artifacts.card import Card
-from sightmill.artifacts.examples import ByClass, Examples
-from sightmill.artifacts.findings import Findings
-from sightmill.artifacts.results import Results
-from sightmill.artifacts.training import Training
-from sightmill.artifacts.verdict import Decision, Verdict
+from sightmill.artifacts import ByClass, Card, Decision, Examples, Findings, Results, Training, Verdict
 from sightmill.core import git, lockfile, storage
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import TRACKED_FILES, Workspace
@@ -60,7 +55,7 @@ class Registration:
     def _log_training(self) -> None:
         workspace, store, run_id = self._workspace, self._store, self._run.run_id
         # A stage whose outputs were reused took no time, and `register` cannot know its own.
-        seconds = dict.fromkeys(STAGES[:-1], 0) | storage.load_dict(workspace.times)
+        seconds = dict.fromkeys(STAGES[:-1], 0) | storage.load(workspace.times, dict, {})
         runs.log_training(store, run_id, self._training.history, seconds)
         images = lockfile.current(workspace.dvc_lock).get("snapshot/images")
         runs.log_origin(store, run_id, self._params.data.path, images, [workspace.params, workspace.dvc_lock])

@@ -3,8 +3,7 @@
 import importlib
 import time
 
-from sightmill.core import storage
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
@@ -26,13 +25,15 @@ def run_stage(name: str, workspace: Workspace) -> None:
     if name == "register":
         workspace.times.unlink(missing_ok=True)
     else:
-        storage.save(workspace.times, storage.load_dict(workspace.times) | {name: round(time.monotonic() - started, 1)})
+        storage.save(
+            workspace.times, storage.load(workspace.times, dict, {}) | {name: round(time.monotonic() - started, 1)}
+        )
 
 
 def _run(name: str, workspace: Workspace) -> None:
     params = params_file.load(workspace.params)
     if name != "ingest":
-        _require_unchanged(storage.load_dict(workspace.ingested_params), params)
+        _require_unchanged(storage.load(workspace.ingested_params, dict, {}), params)
     importlib.import_module(f"sightmill.stages.{name}").run(workspace, params)
     # DVC hashes params after the stage, and would file this output under an edit made meanwhile.
     _require_unchanged(params.flat(), params_file.load(workspace.params))

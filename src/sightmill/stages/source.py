@@ -3,9 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from sightmill.artifacts.index import Index
-from sightmill.core import storage
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Index
+from sightmill.core import InputError, storage
 from sightmill.core.params.schema import DataParams
 from sightmill.core.workspace import OWNED_FOLDERS, Workspace
 from sightmill.data.snapshot import Snapshot

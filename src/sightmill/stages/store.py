@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
 from sightmill.registry import location

@@ -4,13 +4,8 @@ from contextlib import closing
 from dataclasses import astuple, fields
 from functools import partial
 
-from sightmill.artifacts.analysis import Analysis
-from sightmill.artifacts.history import Epoch, StepMetrics
-from sightmill.artifacts.inputs import BaseVersion, StartingWeights
-from sightmill.artifacts.records import Summary
-from sightmill.artifacts.training import Origin, Training
-from sightmill.core import progress, storage, tables
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Analysis, BaseVersion, Epoch, Origin, StartingWeights, StepMetrics, Summary, Training
+from sightmill.core import InputError, progress, storage, tables
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.networks import catalogue
@@ -30,9 +25,8 @@ def run(workspace: Workspace, params: Params) -> None:
     devices.claim(params.runtime, placement.gpus)
     if params.runtime.gpus == "auto" and (warning := devices.unusable_card_warning(usable)):
         progress.note(warning)
-    recipe = _recipe(workspace, params, placement)
     plan = make_plan(workspace, params, placement)
-    if base := _base(workspace, params, plan, recipe):
+    if base := _base(workspace, params, plan):
         plan = base.shorten(plan)
     progress.note(f"{params.model.name}, {plan.steps:,} steps; {placement}, in {plan.precision}")
     if params.train.crop and params.model.trainable == "head":
@@ -43,7 +37,7 @@ def run(workspace: Workspace, params: Params) -> None:
     version = fingerprints.of_version(plan.folder.name, params)
     with closing(LiveRun(lambda: open_store(workspace), partial(unfinished.begin, workspace, params, version))) as live:
         history = loop.train(plan, placement, workspace.cache("features"), _Watch(plan, live), workspace.training)
-    origin = Origin(plan.data.fingerprint, recipe, plan.data.validation, base.version if base else None)
+    origin = Origin(plan.data.fingerprint, plan.recipe, plan.data.validation, base.version if base else None)
     suspects = base.merge(margins.suspects(plan)) if base else margins.suspects(plan)
     Training(plan.folder.name, origin, params.model.model_dump(), history, suspects).write(workspace.training)
     header = [*(field.name for field in fields(Epoch)), "train_loss"]
@@ -57,38 +51,21 @@ def run(workspace: Workspace, params: Params) -> None:
 
 def make_plan(workspace: Workspace, params: Params, placement: devices.Placement) -> Plan:
     data = Summary.read(workspace.records)
-    fingerprint = storage.digest(data.fingerprint, _recipe(workspace, params, placement))
-    return Plan(
-        params.model,
-        params.train,
-        params.runtime,
-        data,
-        Analysis.read(workspace.transform),
-        workspace.records,
-        workspace.transform,
-        workspace.cache("checkpoints") / fingerprint,
-        weights.locate(workspace, params.model),
-        _precision(params, placement),
-    )
-
-
-def _recipe(workspace: Workspace, params: Params, placement: devices.Placement) -> str:
-    """Of the runtime params, only the division of a batch and the precision are part of what is learned."""
-    return storage.digest(
+    precision = devices.precision(params.runtime.precision, catalogue.find(params.model.name), placement)
+    recipe = storage.digest(
         StartingWeights.read(workspace.start_weights).identity,
-        params.image.model_dump(),
-        params.model.model_dump(exclude={"weights"}),
-        params.train.model_dump(),
-        [placement.strategy, placement.replicas, _precision(params, placement)],
+        [params.image.model_dump(), params.model.model_dump(exclude={"weights"}), params.train.model_dump()],
+        # Of the runtime params, only the division of a batch and the precision are part of what is learned.
+        [placement.strategy, placement.replicas, precision],
         [fingerprints.of_stage(stage, params.model.name) for stage in ("preprocess", "train")],
     )
+    folder = workspace.cache("checkpoints") / storage.digest(data.fingerprint, recipe)
+    paths = workspace.records, workspace.transform, folder, weights.locate(workspace, params.model)
+    analysis = Analysis.read(workspace.transform)
+    return Plan(params.model, params.train, params.runtime, data, analysis, *paths, precision, recipe)
 
 
-def _precision(params: Params, placement: devices.Placement) -> str:
-    return devices.precision(params.runtime.precision, catalogue.find(params.model.name), placement)
-
-
-def _base(workspace: Workspace, params: Params, plan: Plan, recipe: str) -> Base | None:
+def _base(workspace: Workspace, params: Params, plan: Plan) -> Base | None:
     """The version that retrain.base names, unless it was trained in another way; or else the last full training."""
     numbers = list(filter(None, (params.retrain.base, BaseVersion.read(workspace.base).version)))
     if not params.retrain.warm_start or not numbers:
@@ -99,9 +76,9 @@ def _base(workspace: Workspace, params: Params, plan: Plan, recipe: str) -> Base
         except InputError:
             progress.note(f"Training in full, since the store has no model of version {number} to go on from")
             return None
-        if base.training.origin.recipe == recipe:
+        if base.training.origin.recipe == plan.recipe:
             break
-    if obstacle := base.obstacle(plan, recipe):
+    if obstacle := base.obstacle(plan):
         progress.note(f"Training in full, since {obstacle}")
         return None
     progress.note(f"Images have only been added, so this is a short retraining of version {number}")

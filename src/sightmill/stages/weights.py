@@ -3,10 +3,8 @@
 import re
 from pathlib import Path
 
-from sightmill.artifacts.card import Card, PixelStatistics
-from sightmill.artifacts.inputs import StartingWeights
-from sightmill.core import storage
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Card, PixelStatistics, StartingWeights
+from sightmill.core import InputError, storage
 from sightmill.core.params.schema import ModelParams, Params
 from sightmill.core.workspace import Workspace
 from sightmill.networks import catalogue

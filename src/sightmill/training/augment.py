@@ -27,10 +27,6 @@ def _shift(batch: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     return _crop(Layers.pad(batch, max(1, min(height, width) // 16)), height, width, seed)
 
 
-def toss(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    return tf.random.stateless_uniform([count], tf.random.fold_in(seed, 0)) < 0.5
-
-
 def flip(batch: tf.Tensor, which: tf.Tensor) -> tf.Tensor:
     return tf.where(which[:, None, None, None], tf.reverse(batch, [2]), batch)
 

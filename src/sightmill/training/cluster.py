@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
 
-from sightmill.artifacts.history import StepMetrics
+from sightmill.artifacts import StepMetrics
 from sightmill.core import errors, progress, storage
 from sightmill.training import devices, heartbeats, isolation, tf_config
 from sightmill.training.devices import Placement

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params.schema import RuntimeParams
 from sightmill.networks.spec import Network
 from sightmill.training import tf_config
@@ -26,6 +26,10 @@ class Placement:
     replicas: int
     # Card numbers. TensorFlow renumbers these from /gpu:0.
     gpus: tuple[int, ...]
+
+    @property
+    def alone(self) -> "Placement":
+        return Placement("single", 1, self.gpus)
 
     def __str__(self) -> str:
         hardware = f"GPU {', '.join(map(str, self.gpus))}" if self.gpus else "the CPU"

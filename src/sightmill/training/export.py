@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.artifacts.card import SAVED_MODEL, Card
+from sightmill.artifacts import SAVED_MODEL, Card
 from sightmill.core.params.schema import ModelParams
 from sightmill.inference.classifier import choose
 from sightmill.networks import catalogue

@@ -7,8 +7,7 @@ import time
 from pathlib import Path
 from uuid import uuid4
 
-from sightmill.core import storage
-from sightmill.core.errors import Failure
+from sightmill.core import Failure, storage
 from sightmill.training.tf_config import Member
 
 SILENCE_SECONDS = 30

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from sightmill.artifacts.history import StepMetrics
-from sightmill.artifacts.training import CHECKPOINT
-from sightmill.core.errors import InputError
+from sightmill.artifacts import CHECKPOINT, StepMetrics
+from sightmill.core import InputError
 from sightmill.training.model import ANSWERS, LEARNING_RATE
 from sightmill.training.plan import Plan
 
@@ -38,9 +37,6 @@ class _StepHook(tf.estimator.SessionRunHook):
     def after_run(self, run_context: tf.estimator.SessionRunContext, run_values: Any) -> None:
         self.step += 1
         self.after_step(run_context, run_values.results)
-
-    def after_step(self, context: tf.estimator.SessionRunContext, fetched: Any) -> None:
-        raise NotImplementedError
 
 
 class Timing(_StepHook):
@@ -74,21 +70,23 @@ class Timing(_StepHook):
 
 
 class Checkpoints(tf.estimator.CheckpointSaverHook):
-    """Saves on the clock and at epoch ends, but lets only epoch ends be validated.
+    """Saves on the clock and at epoch ends, but lets only epoch ends be validated, and stops early.
 
     `train_and_evaluate` validates through this hook's listeners. If timed checkpoints competed, the
     best one would depend on the machine's speed.
     """
 
-    def __init__(self, plan: Plan, config: tf.estimator.RunConfig) -> None:
+    def __init__(self, plan: Plan, config: tf.estimator.RunConfig, stalled: Callable[[], bool]) -> None:
         super().__init__(config.model_dir, save_secs=config.save_checkpoints_secs, save_graph_def=False)
-        self._plan = plan
+        self._plan, self._stalled = plan, stalled
 
     def after_run(self, run_context: tf.estimator.SessionRunContext, run_values: Any) -> None:
         session = run_context.session
         step = int(session.run(self._global_step_tensor))
         if self._plan.ends_epoch(step):
             self._save(session, step)
+            if self._stalled():
+                run_context.request_stop()
         elif self._timer.should_trigger_for_step(step):
             self._get_saver().save(session, self._save_path, global_step=step, write_meta_graph=False)
         else:
@@ -128,12 +126,3 @@ class Answers(tf.estimator.SessionRunHook):
     def arrays(self) -> dict[str, np.ndarray]:
         logits, labels = map(np.concatenate, zip(*self._batches, strict=True))
         return {"logits": logits, "labels": labels}
-
-
-class StopWhen(tf.estimator.SessionRunHook):
-    def __init__(self, condition: Callable[[], bool]) -> None:
-        self._condition = condition
-
-    def after_run(self, run_context: tf.estimator.SessionRunContext, run_values: Any) -> None:
-        if self._condition():
-            run_context.request_stop()

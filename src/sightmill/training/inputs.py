@@ -94,7 +94,7 @@ def _preparer(
     def prepare(records: Batch, seed: tf.Tensor) -> tuple[Batch, tf.Tensor]:
         transformed = transform({name: value for name, value in records.items() if name in ("image", "label")})
         flipping = augmenting and plan.train.flip
-        flipped = augment.toss(tf.size(records["label"]), seed)
+        flipped = tf.random.stateless_uniform(tf.shape(records["label"]), tf.random.fold_in(seed, 0)) < 0.5
         if plan.features:
             names = records["key"] + tf.where(flipped, MIRRORED, "") if flipping else records["key"]
             x = _read_features(plan, names)

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
-from sightmill.artifacts.history import Epoch, History, StepMetrics
+from sightmill.artifacts import Epoch, History, StepMetrics
 from sightmill.core import storage
 from sightmill.networks.weight_files import Arrays, read_checkpoint
 from sightmill.training.hooks import Answers, diverged
@@ -26,9 +26,7 @@ class Journal(tf.estimator.Exporter):
         self._plan, self._watch = plan, watch
         self.answers = Answers()
         self._path = plan.folder / "history.json"
-        self.history = History(plan.metric, plan.data.size("val"))
-        if self._path.is_file():
-            self.history = storage.load(self._path, History)
+        self.history = storage.load(self._path, History, History(plan.metric, plan.data.size("val")))
 
     def add_step(self, point: StepMetrics) -> None:
         # A resumed training repeats the steps after its checkpoint.
@@ -37,14 +35,7 @@ class Journal(tf.estimator.Exporter):
         self.history.steps.append(point)
         self._watch(point)
 
-    def export(
-        self,
-        estimator: Any,
-        export_path: str,
-        checkpoint_path: str,
-        eval_result: Any,
-        is_the_final_export: bool,
-    ) -> None:
+    def export(self, checkpoint_path: str, eval_result: Mapping[str, Any], **_: Any) -> None:
         self.add_epoch(checkpoint_path, eval_result)
 
     def add_epoch(self, checkpoint: str, result: Mapping[str, Any]) -> None:

@@ -8,9 +8,8 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from sightmill.artifacts.card import Card
-from sightmill.core import storage
-from sightmill.core.errors import Failure
+from sightmill.artifacts import Card
+from sightmill.core import Failure, storage
 from sightmill.core.params.schema import ModelParams
 from sightmill.inference.classifier import Classifier
 from sightmill.preprocessing.transform import standardise

@@ -1,17 +1,14 @@
 """Take one training from wherever it stands to its best checkpoint."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from sightmill.artifacts.history import History
-from sightmill.artifacts.training import CHECKPOINT, VALIDATION
-from sightmill.core import progress
-from sightmill.core.errors import InputError
+from sightmill.artifacts import CHECKPOINT, VALIDATION, History
+from sightmill.core import InputError, progress
 from sightmill.networks.weight_files import Arrays, read_start
 from sightmill.training import cluster, devices, estimator, hooks, tf_config
 from sightmill.training.devices import Placement
@@ -34,7 +31,7 @@ def train(plan: Plan, placement: Placement, feature_cache: Path, watch: Watcher,
         progress.note("This training has already finished; reusing its best epoch")
     else:
         _require_space(plan)
-        config = devices.session_config(plan.runtime, _one_device(placement))
+        config = devices.session_config(plan.runtime, placement.alone)
         plan = cache_features(plan, start, feature_cache, config)
         if step := estimator.checkpoint_step(plan):
             progress.note(f"Resuming from the checkpoint at step {step:,} of {plan.steps:,}")
@@ -59,11 +56,7 @@ def _fit_here(plan: Plan, placement: Placement, start: Arrays, journal: Journal)
         return journal.history.has_stalled(plan.train.patience)
 
     if not stalled():
-        step_hooks = [
-            hooks.Timing(plan, journal.add_step),
-            hooks.Checkpoints(plan, built.config),
-            hooks.StopWhen(stalled),
-        ]
+        step_hooks = [hooks.Timing(plan, journal.add_step), hooks.Checkpoints(plan, built.config, stalled)]
         estimator.train_and_evaluate(plan, built, step_hooks, journal)
 
 
@@ -73,15 +66,11 @@ def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, journal: Jo
     save_file({name: np.ascontiguousarray(array) for name, array in start.items()}, plan.workers_start)
     cluster.run_workers(plan, placement, journal.add_step)
     with tf_config.without_tf_config():
-        built = estimator.build(plan, _one_device(placement), start)
+        built = estimator.build(plan, placement.alone, start)
         for step in filter(plan.ends_epoch, range(plan.steps + 1)):
             checkpoint = f"{plan.workers_epochs / CHECKPOINT}-{step}"
             if Path(f"{checkpoint}.index").exists() and not journal.history.has_validated(step):
                 estimator.validate(plan, built, journal, checkpoint)
-
-
-def _one_device(placement: Placement) -> Placement:
-    return replace(placement, strategy="single", replicas=1)
 
 
 def _require_even_shares(plan: Plan, placement: Placement) -> None:

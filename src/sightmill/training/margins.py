@@ -8,12 +8,11 @@ under the margin" of Pleiss et al., 2020). It costs no extra pass over the image
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from sightmill.artifacts.training import SuspectLabel
+from sightmill.artifacts import SuspectLabel
 from sightmill.core import storage
 from sightmill.training.plan import Plan
 
@@ -57,7 +56,7 @@ class Margins(tf.estimator.SessionRunHook):
 
     def begin(self) -> None:
         self._fetches = [tf.compat.v1.get_collection(f"{_COLLECTION}{name}") for name in range(4)]
-        self._tallies, self._steps = defaultdict(_Tally, _read(self._path)), 0
+        self._tallies, self._steps = defaultdict(_Tally, storage.load(self._path, dict[str, _Tally], {})), 0
 
     def before_run(self, run_context: tf.estimator.SessionRunContext) -> tf.estimator.SessionRunArgs:
         return tf.estimator.SessionRunArgs(self._fetches)
@@ -80,7 +79,7 @@ def suspects(plan: Plan) -> list[SuspectLabel]:
     """The images whose labels were believed least, the least first."""
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     for path in sorted(plan.folder.glob("margins-*.json")):
-        for digest, tally in _read(path).items():
+        for digest, tally in storage.load(path, dict[str, _Tally]).items():
             tallies[digest].add(tally.visits, tally.margin, tally.rivals)
     found = [
         SuspectLabel(
@@ -89,7 +88,3 @@ def suspects(plan: Plan) -> list[SuspectLabel]:
         for digest, tally in tallies.items()
     ]
     return sorted(found, key=lambda suspect: suspect.margin)[:_KEPT]
-
-
-def _read(path: Path) -> dict[str, _Tally]:
-    return storage.load(path, dict[str, _Tally]) if path.is_file() else {}

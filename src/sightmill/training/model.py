@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.networks.layers import Layers
 from sightmill.networks.weight_files import Arrays
 from sightmill.training import augment, margins, optimizer

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.artifacts.analysis import Analysis
-from sightmill.artifacts.records import Summary
+from sightmill.artifacts import Analysis, Summary
 from sightmill.core.params.schema import Metric, ModelParams, RuntimeParams, TrainParams
 from sightmill.networks import catalogue
 from sightmill.networks.spec import Network
@@ -28,6 +27,8 @@ class Plan:
     start_weights: Path | None
     # float32 or bfloat16.
     precision: str
+    # A hash of all but the records that determines a full training.
+    recipe: str
     # The frozen layers' cached outputs, with their shape for one image.
     features: Path | None = None
     feature_shape: tuple[int, ...] = ()

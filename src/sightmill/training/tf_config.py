@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 
 
 @dataclass(frozen=True)

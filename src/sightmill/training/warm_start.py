@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from sightmill.artifacts.card import Card
-from sightmill.artifacts.training import SuspectLabel, Training
+from sightmill.artifacts import Card, SuspectLabel, Training
 from sightmill.core import storage
 from sightmill.training.plan import Plan
 
@@ -26,13 +25,13 @@ class Base:
     def read(version: int, export: Path) -> "Base":
         return Base(version, export, Card.read(export), Training.read(export))
 
-    def obstacle(self, plan: Plan, recipe: str) -> str | None:
+    def obstacle(self, plan: Plan) -> str | None:
         """Why the training must be a full one. A network cannot unlearn an image, so they may only be added."""
         before, now = _labelled(self.card.seen), _labelled(plan.data.seen)
         origin = self.training.origin
         if origin.base is not None:
             return f"version {self.version} was itself a short retraining"
-        if origin.recipe != recipe:
+        if origin.recipe != plan.recipe:
             return f"the params or the code have changed since version {self.version}"
         if origin.data == plan.data.fingerprint:
             return f"the images are those of version {self.version}"

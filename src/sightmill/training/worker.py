@@ -10,9 +10,8 @@ from threading import Thread
 import tensorflow as tf
 from safetensors.numpy import load_file
 
-from sightmill.artifacts.history import StepMetrics
-from sightmill.core import progress, storage
-from sightmill.core.errors import Failure
+from sightmill.artifacts import StepMetrics
+from sightmill.core import Failure, progress, storage
 from sightmill.training import cluster, devices, estimator, hooks, tf_config
 from sightmill.training.plan import Plan
 

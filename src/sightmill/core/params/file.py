@@ -10,8 +10,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from sightmill.core import storage
-from sightmill.core.errors import InputError
+from sightmill.core import InputError, storage
 from sightmill.core.params.schema import RETIRED, Params
 
 # Params by dotted name, as in `-S train.epochs=5`.

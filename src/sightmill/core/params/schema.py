@@ -39,6 +39,13 @@ Side = Annotated[int, _number, Field(ge=8, le=2048), _whole(8, 2048)]
 Flag = Annotated[bool, _is("true or false")]
 Text = Annotated[str, Field(min_length=1)]
 BeamOption = Annotated[str, Field(pattern=r"^--\w")]
+Pattern = Annotated[Text, AfterValidator(_compiles)]
+Portion = Annotated[float, _number, Field(gt=0, le=1)]
+GpuNumber = Annotated[int, _number, Field(ge=0)]
+Device = Annotated[str, Field(pattern=r"^/(cpu:0|gpu:\d+)$")]
+Block = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
+# It is also part of git tags and of models:/ addresses.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")]
 Auto = Literal["auto"]
 Metric = Literal["accuracy", "balanced_accuracy"]
 SHARE = "a number from 0 up to, but not including, 1"
@@ -57,9 +64,7 @@ class DataParams(Section):
     split_column: Annotated[Text | None, _is("a column's name, auto or null")] = "auto"
     group_column: Annotated[Text | None, _is("a column's name, auto or null")] = "auto"
     images: Annotated[Text | None, _is("a folder, or null")] = None
-    group_pattern: Annotated[
-        Annotated[Text, AfterValidator(_compiles)] | None, _is("a regular expression such as '^(.+?)_', or null")
-    ] = None
+    group_pattern: Annotated[Pattern | None, _is("a regular expression such as '^(.+?)_', or null")] = None
     max_skipped: Fraction = 0.2
 
 
@@ -106,18 +111,10 @@ class TrainParams(Section):
 
 class RuntimeParams(Section):
     strategy: Annotated[Literal["auto", "single", "mirrored", "multi_worker"], _any_case] = "auto"
-    replicas: Annotated[Auto | Annotated[int, _number, Field(ge=1, le=64)], _any_case, _whole(1, 64, ", or auto")] = (
-        "auto"
-    )
-    gpus: Annotated[
-        Auto | list[Annotated[int, _number, Field(ge=0)]], _any_case, _is("auto, or a list such as [0, 2]")
-    ] = "auto"
-    gpu_memory_fraction: Annotated[
-        Annotated[float, _number, Field(gt=0, le=1)] | None, _is("above 0 and at most 1, or null")
-    ] = None
-    device: Annotated[
-        Annotated[str, Field(pattern=r"^/(cpu:0|gpu:\d+)$")] | None, _any_case, _is("/cpu:0, /gpu:N or null")
-    ] = None
+    replicas: Annotated[Auto | Annotated[Count, Field(le=64)], _any_case, _whole(1, 64, ", or auto")] = "auto"
+    gpus: Annotated[Auto | list[GpuNumber], _any_case, _is("auto, or a list such as [0, 2]")] = "auto"
+    gpu_memory_fraction: Annotated[Portion | None, _is("above 0 and at most 1, or null")] = None
+    device: Annotated[Device | None, _any_case, _is("/cpu:0, /gpu:N or null")] = None
     precision: Annotated[Literal["auto", "float32", "bfloat16"], _any_case] = "auto"
     inter_op_threads: Threads = 0
     intra_op_threads: Threads = 0
@@ -128,7 +125,7 @@ class RuntimeParams(Section):
 
 class ExportParams(Section):
     recall_class: Annotated[Text | None, _is("a class's name, or null")] = None
-    target_recall: Annotated[float, _number, Field(gt=0, le=1), _is("above 0 and at most 1 (0.95 is 95%)")] = 0.95
+    target_recall: Annotated[Portion, _is("above 0 and at most 1 (0.95 is 95%)")] = 0.95
     tflite: Flag = False
 
 
@@ -152,18 +149,11 @@ class PruneParams(Section):
 
 
 class NotifyParams(Section):
-    block: Annotated[
-        Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")] | None,
-        _any_case,
-        _is("a block's type and name, such as slack-webhook/alerts, or null"),
-    ] = None
+    block: Annotated[Block | None, _any_case, _is("a block's type/name, such as slack-webhook/alerts, or null")] = None
 
 
 class RegistryParams(Section):
-    # It is also part of git tags and of models:/ addresses.
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$"), _is("letters, digits, - and _")] = (
-        "classifier"
-    )
+    name: Annotated[Name, _is("letters, digits, - and _")] = "classifier"
 
 
 class Params(Section):
@@ -196,8 +186,4 @@ class Params(Section):
         return self
 
     def flat(self) -> dict[str, Any]:
-        return {
-            f"{section}.{name}": value
-            for section, values in self.model_dump().items()
-            for name, value in values.items()
-        }
+        return {f"{section}.{name}": value for section, values in self for name, value in values.model_dump().items()}

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from sightmill.artifacts.index import Entry, Skipped
+from sightmill.artifacts import Entry, Skipped
+from sightmill.core.errors import some
 from sightmill.data.splits import assignment
 from sightmill.inference import normalise
 
 # So that one or two bad files never stop a small dataset.
 _ALWAYS_TOLERATED = 2
-_NAMED = 8
 _HEADERS_READ = 200
 _DEEP_IMAGES_READ = 24
 
@@ -47,12 +47,12 @@ def too_few(splits: Counts, left_out: Sequence[Skipped]) -> Iterator[str]:
 def missing_classes(classes: Collection[str], splits: Counts) -> Iterator[str]:
     untrained = [name for name in classes if name not in splits["train"]]
     if tested := [name for name in untrained if name in splits["test"]]:
-        yield f"In test but not in train, so each of their test images counts as a mistake: {_names(tested)}."
+        yield f"In test but not in train, so each of their test images counts as a mistake: {some(tested, 8)}."
     if untested := [name for name in untrained if name not in splits["test"]]:
-        yield f"With no usable training image, so never predicted: {_names(untested)}."
+        yield f"With no usable training image, so never predicted: {some(untested, 8)}."
     for split in ("test", "val"):
         if absent := [name for name in splits["train"] if name not in splits[split]]:
-            yield f"With no image in {split}, so not measured there: {_names(absent)}. Add different images of each."
+            yield f"With no image in {split}, so not measured there: {some(absent, 8)}. Add different images of each."
 
 
 def similar_names(classes: Collection[str]) -> Iterator[str]:
@@ -60,7 +60,7 @@ def similar_names(classes: Collection[str]) -> Iterator[str]:
     for name in classes:
         spellings[" ".join(name.casefold().replace("_", " ").replace("-", " ").split())].append(name)
     if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
-        yield f"These count as different classes: {_names(alike)}. Spell them alike if they are one."
+        yield f"These count as different classes: {some(alike, 8)}. Spell them alike if they are one."
 
 
 def unused_bits(entries: Sequence[Entry], images: Path, bits: int) -> Iterator[str]:
@@ -74,8 +74,3 @@ def unused_bits(entries: Sequence[Entry], images: Path, bits: int) -> Iterator[s
             f"The 16-bit images seem to hold {needed}-bit data (the brightest value in {len(peaks)} of them is "
             f"{max(peaks):,}), so the model sees them very dark. Set image.bits={needed}."
         )
-
-
-def _names(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

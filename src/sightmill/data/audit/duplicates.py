@@ -5,7 +5,7 @@ if they are close, are much closer to each other than to the crowd around them, 
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from scipy.fft import dct
 from scipy.spatial import KDTree
 
 from sightmill.core import storage
+from sightmill.data.arrays import cached
 from sightmill.data.pixels import PixelCache, for_each
 from sightmill.data.splits import clusters
 
@@ -45,7 +46,8 @@ def near_pairs(labels: Mapping[str, str], pixels: PixelCache) -> list[tuple[str,
         return []
     sizes = Counter(labels.values())
     most = np.array([min(MOST_COPIES, max(2, sizes[labels[digest]] // 2)) for digest in digests])
-    grid = lru_cache(maxsize=1024)(lambda number: _grid(pixels, digests[number]))
+    height, width = (min(32, max(8, side // 4)) for side in (pixels.image.height, pixels.image.width))
+    grid = lru_cache(maxsize=1024)(lambda number: _cells(pixels.path(digests[number]), height, width))
     pairs = [(a, b) for a, b in _candidates(_signatures(digests, pixels), most) if _agree(grid(a), grid(b))]
     # A slowly changing scene makes a chain, in which each frame is like the next.
     scenes = {n for chain in clusters.connected(pairs) if len(chain) > most[chain].max() for n in chain}
@@ -79,17 +81,10 @@ def _agree(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _signatures(digests: Sequence[str], pixels: PixelCache) -> np.ndarray:
-    code = storage.code_digest(Path(__file__))
-    path, known = pixels.folder / f"signatures-{code}.npz", dict[str, np.ndarray]()
-    if path.is_file():
-        with np.load(path) as stored:
-            known = dict(zip(stored["digests"].astype(str).tolist(), stored["signatures"], strict=True))
-    if missing := [digest for digest in digests if digest not in known]:
-        made = for_each(lambda digest: _signature(pixels.path(digest)), missing, "Comparing images")
-        known |= {digest: signature for signature, digest in zip(made, missing, strict=True)}
-        with storage.replacing(path) as partial, partial.open("wb") as file:
-            np.savez(file, digests=np.array(list(known), "S"), signatures=list(known.values()))
-    return np.array([known[digest] for digest in digests])
+    def make(missing: list[str]) -> Iterator[np.ndarray]:
+        return for_each(lambda digest: _signature(pixels.path(digest)), missing, "Comparing images")
+
+    return np.array(cached(pixels.folder / f"signatures-{storage.code_digest(Path(__file__))}.npz", digests, make))
 
 
 def _signature(png: Path) -> np.ndarray:
@@ -99,11 +94,6 @@ def _signature(png: Path) -> np.ndarray:
     values = np.concatenate([luma.ravel()[1:], blue[:2, :2].ravel(), red[:2, :2].ravel()])
     # The constant keeps the noise in a blank frame from being stretched into a pattern.
     return (values / (np.linalg.norm(values) + 2)).astype(np.float32)
-
-
-def _grid(pixels: PixelCache, digest: str) -> np.ndarray:
-    height, width = (min(32, max(8, side // 4)) for side in (pixels.image.height, pixels.image.width))
-    return _cells(pixels.path(digest), height, width)
 
 
 def _cells(png: Path, height: int, width: int) -> np.ndarray:

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from sightmill.artifacts.examples import SPLITS
-from sightmill.artifacts.findings import Leak
-from sightmill.artifacts.index import Entry
+from sightmill.artifacts import SPLITS, Entry, Leak
 
 
 def find(placed: Sequence[tuple[Entry, str]], pictures: Mapping[str, str]) -> list[Leak]:

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.artifacts.examples import SPLITS, Example
-from sightmill.artifacts.findings import Copies, Findings
-from sightmill.artifacts.index import Entry, Index, Skipped
+from sightmill.artifacts import SPLITS, Copies, Entry, Example, Findings, Index, Skipped
 from sightmill.core.params.schema import SplitParams
 from sightmill.data.audit import checks, duplicates, leaks
 from sightmill.data.pixels import PixelCache
@@ -39,25 +37,16 @@ def review(
     classes = _count(entry.label for entry in readable)
     splits = {split: _count(example.label for example in examples if example.split == split) for split in SPLITS}
     copies = _copies(readable, _pictures(near))
-    findings = Findings(
-        classes=classes,
-        splits=splits,
-        skipped=skipped + index.unlabelled,
-        left_out=assigned.left_out,
-        duplicates=copies,
-        conflicts=[files for files in copies if len(set(files.labels)) > 1],
-        leaks=leaked,
-        warnings=[
-            *index.warnings,
-            *checks.similar_names(classes),
-            *checks.missing_classes(sorted({entry.label for entry in index.files}), splits),
-            *checks.unused_bits(readable, images, pixels.image.bits),
-        ],
-        errors=[
-            *checks.too_many_skipped(skipped, len(readable), max_skipped),
-            *checks.too_few(splits, assigned.left_out),
-        ],
-    )
+    warnings = [
+        *index.warnings,
+        *checks.similar_names(classes),
+        *checks.missing_classes(sorted({entry.label for entry in index.files}), splits),
+        *checks.unused_bits(readable, images, pixels.image.bits),
+    ]
+    left_out, conflicts = assigned.left_out, [files for files in copies if len(set(files.labels)) > 1]
+    errors = [*checks.too_many_skipped(skipped, len(readable), max_skipped), *checks.too_few(splits, left_out)]
+    skipped += index.unlabelled
+    findings = Findings(classes, splits, skipped, left_out, copies, conflicts, leaked, warnings, errors)
     return Review(examples, assigned.ledger, findings)
 
 

@@ -1,9 +1,10 @@
 """The findings as lines for a terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from sightmill.artifacts.findings import Findings
+from sightmill.artifacts import Findings
+from sightmill.core.errors import some
 
 _RELATION = {"exact": "is the same file as", "near": "is a near copy of", "group": "is in one group with"}
 
@@ -20,11 +21,11 @@ def faults(findings: Findings, most: int) -> Iterator[str]:
     sections = {
         f"Skipped files: {len(findings.skipped):,}": [f"{file.path}: {file.reason}" for file in findings.skipped],
         f"Sets of duplicates: {kinds['exact']:,} exact, {kinds['near']:,} near": [
-            _some(copies.paths, " = " if copies.kind == "exact" else " ~ ") for copies in findings.duplicates
+            some(copies.paths, 3, " = " if copies.kind == "exact" else " ~ ") for copies in findings.duplicates
         ],
         f"Pictures with two labels: {len(findings.conflicts):,}": [
             # One file for each label, so that the disagreement is never among those cut off.
-            _some([f"{path} ({label})" for label, path in dict(zip(c.labels, c.paths, strict=True)).items()], ", ")
+            some([f"{path} ({label})" for label, path in dict(zip(c.labels, c.paths, strict=True)).items()])
             for c in findings.conflicts
         ],
         f"Left out of every split: {len(findings.left_out):,}": [f"{f.path}: {f.reason}" for f in findings.left_out],
@@ -39,7 +40,3 @@ def faults(findings: Findings, most: int) -> Iterator[str]:
         if len(cases) > most:
             yield f"  and {len(cases) - most:,} more"
     yield from (f"Warning: {warning}" for warning in findings.warnings)
-
-
-def _some(items: Sequence[str], separator: str) -> str:
-    return separator.join(items[:3]) + (f" and {len(items) - 3:,} more" if len(items) > 3 else "")

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.data.sources.listing import Content, Unreadable
 from sightmill.data.sources.trees import CHUNK_BYTES, Packed, is_ignored, printable, stamp_of
 from sightmill.inference.normalise import MOST_BYTES, TOO_LARGE

@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 import numpy as np
 from PIL import Image
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import trees
 from sightmill.data.sources.listing import Declined, Listing, SourceFile, class_name

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from sightmill.artifacts.index import Skipped
+from sightmill.artifacts import Skipped
 from sightmill.data.sources.listing import SPLIT_NAMES, Listing, SourceFile, class_name
 from sightmill.data.sources.trees import Tree
 

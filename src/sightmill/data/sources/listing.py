@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from sightmill.artifacts.index import Skipped
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Skipped
+from sightmill.core import InputError
 
 SPLIT_NAMES = {
     "train": "train",

@@ -6,9 +6,10 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources.listing import SPLIT_NAMES, class_name
 
@@ -25,6 +26,7 @@ _USUAL = {
     "split": ("split", "subset", "set", "partition"),
     "group": ("group", "groupid"),
 }
+_reader = partial(csv.reader, skipinitialspace=True)
 _LIKE_A_GROUP = re.compile("patient|subject|video|session|lesion")
 
 
@@ -76,7 +78,7 @@ def _find_header(lines: Sequence[str], name: str, data: DataParams) -> tuple[int
     """The first line that names a path and a label column, so that a title may come before it."""
     wanted = {role: getattr(data, f"{role}_column") for role in _USUAL}
     tried = [
-        (number, separator, [cell.strip() for cell in next(csv.reader([line[:50_000]], **_dialect(separator)), [])])
+        (number, separator, [cell.strip() for cell in next(_reader([line[:50_000]], delimiter=separator), [])])
         for number, line in enumerate(islice(lines, _TITLE_LINES))
         for separator in _SEPARATORS
     ]
@@ -126,7 +128,7 @@ def _no_column(role: str, header: Sequence[str], wanted: dict[str, str | None], 
 
 
 def _records(lines: Sequence[str], start: int, separator: str, name: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines[start:], strict=True, **_dialect(separator))
+    reader = _reader(lines[start:], strict=True, delimiter=separator)
     line = start + 1
     try:
         for cells in reader:
@@ -155,10 +157,6 @@ def _row(line: int, cells: Sequence[str], header: Sequence[str], places: dict[st
         )
     label = class_name(value["label"], where) if value["label"] else ""
     return Row(line, value["path"], label, split, unicodedata.normalize("NFC", value.get("group", "")) or None)
-
-
-def _dialect(separator: str) -> dict:
-    return {"delimiter": separator, "skipinitialspace": True}
 
 
 def _plain(text: str) -> str:

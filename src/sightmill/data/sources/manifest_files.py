@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from sightmill.artifacts.index import Skipped
-from sightmill.core.errors import InputError
+from sightmill.artifacts import Skipped
+from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources.listing import SPLIT_NAMES, Content, Listing, SourceFile
 from sightmill.data.sources.manifest import Manifest, Row

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import archives, binaries, folders, manifest, manifest_files, tables, trees
 from sightmill.data.sources.listing import Declined, Listing

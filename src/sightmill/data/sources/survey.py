@@ -4,7 +4,7 @@ import random
 import statistics
 from dataclasses import dataclass
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.data.sources.listing import Listing, SourceFile, Unreadable
 from sightmill.inference import normalise
 

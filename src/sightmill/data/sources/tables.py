@@ -1,6 +1,6 @@
 """Read a folder or an archive whose labels are in manifests at its top."""
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import folders, manifest, manifest_files, trees
 from sightmill.data.sources.listing import Declined, Listing

@@ -4,34 +4,17 @@ import os
 import posixpath
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
-from sightmill.core.errors import InputError
+from sightmill.core import InputError
 from sightmill.data.sources.listing import Content, Unreadable
 from sightmill.inference.normalise import MOST_BYTES, TOO_LARGE
 
 CHUNK_BYTES = 1 << 20
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
-
-
-class Tree(Protocol):
-    @property
-    def files(self) -> Mapping[str, Content]:
-        """All that are not ignored."""
-
-    def get(self, path: str) -> Content | None: ...
-
-    def children(self, folder: str) -> Iterable[str]:
-        """The names of the files and folders directly in it. There are none if it cannot be listed."""
-
-    def under(self, folder: str) -> "Tree": ...
-
-    def name(self, path: str = "") -> str:
-        """For messages."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +65,7 @@ class Folder:
         return DiskFile(str(self.root / path)) if os.path.isfile(self.root / path) else None  # noqa: PTH113
 
     def children(self, folder: str) -> list[str]:
+        """The names of the files and folders directly in it."""
         try:
             return [path.name for path in (self.root / folder).iterdir()]
         except OSError:
@@ -130,6 +114,9 @@ class Packed:
     def _joined(self, path: str) -> str:
         joined = posixpath.normpath(posixpath.join(self.folder, path))
         return "" if joined == "." else joined
+
+
+Tree = Folder | Packed
 
 
 def read(tree: Tree, path: str) -> bytes:

@@ -8,8 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from sightmill.artifacts.examples import SPLITS
-from sightmill.artifacts.index import Entry, Skipped
+from sightmill.artifacts import SPLITS, Entry, Skipped
 from sightmill.core.params.schema import SplitParams
 from sightmill.data.splits import clusters, quotas
 
@@ -32,7 +31,8 @@ class Assignment:
 def assign(
     entries: Sequence[Entry], near: Iterable[tuple[str, str]], ledger: Mapping[str, str], shares: SplitParams
 ) -> Assignment:
-    disputed = two_labels(entries)
+    first: dict[str, str] = {}
+    disputed = {entry.digest for entry in entries if first.setdefault(entry.digest, entry.label) != entry.label}
     # The user's own test split is scored whole, whatever is wrong with it.
     kept = [entry for entry in entries if entry.digest not in disputed or entry.split == "test"]
     given = sorted((entry for entry in kept if entry.split in _HELD_OUT), key=lambda e: SPLITS.index(str(e.split)))
@@ -71,11 +71,6 @@ def assign(
         else:
             assignment.placed.append((entry, chosen[entry.digest]))
     return assignment
-
-
-def two_labels(entries: Iterable[Entry]) -> set[str]:
-    first: dict[str, str] = {}
-    return {entry.digest for entry in entries if first.setdefault(entry.digest, entry.label) != entry.label}
 
 
 class _Links:

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
-from sightmill.networks.spec import Network, Preset, tf
-
-if TYPE_CHECKING:
-    from sightmill.networks.layers import Layers
+from sightmill.networks.spec import Layers, Network, Preset, tf
 
 # The dense layer sees at most this many cells a side, however large the image.
 _GRID = 7

@@ -5,12 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
-from sightmill.networks.spec import Network, Preset, tf
-
-if TYPE_CHECKING:
-    from sightmill.networks.layers import Layers
+from sightmill.networks.spec import Layers, Network, Preset, tf
 
 
 def basic(layers: Layers, name: str, x: tf.Tensor, width: int, stride: int) -> tf.Tensor:

@@ -1,0 +1,101 @@
+"""What is known of a dataset: the snapshot's files, their splits, and the audit's findings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sightmill.artifacts.stored import Stored
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: str
+    digest: str
+    label: str
+    split: str | None
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Index(Stored):
+    """The fields mean what those of a `Listing` do."""
+
+    files: list[Entry]
+    skipped: list[Skipped]
+    unlabelled: list[Skipped]
+    warnings: list[str]
+    layout: str
+
+
+# From the most to the least exposed to training.
+SPLITS = ("train", "val", "test")
+# Content hashes, by class.
+ByClass = dict[str, list[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    path: str
+    digest: str
+    label: str
+    split: str
+    # It has a copy, or another image of its group, in an earlier split. Only the user's own splits leak.
+    leaked: bool = False
+
+
+@dataclass(frozen=True)
+class Examples(Stored):
+    examples: list[Example]
+
+    def by_class(self, *splits: str) -> ByClass:
+        """The content hashes of the images in these splits."""
+        classes: ByClass = {}
+        for label, digest in sorted({(e.label, e.digest) for e in self.examples if e.split in splits}):
+            classes.setdefault(label, []).append(digest)
+        return classes
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Files that show one picture. They are exact if all have the same bytes."""
+
+    kind: Literal["exact", "near"]
+    paths: list[str]
+    # The label of each path.
+    labels: list[str]
+
+
+@dataclass(frozen=True)
+class Leak:
+    """A held-out image, and its copy or group-mate in an earlier split."""
+
+    kind: Literal["exact", "near", "group"]
+    path: str
+    split: str
+    other: str
+    other_split: str
+
+
+@dataclass(frozen=True)
+class Findings(Stored):
+    """It is reports/data.json, and what `check --json` prints."""
+
+    # Readable files by class, including those that are left out.
+    classes: dict[str, int]
+    # The files that are used, by split and then by class.
+    splits: dict[str, dict[str, int]]
+    skipped: list[Skipped]
+    # Readable, and in no split.
+    left_out: list[Skipped]
+    duplicates: list[Copies]
+    # Those of the duplicates that have more than one label.
+    conflicts: list[Copies]
+    leaks: list[Leak]
+    warnings: list[str]
+    # Each of these stops a run.
+    errors: list[str]
