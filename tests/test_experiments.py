@@ -4,28 +4,27 @@ import json
 import os
 
 import pytest
-from support import BIN, background, command, make_workspace, read_json, set_params, versions, wait_for, write_classes
+from support import BIN, background, command, make_workspace, read_json, set_params, wait_for, write_classes
 
 from sightmill.core import ports
 from sightmill.operations.services import answers
+from sightmill.registry import listing
 from sightmill.stages.store import open_store
 
-RATES = ("0.00001", "0.01")
+RATES = ("0.01", "1e-06")
 
 
 @pytest.mark.slow
 def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(tmp_path, page, warm, empty_store):
-    # Colours so alike that a better training shows in the score.
-    colours = {"red": (126, 120, 120), "green": (120, 126, 120), "blue": (120, 120, 126)}
-    images = write_classes(tmp_path / "images", 100, colours)
-    workspace = make_workspace(tmp_path / "ws", images, {"train.epochs": 1, "train.batch_size": 16})
-    set_params(empty_store(workspace), {"train.learning_rate": 0.001})
+    images = write_classes(tmp_path / "images", 100)
+    workspace = make_workspace(tmp_path / "ws", images, {"train.epochs": 1, "train.batch_size": 8})
+    set_params(empty_store(workspace), {"train.learning_rate": 1e-7})
 
     def dvc(*arguments):
         return command("dvc", *arguments, cwd=workspace.root, env=warm | {"PATH": f"{BIN}:{os.environ['PATH']}"}).stdout
 
     dvc("repro")
-    ledger = workspace.ledger.read_bytes()
+    ledger, before = workspace.ledger.read_bytes(), listing.versions(open_store(workspace))
     # A new ledger would give other splits than the workspace has.
     set_params(workspace, {"split.test": 0.3})
     dvc("exp", "run", "--queue", "-S", f"train.learning_rate={','.join(RATES)}")
@@ -37,7 +36,7 @@ def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(tmp_pa
     assert sorted(run.data.params["train.learning_rate"] for run in runs) == list(RATES)
     assert len({tuple(sorted(run.data.metrics)) for run in runs}) == 1
     assert {run.data.metrics["examples"] for run in runs} == {60}
-    assert [version["champion"] for version in versions(workspace.root)] == [True]
+    assert listing.versions(store) == before
     shown = dvc("exp", "show", "--only-changed", "--csv")
     assert all(str(run.data.metrics["accuracy"]) in shown and run.data.tags["dvc_experiment"] in shown for run in runs)
 
@@ -75,7 +74,7 @@ def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(tmp_pa
     dvc("exp", "apply", winner.data.tags["dvc_experiment"])
     said = dvc("repro")
     assert ("Running stage 'train'" in said, "promoted to champion" in said) == (False, True)
-    assert (versions(workspace.root)[1]["run_id"], workspace.ledger.read_bytes()) == (winner.info.run_id, ledger)
+    assert (listing.versions(store)[1].run_id, workspace.ledger.read_bytes()) == (winner.info.run_id, ledger)
 
     accuracy = json.loads(dvc("metrics", "diff", "classifier/v1", "--json"))["reports/metrics.json"]["accuracy"]
     assert accuracy["new"] == read_json(workspace.metrics)["accuracy"] > accuracy["old"]

@@ -98,13 +98,13 @@ def hosts():
 
 
 @pytest.mark.slow
-def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts, warm):
+def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts):
     set_params(prepared, MULTI_WORKER)
 
     def start(index):
         config = {"cluster": {"worker": ["10.9.0.1:2222", "10.9.0.2:2222"]}, "task": {"type": "worker", "index": index}}
         return background(
-            *hosts[index], BIN / "sightmill", "run", cwd=prepared.root, env=warm | {"TF_CONFIG": json.dumps(config)}
+            *hosts[index], BIN / "sightmill", "run", cwd=prepared.root, env={"TF_CONFIG": json.dumps(config)}
         )
 
     with start(1) as worker, start(0) as chief:

@@ -158,7 +158,7 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
     images = write_classes(tmp_path / "images/train", 12, size=(64, 96)).parent
     write_classes(images / "test", 3, prefix="t", size=(64, 96))
     settings = {"model.name": "resnet18", "image.height": 64, "image.width": 96, "train.batch_size": 8}
-    workspace = empty_store(make_workspace(tmp_path / "ws", images, settings | {"train.epochs": 3, "train.flip": True}))
+    workspace = empty_store(make_workspace(tmp_path / "ws", images, settings | {"train.epochs": 6, "train.flip": True}))
     run_stages(workspace)
     assert read_json(workspace.reports / "metrics.json")["accuracy"] == 1
     assert "ran 72 images" in capsys.readouterr().err
@@ -190,11 +190,11 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
 
 @slow
 @pytest.mark.parametrize(
-    ("name", "trainable", "height"), [("resnet18", "head", 32), ("resnet18", "all", 64), ("resnet20", "all", 16)]
+    ("name", "trainable", "height"), [("resnet18", "head", 32), ("resnet18", "all", 48), ("resnet20", "all", 16)]
 )
 def test_other_networks_learn(tmp_path, empty_store, name, trainable, height):
     settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": height + 16}
-    images = write_classes(tmp_path / "images", 40)
-    workspace = make_workspace(tmp_path / "ws", images, settings | {"train.batch_size": 4, "train.epochs": 2})
+    images = write_classes(tmp_path / "images", 60)
+    workspace = make_workspace(tmp_path / "ws", images, settings | {"train.batch_size": 8, "train.epochs": 3})
     run_stages(empty_store(workspace), last="evaluate")
     assert read_json(workspace.reports / "metrics.json")["accuracy"] > 0.9

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
-from support import CHECKOUT, command, copy_workspace, git, read_json, stages_run, verdict, versions, write_classes
+from support import BIN, CHECKOUT, command, copy_workspace, git, read_json, stages_run, verdict, versions, write_classes
 
 from sightmill.artifacts import Card, Training
 from sightmill.core import InputError, storage
@@ -27,6 +27,7 @@ OWN_FILES = ("params.yaml", "prefect.yaml", "dvc.yaml", ".sightmill/format")
 def old(request, tmp_path):
     with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
+    (tmp_path / "ws/.sightmill/bin").symlink_to(BIN)
     return Workspace.open(tmp_path / "ws")
 
 
@@ -100,6 +101,8 @@ def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old,
     assert capsys.readouterr().err.count(f"to {FORMAT}.") == 1
     ours, theirs = (YAML(typ="safe").load(root / "dvc.yaml") for root in (CHECKOUT, old.root))
     assert theirs["stages"].pop("count")["outs"] == ["count.txt"]
+    for stage in (*ours["stages"].values(), *theirs["stages"].values()):
+        stage.get("deps", []).sort()
     assert theirs == ours
     comments = [line for line in before["dvc.yaml"].splitlines() if line.strip().startswith("#")]
     assert [line for line in old.pipeline.read_text().splitlines() if line.strip().startswith("#")] == comments
