@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 
 from sightmill.core import InputError
-from sightmill.core.params.schema import ModelParams
+from sightmill.core.params.schema import ImageParams, ModelParams
 from sightmill.networks import catalogue
 from sightmill.networks.convolution import Convolution
 from sightmill.networks.layers import Layers
-from sightmill.networks.weight_files import fitting, read_timm
+from sightmill.networks.weight_files import fitting, read_start, read_timm
 from sightmill.networks.weights import local_file
 from sightmill.stages import weights
 from sightmill.training.loading import load
@@ -35,18 +35,40 @@ def build(params, x, classes):
     return features, network.logits(params, trained, features, classes), frozen.weights | trained.weights
 
 
+def photos(shared):
+    pixels = np.load(shared("timm-logits.npz"))["pixels"]
+    return tf.constant((pixels / 255 - weights.IMAGENET.mean) / weights.IMAGENET.deviation, tf.float32)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["resnet50", "resnet18"])
 def test_port_gives_timms_logits(shared, workspace, name):
-    reference = np.load(shared("timm-logits.npz"))
-    arrays = read_timm(weights.locate(workspace, model(name)))
-    pixels = (reference["pixels"] / 255 - weights.IMAGENET.mean) / weights.IMAGENET.deviation
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        _, logits, variables = build(model(name), tf.constant(pixels, tf.float32), 1000)
-        load(session, variables, arrays)
-        difference = np.abs(session.run(logits) - reference[name]).max()
+        _, logits, variables = build(model(name), photos(shared), 1000)
+        load(session, variables, read_timm(weights.locate(workspace, model(name))))
+        difference = np.abs(session.run(logits) - np.load(shared("timm-logits.npz"))[name]).max()
     print(f"{name}: largest difference {difference:.1e}")
     assert difference < 1e-3
+
+
+@pytest.mark.slow
+def test_dinov2_gives_the_tokens_of_transformers(shared, workspace):
+    params, layers = model("dinov2_small", "head"), Layers(training=False)
+    network = catalogue.find(params.name)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tokens = network.frozen(params, layers, photos(shared))
+        load(session, layers.weights, read_start(network, weights.locate(workspace, params), []))
+        difference = np.abs(session.run(tokens)[:, ::16] - np.load(shared("dinov2-tokens.npz"))["tokens"]).max()
+    print(f"dinov2_small: largest difference {difference:.1e}")
+    assert difference < 1e-3
+
+
+def test_dinov2_takes_any_size_that_its_patches_divide():
+    with tf.Graph().as_default():
+        features, logits, _ = build(model("dinov2_small", "head"), tf.zeros([1, 56, 560, 3]), 7)
+    assert (features.shape[1:], logits.shape[1:]) == ([1 + 4 * 40, 768], [7])
+    with pytest.raises(InputError, match=r"patches of 14 pixels.*image\.width=294"):
+        catalogue.check_size(catalogue.find("dinov2_small"), ImageParams(height=224, width=300))
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,12 @@ def test_every_param_is_listed_by_a_stage_but_those_that_only_flows_read():
 @pytest.mark.parametrize(
     ("survey", "chosen", "expected"),
     [
-        (Survey(900, 3000, 4000, True), {}, ("resnet50", "last_stage", 224)),
+        (Survey(900, 3000, 4000, True), {}, ("dinov2_small", "head", 224)),
+        (Survey(900, 3000, 4000, True), {"image.height": 448}, ("dinov2_small", "head", 224)),
+        # Commands that were written when resnet50 was the default.
+        (Survey(900, 3000, 4000, True), {"model.trainable": "head"}, ("resnet50", "head", 224)),
+        (Survey(900, 3000, 4000, True), {"model.weights": "own.safetensors"}, ("resnet50", "last_stage", 224)),
+        (Survey(900, 3000, 4000, True), {"image.height": 320}, ("resnet50", "last_stage", 224)),
         (Survey(50_000, 32, 32, True), {}, ("resnet20", "all", 32)),
         (Survey(60_000, 28, 28, False), {}, ("cnn", "all", 28)),
         (Survey(900, 100, 400, True), {"model.name": "cnn"}, ("cnn", "all", 16)),
@@ -158,8 +163,8 @@ def test_preset_suits_the_images_and_the_chosen_network(survey, chosen, expected
 
 
 def test_small_dataset_gets_more_epochs():
-    few, many = (presets.choose(Survey(n, 500, 500, True), {}).settings["train.epochs"] for n in (200, 5000))
-    assert (few, many) == (23, 8)
+    few, many = (presets.choose(Survey(n, 500, 500, True), {}).settings["train.epochs"] for n in (1000, 5000))
+    assert (few, many) == (32, 10)
 
 
 def test_sample_needs_no_download():

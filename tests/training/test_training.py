@@ -11,12 +11,13 @@ from support import BIN, background, make_workspace, read_json, run_stages, set_
 from sightmill.artifacts import CHECKPOINT, Epoch, History, Training
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
+from sightmill.data import features
 from sightmill.inference import normalise
 from sightmill.networks.weight_files import read_checkpoint, read_timm
 from sightmill.stages.store import open_store
 from sightmill.stages.train import make_plan
 from sightmill.stages.weights import locate
-from sightmill.training import estimator, frozen, loop
+from sightmill.training import estimator, loop
 from sightmill.training.devices import Placement
 
 slow = pytest.mark.slow
@@ -161,7 +162,7 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
     workspace = empty_store(make_workspace(tmp_path / "ws", images, settings | {"train.epochs": 6, "train.flip": True}))
     run_stages(workspace)
     assert read_json(workspace.reports / "metrics.json")["accuracy"] == 1
-    assert "ran 72 images" in capsys.readouterr().err
+    assert "77 images to run, and 0 in" in capsys.readouterr().err
     file = locate(workspace, params_file.load(workspace.params).model)
     start, end = read_timm(file), read_checkpoint(workspace.export / "servo/variables/variables")
     changed = {name.partition(".")[0] for name in end if not np.array_equal(start[name], end[name])}
@@ -172,15 +173,15 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
     write_classes(images / "train", 1, {"red": (200, 40, 40)}, "new", size=(64, 96))
     run_stages(workspace, last="train")
     assert (decoded, Training.read(workspace.training).origin.base) == (["new0.png"], 1)
-    assert "ran 2 images, and found 72 in the cache" in capsys.readouterr().err
+    assert "2 images to run, and 77 in the cache" in capsys.readouterr().err
 
     # The same weights from a local file use the same cache.
     _, cached = train(workspace, {"model.weights": str(file), "train.max_steps": 1, "train.optimizer": "sgd"})
-    assert "ran 0 images, and found 74 in the cache" in capsys.readouterr().err
+    assert "0 images to run, and 79 in the cache" in capsys.readouterr().err
 
     for name in ("features", "checkpoints"):
         shutil.rmtree(workspace.cache(name))
-    monkeypatch.setattr(frozen, "SPARE_BYTES", 1 << 60)
+    monkeypatch.setattr(features, "SPARE_BYTES", 1 << 60)
     _, uncached = train(workspace, {})
     assert "no room" in capsys.readouterr().err
     assert cached.keys() == uncached.keys()

@@ -1,6 +1,6 @@
 """The typed, versioned files that stages hand to each other."""
 
-from sightmill.artifacts.card import SAVED_MODEL, Card, PixelStatistics
+from sightmill.artifacts.card import FEATURES, HEAD_MODEL, SAVED_MODEL, Backbone, Card, PixelStatistics
 from sightmill.artifacts.dataset import (
     SPLITS,
     ByClass,

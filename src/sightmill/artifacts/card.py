@@ -7,6 +7,8 @@ from sightmill.artifacts.stored import Stored
 from sightmill.core.params.schema import Metric
 
 SAVED_MODEL = "servo"
+# Where layers are frozen, a second SavedModel holds the rest, and takes the tensor of this name in the first.
+HEAD_MODEL, FEATURES = "head", "features"
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,18 @@ class PixelStatistics:
 
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """The frozen layers, as the feature cache knows them."""
+
+    # A hash of their operations in float32, their weights and the pixel statistics. It names the cache's folder.
+    key: str
+    # Of one image's features.
+    shape: tuple[int, ...]
+    # Marks the files that training made in bfloat16. Test scores never use those.
+    suffix: str
 
 
 @dataclass(frozen=True)
@@ -37,3 +51,4 @@ class Card(Stored):
     seen: dict[str, list[str]]
     # Format 1 alone. Test images can change under a model, so they are now kept with its MLflow run.
     tested: dict[str, list[str]] = field(default_factory=dict)
+    backbone: Backbone | None = None

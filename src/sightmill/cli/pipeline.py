@@ -37,6 +37,10 @@ def run(
         list[str] | None,
         typer.Option("--set-param", "-S", metavar="KEY=VALUE", help="Set a param in params.yaml. Repeatable."),
     ] = None,
+    network: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Move to this network, with its preset. The versions so far are kept."),
+    ] = None,
 ) -> None:
     """Train, evaluate and register a model. Only the stages that a change affects are run."""
     from sightmill.core.params.file import parse_overrides
@@ -53,7 +57,7 @@ def run(
 
         join(workspace.cache("checkpoints"), member)
         return
-    workspace = prepare(folder, data, parse_overrides(overrides or ()))
+    workspace = prepare(folder, data, parse_overrides(overrides or ()), network)
     with writing(workspace), processes.passing_on({CALLER_VARIABLE: str(Path.cwd())}):
         terminal.divert_libraries(workspace.log("run"))
         try:

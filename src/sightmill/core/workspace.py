@@ -119,7 +119,11 @@ class Workspace:
         return self.root / "outputs/inputs/code" / stage
 
     def cache(self, name: str) -> Path:
-        return self.home / ".sightmill/cache" / name
+        return self.caches / name
+
+    @property
+    def caches(self) -> Path:
+        return self.home / ".sightmill/cache"
 
     @property
     def store(self) -> Path:

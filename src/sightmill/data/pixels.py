@@ -18,9 +18,9 @@ _QUEUED = 512
 
 
 class PixelCache:
-    def __init__(self, cache: Path, image: ImageParams) -> None:
-        self.image = image
-        code = storage.code_digest(Path(normalise.__file__))
+    def __init__(self, cache: Path, image: ImageParams, code_file: Path = Path(normalise.__file__)) -> None:
+        """To read what an earlier model would have made, give its copy of the code."""
+        self.image, code = image, storage.code_digest(code_file)
         self.folder = cache / storage.digest(code, version("pillow"), version("pi-heif"), image.model_dump())
 
     def path(self, digest: str) -> Path:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from sightmill.artifacts import Examples, Summary
 from sightmill.artifacts.records import features, shards
 from sightmill.core import progress
+from sightmill.data.features import key_of
 from sightmill.data.pixels import PixelCache
 
 _SHARD_BYTES = 64 << 20
@@ -56,8 +57,7 @@ def fetch(digests: set[str], *folders: Path) -> dict[str, bytes]:
 
 def _record(png: bytes, label: str, digest: str) -> bytes:
     example = tf.train.Example()
-    key = hashlib.sha256(png).hexdigest()
-    values = {"image": png, "label": label.encode(), "key": key.encode(), "digest": digest.encode()}
+    values = {"image": png, "label": label.encode(), "key": key_of(png).encode(), "digest": digest.encode()}
     for name, value in values.items():
         example.features.feature[name].bytes_list.value.append(value)
     return example.SerializeToString(deterministic=True)

@@ -73,6 +73,10 @@ class Snapshot:
         copied = sum(path not in seen or seen[path][2] != digest for path, (_, _, digest) in now.items())
         return f"{len(index.files):,} files from {index.layout}: {copied:,} new or changed, {removed:,} removed"
 
+    def listing(self) -> Listing:
+        files = Index.read(self.index).files
+        return Listing([SourceFile(DiskFile(str(self.images / e.path)), e.path, e.label, e.split) for e in files])
+
     def recall(self, key: str) -> Listing | None:
         """The listing with this key, if the snapshot was made from it and is intact. It spares reading an archive."""
         memory = storage.load(self.memory, _Memory, _Memory({}))

@@ -28,9 +28,9 @@ class Champion:
 
 
 class ChampionComparison:
-    def __init__(self, export: Path, examples: Sequence[Example], images: Path, cache: Path) -> None:
+    def __init__(self, export: Path, examples: Sequence[Example], images: Path, caches: Path) -> None:
         self._export, self._card, self._examples = export, Card.read(export), examples
-        self._score = partial(score, images=images, cache=cache)
+        self._score = partial(score, images=images, caches=caches)
         self._tests = [example for example in self._examples if example.split == "test" and not example.leaked]
 
     def decide(self, champion: Champion | None, best: Champion | None, rules: GateParams) -> Decision:
@@ -56,18 +56,17 @@ class ChampionComparison:
         if not new:
             return None
         old_mix = Counter(changes.kept.get(name, name) for name, digests in card.seen.items() for _ in digests)
-        on_old, on_new = (
-            tally(self._renamed(export, examples, changes))
-            for examples in (
-                [example for example in self._tests if example.digest in tested and example.label in shared],
-                [example for example in new if example.label in shared][:_DRIFT_SAMPLE],
-            )
-        )
+        old = [example for example in self._tests if example.digest in tested and example.label in shared]
+        sample = [example for example in new if example.label in shared][:_DRIFT_SAMPLE]
+        on_old, on_new = tally(self._renamed(export, old, changes)), tally(self._renamed(export, sample, changes, True))
         return Drift(version, dict(old_mix), dict(Counter(example.label for example in new)), on_old, on_new)
 
     def _changes(self, card: Card) -> classes.ClassChanges:
         labels = {example.digest: example.label for example in self._examples}
         return classes.follow({name: card.seen[name] for name in card.classes}, labels, self._card.classes)
 
-    def _renamed(self, export: Path, examples: Sequence[Example], changes: classes.ClassChanges) -> list[Answer]:
-        return [replace(a, predicted=changes.kept.get(a.predicted, "")) for a in self._score(export, examples)]
+    def _renamed(
+        self, export: Path, examples: Sequence[Example], changes: classes.ClassChanges, rough: bool = False
+    ) -> list[Answer]:
+        answers = self._score(export, examples, rough=rough)
+        return [replace(answer, predicted=changes.kept.get(answer.predicted, "")) for answer in answers]

@@ -11,16 +11,29 @@ from sightmill.data.arrays import cached
 from sightmill.inference.classifier import Classifier, choose
 
 
-def score(export: Path, examples: Sequence[Example], images: Path, cache: Path) -> list[Answer]:
+def score(
+    export: Path, examples: Sequence[Example], images: Path, caches: Path, *, check: bool = False, rough: bool = False
+) -> list[Answer]:
+    """`check` holds cached features to the whole export. `rough` also takes those that training made in bfloat16."""
     card, files = Card.read(export), {example.digest: images / example.path for example in examples}
 
     def ask(missing: list[str]) -> Iterator[np.ndarray]:
-        answers = progress.track(
-            Classifier(export).probabilities(map(files.__getitem__, missing)), "Scoring", len(missing)
-        )
-        return (np.zeros(len(card.classes), np.float32) if isinstance(answer, str) else answer for answer in answers)
+        # Imported late: where every answer is cached, TensorFlow is not needed.
+        from sightmill.evaluation.head import HeadScorer
 
-    rows = cached(cache / f"{card.identity}.npz", [example.digest for example in examples], ask)
+        known = HeadScorer(export, card, card.backbone, caches).score(missing, check, rough) if card.backbone else {}
+        if rest := [digest for digest in missing if digest not in known]:
+            answers = progress.track(Classifier(export).probabilities(files[d] for d in rest), "Scoring", len(rest))
+            for answer, digest in zip(answers, rest, strict=True):
+                known[digest] = np.zeros(len(card.classes), np.float32) if isinstance(answer, str) else answer
+        return (known[digest] for digest in missing)
+
+    path = (
+        caches
+        / "predictions"
+        / f"{card.identity}{'-rough' * bool(rough and card.backbone and card.backbone.suffix)}.npz"
+    )
+    rows = cached(path, [example.digest for example in examples], ask)
     return [_answer(example, row, card) for example, row in zip(examples, rows, strict=True)]
 
 

@@ -28,5 +28,11 @@ def check_size(network: Network, image: ImageParams) -> None:
     if min(image.height, image.width) < least:
         raise InputError(
             f"{network.name} needs images of at least {least}x{least}, and was pretrained at {side}x{side}. "
-            f"Set image.height={side} and image.width={side}."
+            f"Set image.height={side} and image.width={side}, or use `--network {network.name}` for its whole preset."
+        )
+    if image.height % network.patch or image.width % network.patch:
+        height, width = (max(1, round(side / network.patch)) * network.patch for side in (image.height, image.width))
+        raise InputError(
+            f"{network.name} cuts an image into patches of {network.patch} pixels, and {image.width}x{image.height} is "
+            f"not whole patches. Set image.height={height} and image.width={width}, or use `--network {network.name}`."
         )

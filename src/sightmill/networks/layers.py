@@ -1,6 +1,7 @@
 """Make Keras layers by name, and keep track of their weights and updates."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -18,8 +19,9 @@ class Layers:
     """
 
     def __init__(self, *, training: bool, seed: int = 0) -> None:
-        self._training, self._seed = training, seed
+        self.training, self._seed = training, seed
         self._made: list[tf.keras.layers.Layer] = []
+        self._own: dict[str, tf.Variable] = {}
         self.values_per_image = 0
 
     def conv(self, name: str, norm_name: str, x: tf.Tensor, filters: int, size: int, stride: int = 1) -> tf.Tensor:
@@ -37,11 +39,25 @@ class Layers:
             name=name,
             autocast=False,
         )
-        norm = tf.keras.layers.BatchNormalization(momentum=_NORM_MOMENTUM, epsilon=1e-5, name=norm_name, autocast=False)
+        norm = _batch_norm(norm_name)
         # In float32 TensorFlow fuses the two by itself.
-        if not self._training and x.dtype == tf.bfloat16:
+        if not self.training and x.dtype == tf.bfloat16:
             return self._folded(convolution, norm, x)
-        return self._call(norm, self._call(convolution, x), training=self._training)
+        return self._call(norm, self._call(convolution, x), training=self.training)
+
+    def norm(self, name: str, x: tf.Tensor) -> tf.Tensor:
+        return self._call(_batch_norm(name), x, training=self.training)
+
+    def weight(self, name: str, shape: Sequence[int], mean: float = 0, deviation: float = 0) -> tf.Variable:
+        """For a layer that is written out in plain operations. `name` is LAYER/KIND, such as conv1/kernel."""
+
+        def initial() -> tf.Tensor:
+            if not deviation:
+                return tf.fill(shape, float(mean))
+            return tf.random.stateless_truncated_normal(shape, [self._seed_for(name), 0], mean, deviation)
+
+        self._own[name] = tf.Variable(initial, name=name)
+        return self._own[name]
 
     def dense(self, name: str, x: tf.Tensor, units: int) -> tf.Tensor:
         initializer = tf.keras.initializers.VarianceScaling(1 / 3, seed=self._seed_for(name))
@@ -53,15 +69,15 @@ class Layers:
 
     @property
     def weights(self) -> dict[str, tf.Variable]:
-        return {
+        return self._own | {
             f"{layer.name}/{weight.name.rpartition('/')[2].partition(':')[0]}": weight
             for layer in self._made
             for weight in layer.weights
         }
 
     @property
-    def trainable(self) -> list[tf.Variable]:
-        return [weight for layer in self._made for weight in layer.trainable_weights]
+    def trainable(self) -> dict[str, tf.Variable]:
+        return {name: weight for name, weight in self.weights.items() if weight.trainable}
 
     @property
     def updates(self) -> list[tf.Operation]:
@@ -86,3 +102,7 @@ class Layers:
 
     def _seed_for(self, name: str) -> int:
         return zlib.crc32(f"{self._seed} {name}".encode()) >> 1
+
+
+def _batch_norm(name: str) -> tf.keras.layers.Layer:
+    return tf.keras.layers.BatchNormalization(momentum=_NORM_MOMENTUM, epsilon=1e-5, name=name, autocast=False)

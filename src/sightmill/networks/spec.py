@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from sightmill.networks.layers import Layers
+    from sightmill.networks.weight_files import Arrays
 else:
 
     class _LoadedOnUse:
         def __getattr__(self, name: str) -> Any:
             return getattr(import_module("tensorflow"), name)
 
-    tf, Layers = _LoadedOnUse(), Any
+    tf, Layers, Arrays = _LoadedOnUse(), Any, Any
 
 # In every network, the head's layers have names that begin with this, and the last has this name.
 HEAD = "fc"
@@ -53,12 +54,22 @@ class Network:
     # The side of the input that presets give it. None keeps the images' own shape.
     side: int | None = None
     least_side: int = 1
-    # Random crops: the pixels by which an image is first enlarged, and the share of each side of the frozen
-    # layers' output that is kept. None shifts the image, or the output, a little instead.
+    # The input's height and width must be multiples of this.
+    patch: int = 1
+    # Random crops: the pixels by which an image is first enlarged, and the share of the frozen layers' output
+    # that is kept: of each side of a map, or of a list of tokens. None shifts the image, or the map, a little instead.
     crop_margin: int | None = None
     map_crop: float | None = None
     # Whether it trains sooner in bfloat16, on a CPU that has it.
     bfloat16: bool = False
+    # The learning rate of the layers before the head, as a share of the head's.
+    backbone_rate: float = 1
+    # The values of model.trainable with which a full training is so quick that a short retraining is never used.
+    retrains_in_full: tuple[str, ...] = ()
+
+    def convert(self, arrays: Arrays) -> Arrays:
+        """From a file's weights, already named LAYER/KIND and laid out as Keras would, to this network's."""
+        return arrays
 
     def early(self, layers: Layers, x: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
@@ -85,4 +96,4 @@ class Network:
 
     def _pooled(self, model: ModelParams, layers: Layers, x: tf.Tensor) -> tf.Tensor:
         x = tf.cast(self.last_stage(layers, x), tf.float32)
-        return tf.reduce_max(x, axis=[1, 2]) if model.pooling == "max" else self.pool(x)
+        return tf.reduce_max(x, axis=list(range(1, x.shape.rank - 1))) if model.pooling == "max" else self.pool(x)

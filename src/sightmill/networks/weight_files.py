@@ -30,7 +30,7 @@ def read_timm(path: Path) -> Arrays:
             arrays[f"{layer}/kernel"] = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value.T
         else:
             arrays[f"{layer}/{kind}"] = value
-    return {name: value.astype(np.float32) for name, value in arrays.items()}
+    return {name: np.ascontiguousarray(value, np.float32) for name, value in arrays.items()}
 
 
 def read_checkpoint(prefix: Path | str) -> Arrays:
@@ -44,7 +44,11 @@ def read_start(network: Network, path: Path | None, classes: Sequence[str]) -> A
     if path is None:
         return {}
     if path.is_file():
-        return {name: value for name, value in read_timm(path).items() if not name.startswith(network.file_head)}
+        try:
+            arrays = network.convert(read_timm(path))
+        except (KeyError, ValueError) as error:
+            raise _unfit(str(error)) from None
+        return {name: value for name, value in arrays.items() if not name.startswith(network.file_head)}
     arrays = read_checkpoint(path / SAVED_MODEL / "variables/variables")
     before = Card.read(path).classes
     for name in (f"{HEAD}/kernel", f"{HEAD}/bias"):
@@ -59,8 +63,12 @@ def fitting(arrays: Mapping[str, np.ndarray], variables: Mapping[str, tf.Variabl
     """The arrays for these variables. Only the head may be left to start at random."""
     fit = {name: arrays[name] for name, v in variables.items() if name in arrays and arrays[name].shape == v.shape}
     if arrays and (unfit := [name for name in variables if name not in fit and not name.startswith(HEAD)]):
-        raise InputError(
-            f"The weights in model.weights do not fit this network: {unfit[0]} is missing or has another shape. "
-            "Use weights of the same model.name, with timm's names."
-        )
+        raise _unfit(unfit[0])
     return fit
+
+
+def _unfit(name: str) -> InputError:
+    return InputError(
+        f"The weights in model.weights do not fit this network: {name} is missing or has another shape. "
+        "Use weights of the same model.name, with the names that its published file has."
+    )

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from sightmill.core.params import file as params_file
 from sightmill.data.sources.survey import Survey
 from sightmill.networks import catalogue
 
@@ -13,6 +14,12 @@ TINY_SIDE = 64
 # Below this many images a larger batch leaves too few steps, and resnet20 does no better than cnn.
 MANY_IMAGES = 10_000
 MOST_EPOCHS = 40
+PHOTOS = "dinov2_small"
+# Every preset assumes the defaults of these, so a move to another network puts them back.
+ASSUMED = (
+    *("model.weights", "model.pooling"),
+    *("train.optimizer", "train.schedule", "train.warmup", "train.label_smoothing"),
+)
 
 
 class Choice(NamedTuple):
@@ -24,7 +31,7 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
     """The preset for these images, around the network that the user has `chosen`, if any."""
     tiny = max(survey.height, survey.width) <= TINY_SIDE
     many = survey.training_images >= MANY_IMAGES
-    suited = ("resnet20" if many and survey.colour else "cnn") if tiny else "resnet50"
+    suited = ("resnet20" if many and survey.colour else "cnn") if tiny else _for_photos(chosen)
     network = catalogue.find(name := str(chosen.get("model.name", suited)).strip().lower())
     trainable = "all" if chosen.get("model.weights") == "none" else next(iter(network.presets))
     trainable = str(chosen.get("model.trainable", trainable)).lower()
@@ -46,3 +53,10 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
         f"epochs {final['train.epochs']}. Change it in params.yaml."
     )
     return Choice(settings, description)
+
+
+def _for_photos(chosen: Mapping[str, Any]) -> str:
+    """A command that says how to use the network, without naming one, was written for resnet50."""
+    sides = params_file.check_part(chosen, "image.").image.model_dump(include={"height", "width"})
+    fits = all(side % catalogue.find(PHOTOS).patch == 0 for key, side in sides.items() if f"image.{key}" in chosen)
+    return PHOTOS if fits and not any(key.startswith("model.") for key in chosen) else "resnet50"

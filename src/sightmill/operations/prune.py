@@ -141,14 +141,16 @@ def _is_rebuilt(path: str) -> bool:
 
 def _caches(workspace: Workspace, keep: int) -> Iterator[Path]:
     """All but those used last. The gate asks up to three models a run, so more predictions are kept."""
-    most = {"pixels": 1, "features": 1, "checkpoints": 1, "models": keep, "predictions": keep + 3}
+    most = {"pixels": 1, "features": 1, "checkpoints": 1, "models": keep, "predictions": 2 * keep + 3}
     for name, count in most.items():
         yield from sorted(workspace.cache(name).glob("*"), key=lambda path: path.stat().st_mtime_ns)[:-count]
     yield from workspace.store.glob(".partial-*")
 
 
 def _remove(path: Path, dry_run: bool) -> int:
-    size = sum(file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file())
+    files = [file.stat() for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()]
+    # Weights that versions share are freed only with the last of them.
+    size = sum(file.st_size for file in files if file.st_nlink == 1)
     if not dry_run:
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
     return size

@@ -18,18 +18,22 @@ from sightmill.stages import source, weights
 _IGNORE_FILES = (".gitignore", ".dvcignore")
 
 
-def prepare(folder: Path, data: str | None, overrides: Settings) -> Workspace:
-    """The workspace in `folder`, set to use `data` and `overrides`."""
+def prepare(folder: Path, data: str | None, overrides: Settings, network: str | None = None) -> Workspace:
+    """The workspace in `folder`, set to use `data`, the preset of `network`, and `overrides`."""
     workspace = Workspace.at(folder)
     with writing(Workspace.open(folder)) if workspace.exists() else nullcontext():
-        return _prepare(workspace, data, overrides, is_new=not workspace.exists())
+        return _prepare(workspace, data, overrides, network)
 
 
-def _prepare(workspace: Workspace, data: str | None, overrides: Settings, is_new: bool) -> Workspace:
+def _prepare(workspace: Workspace, data: str | None, overrides: Settings, network: str | None) -> Workspace:
+    is_new = not workspace.exists()
     current = params_file.defaults() if is_new else params_file.read(workspace.params)
     if data is not None:
         overrides = {**overrides, "data.path": _data_path(workspace, data)}
-    changes, preset = _changes(workspace, current, overrides, is_new)
+    if network is None:
+        changes, preset = _changes(workspace, current, overrides, is_new)
+    else:
+        changes, preset = _move_to(network, workspace, current, overrides)
     params = params_file.check({**current, **changes})
     weights.identify(workspace, params)
     if is_new:
@@ -74,6 +78,22 @@ def _changes(
     edited = {key: value for key, value in current.items() if value != first.get(key)}
     preset = presets.choose(found, edited | overrides)
     return preset.settings | edited | overrides, preset
+
+
+def _move_to(
+    network: str, workspace: Workspace, current: Settings, overrides: Settings
+) -> tuple[Settings, presets.Choice]:
+    if str(overrides.get("model.name", network)).lower() != network.lower():
+        raise InputError(f"--network is {network}, and model.name is set to {overrides['model.name']}. Give only one.")
+    data = params_file.check_part({**current, **overrides}, "data.").data
+    if data.path == source.SAMPLE:
+        found = SAMPLE_SURVEY
+    elif source.snapshot_stands_in(data, workspace):
+        found = survey(source.snapshot_of(workspace).listing())
+    else:
+        found = survey(source.scan(data, workspace))
+    preset = presets.choose(found, overrides | {"model.name": network})
+    return {key: params_file.defaults()[key] for key in presets.ASSUMED} | preset.settings | overrides, preset
 
 
 def _data_path(workspace: Workspace, data: str) -> str:

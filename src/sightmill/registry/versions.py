@@ -1,8 +1,10 @@
 """Log an export as an MLflow model, and register it as a version."""
 
 import base64
+import filecmp
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.metadata import version as installed
 from pathlib import Path
 
@@ -15,12 +17,16 @@ from mlflow.types.schema import Map
 from PIL import Image
 
 from sightmill.artifacts import Card
+from sightmill.core import storage
 from sightmill.inference import classifier
+from sightmill.registry import location
 from sightmill.registry.store import Store
 
 REQUIREMENTS = ("mlflow", "numpy", "pandas", "pi-heif", "pillow", "tensorflow")
 # The logged model's tag for the weights that it holds. `prune` removes it with them.
 IDENTITY = "identity"
+_WEIGHTS = "artifacts/artifacts/export/*/variables/*.data-*"
+_WORTH_SHARING = 1 << 20
 _SIGNATURE = ModelSignature(
     inputs=Schema([ColSpec("string", "image"), ColSpec("string", "name", required=False)]),
     outputs=Schema(
@@ -36,16 +42,29 @@ def find_or_log(store: Store, run_id: str, export: Path, card: Card) -> str:
         if model.source_run_id == run_id and str(model.status) == "READY":
             return model.model_id
     with store.as_default(), mlflow.start_run(run_id):
-        return mlflow.pyfunc.log_model(
+        model_id = mlflow.pyfunc.log_model(
             name="model",
             python_model=str(Path(__file__).with_name("pyfunc.py")),
             artifacts={"export": str(export), "classifier": classifier.__file__},
             signature=_SIGNATURE,
-            # Also makes MLflow load the model and ask it, so one that cannot answer shows in the log.
-            input_example=example(),
             pip_requirements=[f"{name}=={installed(name)}" for name in REQUIREMENTS],
             tags={IDENTITY: card.identity},
         ).model_id
+    _share_weights(location.artifacts(store.folder) / "models", model_id)
+    return model_id
+
+
+def _share_weights(models: Path, model_id: str) -> None:
+    """Turn files of weights that another model has too into hard links. Each model's folder stays whole."""
+    for own in models.glob(f"{model_id}/{_WEIGHTS}"):
+        if (status := own.stat()).st_size < _WORTH_SHARING:
+            continue
+        others = {file.stat().st_ino: file for file in models.glob(f"*/{_WEIGHTS}") if not file.samefile(own)}
+        if twin := next((file for file in others.values() if filecmp.cmp(file, own, shallow=False)), None):
+            # Some file systems have no hard links, and keep the copy.
+            with suppress(OSError), storage.replacing(own) as partial:
+                partial.hardlink_to(twin)
+                partial.chmod(status.st_mode & 0o444)
 
 
 def find(store: Store, fingerprint: str) -> ModelVersion | None:

@@ -14,7 +14,7 @@ from sightmill.reports import plots, suspects
 def run(workspace: Workspace, params: Params) -> None:
     examples, training = Examples.read(workspace.examples).examples, Training.read(workspace.training)
     tests = [example for example in examples if example.split == "test"]
-    answers = score(workspace.export, tests, workspace.images, workspace.cache("predictions"))
+    answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
     results = Results(answers, metrics.by_class(answers), plots.most_mistaken(answers))
     results.write(workspace.results)
     tables.write_csv(

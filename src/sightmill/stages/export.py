@@ -43,6 +43,7 @@ def run(workspace: Workspace, params: Params) -> None:
             params.export, analysis.classes, validation["logits"] / temperature, validation["labels"]
         ),
         seen=data.seen,
+        backbone=training.backbone,
     )
     shutil.rmtree(folder, ignore_errors=True)
     export(params.model, card, workspace.transform, checkpoint, folder)

@@ -103,7 +103,7 @@ class Registration:
             best = None
         present, past = (self._champion(rival) if rival and rival != number else None for rival in (champion, best))
         examples = Examples.read(workspace.examples).examples
-        comparison = ChampionComparison(workspace.export, examples, workspace.images, workspace.cache("predictions"))
+        comparison = ChampionComparison(workspace.export, examples, workspace.images, workspace.caches)
         return comparison.decide(present, past, self._params.gate)
 
     def _champion(self, number: int) -> Champion:

@@ -29,17 +29,19 @@ def run(workspace: Workspace, params: Params) -> None:
     if base := _base(workspace, params, plan):
         plan = base.shorten(plan)
     progress.note(f"{params.model.name}, {plan.steps:,} steps; {placement}, in {plan.precision}")
-    if params.train.crop and params.model.trainable == "head":
-        progress.note("train.crop has no effect when only the head is trained")
 
     # The export params shape nothing here. A mistake in them is found early, and they name the MLflow run.
     plan.data.require_recall_class(params.export.recall_class)
     version = fingerprints.of_version(plan.folder.name, params)
     with closing(LiveRun(lambda: open_store(workspace), partial(unfinished.begin, workspace, params, version))) as live:
-        history = loop.train(plan, placement, workspace.cache("features"), _Watch(plan, live), workspace.training)
+        history, backbone = loop.train(
+            plan, placement, workspace.cache("features"), _Watch(plan, live), workspace.training
+        )
+    if params.train.crop and backbone and len(backbone.shape) == 1:
+        progress.note("train.crop has no effect when the head is trained on pooled features")
     origin = Origin(plan.data.fingerprint, plan.recipe, plan.data.validation, base.version if base else None)
     suspects = base.merge(margins.suspects(plan)) if base else margins.suspects(plan)
-    Training(plan.folder.name, origin, params.model.model_dump(), history, suspects).write(workspace.training)
+    Training(plan.folder.name, origin, params.model.model_dump(), history, suspects, backbone).write(workspace.training)
     header = [*(field.name for field in fields(Epoch)), "train_loss"]
     rows = [(*astuple(epoch), history.train_loss(epoch)) for epoch in history.epochs]
     tables.write_csv(workspace.reports / "history.csv", header, rows)
@@ -62,13 +64,15 @@ def make_plan(workspace: Workspace, params: Params, placement: devices.Placement
     folder = workspace.cache("checkpoints") / storage.digest(data.fingerprint, recipe)
     paths = workspace.records, workspace.transform, folder, weights.locate(workspace, params.model)
     analysis = Analysis.read(workspace.transform)
-    return Plan(params.model, params.train, params.runtime, data, analysis, *paths, precision, recipe)
+    return Plan(
+        params.model, params.train, params.runtime, data, analysis, *paths, precision, recipe, workspace.test_records
+    )
 
 
 def _base(workspace: Workspace, params: Params, plan: Plan) -> Base | None:
     """The version that retrain.base names, unless it was trained in another way; or else the last full training."""
     numbers = list(filter(None, (params.retrain.base, BaseVersion.read(workspace.base).version)))
-    if not params.retrain.warm_start or not numbers:
+    if not params.retrain.warm_start or not numbers or params.model.trainable in plan.network.retrains_in_full:
         return None
     for number in numbers:
         try:

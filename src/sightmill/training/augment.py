@@ -1,5 +1,7 @@
 """Random crops and flips of whole batches. They are stateless, so that parallel input stays reproducible."""
 
+import math
+
 import tensorflow as tf
 
 from sightmill.networks.layers import Layers
@@ -14,9 +16,12 @@ def crop_images(batch: tf.Tensor, margin: int | None, seed: tf.Tensor) -> tf.Ten
 
 
 def crop_maps(batch: tf.Tensor, share: float | None, seed: tf.Tensor) -> tf.Tensor:
-    """Keep `share` of each side. A small map keeps three cells."""
+    """Keep `share` of each side of a map, and at least three cells. Of a list of tokens, keep `share` of them."""
     if share is None:
         return _shift(batch, seed)
+    if batch.shape.rank == 3:
+        order = tf.argsort(tf.random.stateless_uniform(batch.shape[1:2], seed))
+        return tf.gather(batch, order[: math.ceil(share * batch.shape[1])], axis=1)
     height, width = (max(min(side, 3), round(side * share)) for side in batch.shape[1:3])
     return _crop(batch, height, width, seed)
 

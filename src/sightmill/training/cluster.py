@@ -114,6 +114,8 @@ def _watch(workers: Sequence[_Process], report: Callable[[StepMetrics], None], m
             report(StepMetrics(**json.loads(message.removeprefix(METRICS_PREFIX))))
         elif (event := progress.Event.parse(message)) and event.kind == "failure":
             raise errors.with_exit_code(event.exit_code, event.text)
+        elif event and (event.kind == "note" or number == tf_config.rank()):
+            progress.emit(event)
 
 
 def _listen(number: int, worker: _Process, messages: _Messages) -> None:

@@ -31,6 +31,13 @@ class Placement:
     def alone(self) -> "Placement":
         return Placement("single", 1, self.gpus)
 
+    @property
+    def devices(self) -> list[str]:
+        """Those of this process."""
+        if self.gpus:
+            return [f"/gpu:{number}" for number in range(len(self.gpus))]
+        return [f"/cpu:{number}" for number in range(self.replicas if self.strategy == "mirrored" else 1)]
+
     def __str__(self) -> str:
         hardware = f"GPU {', '.join(map(str, self.gpus))}" if self.gpus else "the CPU"
         return f"{self.strategy}, {self.replicas} replica{'s' * (self.replicas > 1)} on {hardware}"
@@ -108,6 +115,8 @@ def claim(runtime: RuntimeParams, gpus: Sequence[int]) -> None:
         tf.config.threading.set_inter_op_parallelism_threads(runtime.inter_op_threads)
     if runtime.intra_op_threads:
         tf.config.threading.set_intra_op_parallelism_threads(runtime.intra_op_threads)
+    # Features that a GPU caches must be those that the export makes on a CPU.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     if cards := tf.config.list_physical_devices("GPU"):
         tf.config.set_visible_devices([cards[number] for number in gpus], "GPU")
         for number in gpus:
@@ -116,9 +125,8 @@ def claim(runtime: RuntimeParams, gpus: Sequence[int]) -> None:
 
 
 def session_config(runtime: RuntimeParams, placement: Placement) -> tf.compat.v1.ConfigProto:
-    logical_cpus = placement.replicas if placement.strategy == "mirrored" and not placement.gpus else 1
     return tf.compat.v1.ConfigProto(
-        device_count={"CPU": logical_cpus, "GPU": len(placement.gpus)},
+        device_count={"CPU": 1 if placement.gpus else len(placement.devices), "GPU": len(placement.gpus)},
         inter_op_parallelism_threads=runtime.inter_op_threads,
         intra_op_parallelism_threads=runtime.intra_op_threads,
         allow_soft_placement=runtime.soft_placement,
@@ -133,14 +141,13 @@ def session_config(runtime: RuntimeParams, placement: Placement) -> tf.compat.v1
 
 def strategy(placement: Placement) -> tf.distribute.Strategy | None:
     distribute = tf.compat.v1.distribute
-    kind = "gpu" if placement.gpus else "cpu"
     if placement.strategy == "multi_worker":
         return distribute.experimental.MultiWorkerMirroredStrategy()
     if placement.strategy == "single":
         # The session sees one device. A strategy's iterator would add a tuner, which can hold up its end by a minute.
         return None
     return distribute.MirroredStrategy(
-        [f"/{kind}:{number}" for number in range(placement.replicas)],
+        placement.devices,
         # The default is NCCL, which is for GPUs alone.
         cross_device_ops=None if placement.gpus else tf.distribute.ReductionToOneDevice(),
     )

@@ -1,5 +1,8 @@
 """Assemble the Estimator, and call `train_and_evaluate`."""
 
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
 import tensorflow as tf
 
 from sightmill.networks.weight_files import Arrays
@@ -8,6 +11,7 @@ from sightmill.training.journal import Journal
 from sightmill.training.margins import Margins
 from sightmill.training.model import model_function, out_of_memory
 from sightmill.training.plan import Plan
+from sightmill.training.validation import Validator
 
 
 def build(plan: Plan, placement: devices.Placement, start: Arrays) -> tf.estimator.Estimator:
@@ -43,10 +47,11 @@ def train_and_evaluate(
         raise out_of_memory(plan) from None
 
 
-def validate(plan: Plan, estimator: tf.estimator.Estimator, journal: Journal, checkpoint: str) -> None:
-    hooks = _validation_hooks(plan, journal)
-    result = estimator.evaluate(inputs.validation_input(plan), hooks=hooks, checkpoint_path=checkpoint)
-    journal.add_epoch(checkpoint, result)
+@contextmanager
+def validating(plan: Plan, estimator: tf.estimator.Estimator, journal: Journal) -> Iterator[Callable[[str], None]]:
+    """Yields a function that validates a checkpoint, and adds its epoch to the journal."""
+    with closing(Validator(plan, estimator, _validation_hooks(plan, journal))) as validator:
+        yield lambda checkpoint: journal.add_epoch(checkpoint, validator(checkpoint))
 
 
 def _validation_hooks(plan: Plan, journal: Journal) -> list[tf.estimator.SessionRunHook]:

@@ -72,23 +72,30 @@ class Timing(_StepHook):
 class Checkpoints(tf.estimator.CheckpointSaverHook):
     """Saves on the clock and at epoch ends, but lets only epoch ends be validated, and stops early.
 
-    `train_and_evaluate` validates through this hook's listeners. If timed checkpoints competed, the
-    best one would depend on the machine's speed.
+    If timed checkpoints competed, the best one would depend on the machine's speed. `train_and_evaluate` validates
+    the last epoch, through this hook's listeners. It takes longer to start than a short epoch lasts, so the others
+    go to `validate`.
     """
 
-    def __init__(self, plan: Plan, config: tf.estimator.RunConfig, stalled: Callable[[], bool]) -> None:
-        super().__init__(config.model_dir, save_secs=config.save_checkpoints_secs, save_graph_def=False)
-        self._plan, self._stalled = plan, stalled
+    def __init__(self, plan: Plan, validate: Callable[[str], None], stalled: Callable[[], bool]) -> None:
+        super().__init__(str(plan.folder), save_secs=plan.runtime.checkpoint_seconds, save_graph_def=False)
+        self._plan, self._validate, self._stalled = plan, validate, stalled
+
+    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
+        super().after_create_session(session, coord)
+        self._step = int(session.run(self._global_step_tensor))
 
     def after_run(self, run_context: tf.estimator.SessionRunContext, run_values: Any) -> None:
-        session = run_context.session
-        step = int(session.run(self._global_step_tensor))
-        if self._plan.ends_epoch(step):
+        self._step += 1
+        session, step = run_context.session, self._step
+        if step == self._plan.steps:
             self._save(session, step)
+        elif self._plan.ends_epoch(step) or self._timer.should_trigger_for_step(step):
+            checkpoint = self._get_saver().save(session, self._save_path, global_step=step, write_meta_graph=False)
+            if self._plan.ends_epoch(step):
+                self._validate(checkpoint)
             if self._stalled():
                 run_context.request_stop()
-        elif self._timer.should_trigger_for_step(step):
-            self._get_saver().save(session, self._save_path, global_step=step, write_meta_graph=False)
         else:
             return
         self._timer.update_last_triggered_step(step)

@@ -8,6 +8,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from sightmill.artifacts.records import features, shards
+from sightmill.data.features import FeatureCache
 from sightmill.preprocessing.transform import decode, standardise
 from sightmill.training import augment
 from sightmill.training.loading import transform_layer
@@ -96,8 +97,8 @@ def _preparer(
         flipping = augmenting and plan.train.flip
         flipped = tf.random.stateless_uniform(tf.shape(records["label"]), tf.random.fold_in(seed, 0)) < 0.5
         if plan.features:
-            names = records["key"] + tf.where(flipped, MIRRORED, "") if flipping else records["key"]
-            x = _read_features(plan, names)
+            names = records["key"] + plan.feature_suffix
+            x = _read_features(plan.features, names + tf.where(flipped, MIRRORED, "") if flipping else names)
         else:
             x = augment.flip(transformed["pixels"], flipped) if flipping else transformed["pixels"]
         if augmenting and plan.train.crop and plan.model.trainable == "all":
@@ -110,6 +111,7 @@ def _preparer(
     return prepare
 
 
-def _read_features(plan: Plan, names: tf.Tensor) -> tf.Tensor:
-    contents = tf.map_fn(lambda name: tf.io.read_file(f"{plan.features}/" + name), names)
-    return tf.reshape(tf.io.decode_raw(contents, tf.float16), [-1, *plan.feature_shape])
+def _read_features(cache: FeatureCache, names: tf.Tensor) -> tf.Tensor:
+    """Only a few batches are in memory at a time. TensorFlow's own file reading would copy each three times."""
+    batch = tf.numpy_function(lambda found: cache.read(found.astype(str)), [names], tf.float16, stateful=False)
+    return tf.ensure_shape(batch, [None, *cache.shape])

@@ -13,7 +13,7 @@ from sightmill.core import Failure, storage
 from sightmill.core.params.schema import ModelParams
 from sightmill.inference.classifier import Classifier
 from sightmill.preprocessing.transform import standardise
-from sightmill.training.export import answer
+from sightmill.training.export import answer, frozen
 
 MODEL, LABELS = "tflite/model.tflite", "tflite/labels.txt"
 _TOLERANCE = 1e-3
@@ -24,8 +24,8 @@ def convert(model: ModelParams, card: Card, checkpoint: Path, export: Path) -> N
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         pixels = tf.compat.v1.placeholder(tf.uint8, [1, card.image["height"], card.image["width"], 3], name="pixels")
         standardised = standardise(pixels, card.pixels.mean, card.pixels.deviation)
-        probabilities, chosen = answer(model, card, standardised)
-        outputs = [tf.identity(probabilities, "probabilities"), tf.identity(chosen, "label")]
+        probabilities, chosen = answer(model, card, frozen(model, standardised))
+        outputs = [probabilities, tf.identity(chosen, "label")]
         tf.compat.v1.train.Saver().restore(session, str(checkpoint))
         converted = tf.compat.v1.lite.TFLiteConverter.from_session(session, [pixels], outputs).convert()
     storage.write_bytes(export / MODEL, converted)

@@ -7,12 +7,11 @@ import numpy as np
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from sightmill.artifacts import CHECKPOINT, VALIDATION, History
+from sightmill.artifacts import CHECKPOINT, VALIDATION, Backbone, History
 from sightmill.core import InputError, progress
 from sightmill.networks.weight_files import Arrays, read_start
-from sightmill.training import cluster, devices, estimator, hooks, tf_config
+from sightmill.training import cluster, estimator, frozen, hooks, tf_config
 from sightmill.training.devices import Placement
-from sightmill.training.frozen import cache_features
 from sightmill.training.journal import Journal, Watcher
 from sightmill.training.plan import Plan
 
@@ -21,18 +20,19 @@ _COPIES = 11
 _SPARE_MEGABYTES = 50
 
 
-def train(plan: Plan, placement: Placement, feature_cache: Path, watch: Watcher, output: Path) -> History:
+def train(
+    plan: Plan, placement: Placement, feature_cache: Path, watch: Watcher, output: Path
+) -> tuple[History, Backbone | None]:
     """Write the whole network, as it was after its best epoch, to a checkpoint in `output`."""
     _require_even_shares(plan, placement)
     start = read_start(plan.network, plan.start_weights, plan.analysis.classes)
     plan.folder.mkdir(parents=True, exist_ok=True)
-    journal = Journal(plan, watch)
+    journal, backbone = Journal(plan, watch), frozen.identify(plan, start)
     if journal.history.finished:
         progress.note("This training has already finished; reusing its best epoch")
     else:
         _require_space(plan)
-        config = devices.session_config(plan.runtime, placement.alone)
-        plan = cache_features(plan, start, feature_cache, config)
+        plan = frozen.with_cache(plan, backbone, feature_cache) if backbone else plan
         if step := estimator.checkpoint_step(plan):
             progress.note(f"Resuming from the checkpoint at step {step:,} of {plan.steps:,}")
         fit = _fit_on_workers if placement.strategy == "multi_worker" else _fit_here
@@ -41,23 +41,27 @@ def train(plan: Plan, placement: Placement, feature_cache: Path, watch: Watcher,
     _discard_checkpoints(plan)
     weights, answers = journal.best()
     # With cached features the frozen layers are in no training checkpoint, so they come from the start.
-    _write_checkpoint(start | weights, journal.history.best.step, output)
+    unchanged = {name: v for name, v in start.items() if name not in weights or np.array_equal(v, weights[name])}
+    trained = {name: v for name, v in weights.items() if name not in unchanged}
+    _write_checkpoint([unchanged, trained | {"global_step": np.array(journal.history.best.step)}], output)
     save_file(answers, output / VALIDATION)
-    return journal.history
+    return journal.history, backbone
 
 
 def _fit_here(plan: Plan, placement: Placement, start: Arrays, journal: Journal) -> None:
+    frozen.fill(plan, start, placement)
     built, step = estimator.build(plan, placement, start), estimator.checkpoint_step(plan)
-    # A crash can fall between an epoch's checkpoint and its validation.
-    if plan.ends_epoch(step) and not journal.history.has_validated(step):
-        estimator.validate(plan, built, journal, built.latest_checkpoint())
 
     def stalled() -> bool:
         return journal.history.has_stalled(plan.train.patience)
 
-    if not stalled():
-        step_hooks = [hooks.Timing(plan, journal.add_step), hooks.Checkpoints(plan, built.config, stalled)]
-        estimator.train_and_evaluate(plan, built, step_hooks, journal)
+    with estimator.validating(plan, built, journal) as validate:
+        # A crash can fall between an epoch's checkpoint and its validation.
+        if plan.ends_epoch(step) and not journal.history.has_validated(step):
+            validate(built.latest_checkpoint())
+        if not stalled():
+            step_hooks = [hooks.Timing(plan, journal.add_step), hooks.Checkpoints(plan, validate, stalled)]
+            estimator.train_and_evaluate(plan, built, step_hooks, journal)
 
 
 def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, journal: Journal) -> None:
@@ -67,10 +71,11 @@ def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, journal: Jo
     cluster.run_workers(plan, placement, journal.add_step)
     with tf_config.without_tf_config():
         built = estimator.build(plan, placement.alone, start)
-        for step in filter(plan.ends_epoch, range(plan.steps + 1)):
-            checkpoint = f"{plan.workers_epochs / CHECKPOINT}-{step}"
-            if Path(f"{checkpoint}.index").exists() and not journal.history.has_validated(step):
-                estimator.validate(plan, built, journal, checkpoint)
+        with estimator.validating(plan, built, journal) as validate:
+            for step in filter(plan.ends_epoch, range(plan.steps + 1)):
+                checkpoint = f"{plan.workers_epochs / CHECKPOINT}-{step}"
+                if Path(f"{checkpoint}.index").exists() and not journal.history.has_validated(step):
+                    validate(checkpoint)
 
 
 def _require_even_shares(plan: Plan, placement: Placement) -> None:
@@ -100,13 +105,18 @@ def _discard_checkpoints(plan: Plan) -> None:
         path.unlink(missing_ok=True)
 
 
-def _write_checkpoint(arrays: Arrays, step: int, folder: Path) -> None:
+def _write_checkpoint(parts: list[Arrays], folder: Path) -> None:
+    """A file for each part. That of the frozen weights is then the same in every version, and is stored once."""
     folder.mkdir(parents=True, exist_ok=True)
-    tensors = dict(sorted({**arrays, "global_step": np.int64(step)}.items()))
+    prefixes: list[str] = []
     with tf.device("/cpu:0"):
-        tf.raw_ops.SaveV2(
-            prefix=str(folder / CHECKPOINT),
-            tensor_names=list(tensors),
-            shape_and_slices=[""] * len(tensors),
-            tensors=[tf.constant(value) for value in tensors.values()],
+        for part in filter(None, parts):
+            prefixes.append(str(folder / f"part-{len(prefixes)}"))
+            names = sorted(part)
+            tensors = [tf.constant(part[name]) for name in names]
+            tf.raw_ops.SaveV2(
+                prefix=prefixes[-1], tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
+            )
+        tf.raw_ops.MergeV2Checkpoints(
+            checkpoint_prefixes=prefixes, destination_prefix=str(folder / CHECKPOINT), delete_old_dirs=False
         )

@@ -45,8 +45,7 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
         rate = optimizer.learning_rate(plan.train, step, plan.steps)
         tf.compat.v1.add_to_collection(LEARNING_RATE, rate)
         tf.compat.v1.summary.scalar(LEARNING_RATE, rate)
-        gradients = zip(tf.gradients(loss, trained.trainable), trained.trainable, strict=True)
-        update = optimizer.build(plan.train, rate).apply_gradients(gradients, global_step=step)
+        update = optimizer.update(plan.train, rate, plan.network.backbone_rate, loss, trained.trainable)
         # Runs only when there is no checkpoint to resume from.
         variables = frozen.weights | trained.weights
         scaffold = tf.compat.v1.train.Scaffold(init_fn=lambda _, session: load(session, variables, start))
@@ -69,7 +68,7 @@ def _logits(plan: Plan, features: Batch, frozen: Layers, trained: Layers, traini
     if plan.model.trainable != "all" and not plan.features:
         # Rounded as the cache would. Going without it then changes nothing in float32, and last digits in bfloat16.
         x = tf.cast(network.frozen(plan.model, frozen, tf.cast(x, plan.precision)), tf.float16)
-    if training and plan.train.crop and plan.model.trainable == "last_stage":
+    if training and plan.train.crop and plan.model.trainable != "all" and x.shape.rank > 2:
         x = augment.crop_maps(x, network.map_crop, features["seed"])
     x = tf.cast(x, tf.float32 if plan.model.trainable == "head" else plan.precision)
     return network.logits(plan.model, trained, x, len(plan.analysis.classes))

@@ -1,11 +1,13 @@
 """The learning-rate schedule, and the optimizers with their weight decay."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from sightmill.core.params.schema import TrainParams
+from sightmill.networks.spec import HEAD
 
 
 def learning_rate(train: TrainParams, step: tf.Tensor, steps: int) -> tf.Tensor:
@@ -20,13 +22,27 @@ def learning_rate(train: TrainParams, step: tf.Tensor, steps: int) -> tf.Tensor:
     return train.learning_rate * tf.where(step < warmup, (step + 1) / max(warmup, 1), factor)
 
 
+def update(
+    train: TrainParams, rate: tf.Tensor, backbone_rate: float, loss: tf.Tensor, weights: Mapping[str, tf.Variable]
+) -> tf.Operation:
+    """One step. The layers before the head learn at `backbone_rate` times the rate."""
+    pairs = dict(
+        zip(weights, zip(tf.gradients(loss, list(weights.values())), weights.values(), strict=True), strict=True)
+    )
+    slow = [pairs.pop(name) for name in weights if backbone_rate != 1 and not name.startswith(HEAD)]
+    before = [build(train, rate * backbone_rate).apply_gradients(slow)] if slow else []
+    # The rate is read from the step, so the step is counted last.
+    with tf.control_dependencies(before):
+        return build(train, rate).apply_gradients(pairs.values(), global_step=tf.compat.v1.train.get_global_step())
+
+
 def build(train: TrainParams, rate: tf.Tensor) -> tf.compat.v1.train.Optimizer:
     return (_AdamW if train.optimizer == "adamw" else _Sgd)(rate, train.weight_decay)
 
 
 def _decays(variable: tf.Variable) -> bool:
-    """Kernels do; biases and BatchNorm's scales do not."""
-    return variable.shape.rank > 1
+    """Kernels do; biases and scales do not, even where those of several layers are stacked."""
+    return variable.shape.rank > 1 and not variable.name.partition(":")[0].endswith(("bias", "gamma"))
 
 
 # These override the step that runs after the replicas' gradients are summed, so decay is applied once.

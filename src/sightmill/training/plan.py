@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sightmill.artifacts import Analysis, Summary
 from sightmill.core.params.schema import Metric, ModelParams, RuntimeParams, TrainParams
+from sightmill.data.features import FeatureCache
 from sightmill.networks import catalogue
 from sightmill.networks.spec import Network
 
@@ -29,9 +30,11 @@ class Plan:
     precision: str
     # A hash of all but the records that determines a full training.
     recipe: str
-    # The frozen layers' cached outputs, with their shape for one image.
-    features: Path | None = None
-    feature_shape: tuple[int, ...] = ()
+    # Only their features are made, for the stages that follow.
+    test_records: Path | None = None
+    # The frozen layers' cached outputs, and what follows an image's key in the name of its file there.
+    features: FeatureCache | None = None
+    feature_suffix: str = ""
 
     @property
     def network(self) -> Network:

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 from sightmill.artifacts import StepMetrics
 from sightmill.core import Failure, progress, storage
-from sightmill.training import cluster, devices, estimator, hooks, tf_config
+from sightmill.training import cluster, devices, estimator, frozen, hooks, tf_config
 from sightmill.training.plan import Plan
 
 
@@ -21,7 +21,11 @@ def work(plan: Plan) -> None:
     tf.compat.v1.disable_eager_execution()
     # The parent has hidden the cards that are not this worker's.
     runtime = plan.runtime.model_copy(update={"gpus": "auto"})
-    built = estimator.build(plan, devices.place(runtime, len(devices.usable_gpus())), load_file(plan.workers_start))
+    placement, start = devices.place(runtime, len(devices.usable_gpus())), load_file(plan.workers_start)
+    devices.claim(runtime, placement.gpus)
+    if count := frozen.fill(plan, start, placement, tf_config.member()):
+        progress.note(f"Worker {tf_config.rank()} ran the frozen layers on {count:,} images")
+    built = estimator.build(plan, placement, start)
     step_hooks: list[tf.estimator.SessionRunHook] = [hooks.Timing(plan, _report)]
     if tf_config.rank() == 0:
         step_hooks.append(hooks.EpochCopies(plan))
