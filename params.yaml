@@ -26,7 +26,7 @@ split:
   test: 0.2
 
 image:
-  # The whole frame is resized to this, never cropped.
+  # The whole frame is resized to this, never cropped. dinov2_small needs multiples of 14.
   height: 16
   width: 16
   # How many bits 16-bit files use: 12 for a 12-bit sensor, whose images would otherwise be nearly black.
@@ -37,12 +37,13 @@ preprocess:
   beam_options: [--runner=FnApiRunner]
 
 model:
-  # resnet50 or resnet18 (pretrained, for photos); resnet20 or cnn (from scratch, for tiny images).
+  # dinov2_small, efficientnet_b0, resnet50 or resnet18 (pretrained, for photos); resnet20 or cnn (from
+  # scratch, for tiny images). `sightmill run --network NAME` changes it together with its preset.
   name: cnn
   # How much of the network to train: head (only the classifier), last_stage or all. The other layers
   # are frozen, and their outputs cached.
   trainable: all
-  # The starting weights: auto (ImageNet for resnet50 and resnet18, otherwise random), none (random),
+  # The starting weights: auto (the published ones; random for resnet20 and cnn), none (random),
   # a .safetensors file, or version:N.
   weights: auto
   # auto (the network's usual pooling), or max, for a small defect that may be anywhere in the frame.
@@ -72,6 +73,8 @@ train:
   crop: false
   # Random left-right flips in training. Leave off where a mirror image differs, as for text or dials.
   flip: false
+  # After the best epoch is chosen, train on for a quarter as long with the validation images too.
+  refit: false
   # Stop after this many steps, even if epochs remain. null is no limit.
   max_steps: null
   # Early stopping: stop after this many epochs with no better validation result. null turns it off.
@@ -90,8 +93,8 @@ runtime:
   gpu_memory_fraction: null
   # The device for strategy single, such as /gpu:1 or /cpu:0. null lets TensorFlow choose.
   device: null
-  # What training computes in: float32, bfloat16, or auto (bfloat16 for resnet50 and resnet18, on a CPU
-  # that has instructions for it). The weights, the export and every test score are float32 either way.
+  # What training computes in: float32, bfloat16, or auto (bfloat16 for dinov2_small, resnet50 and
+  # resnet18, on a CPU that has instructions for it). The export and every test score are float32 either way.
   precision: auto
   # 0 lets TensorFlow choose.
   inter_op_threads: 0
@@ -132,7 +135,7 @@ retrain:
   # last finished run.
   max_removed: 0.2
   # If images have only been added, and at most 25% more, start from an earlier version and train for a
-  # quarter of the epochs. false always trains in full.
+  # quarter of the epochs. false always trains in full, as dinov2_small's head does anyway.
   warm_start: true
   # The version to start from. null is the last one that was trained in full.
   base: null

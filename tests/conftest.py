@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tarfile
@@ -19,6 +20,9 @@ from sightmill.stages.store import open_store
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # All the libraries are imported by now, and each collection would look through them again.
+    gc.freeze()
+    gc.set_threshold(50_000)
     for item in items:
         if {"trained", "registered", "warm"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)

@@ -17,7 +17,7 @@ from support import (
     write_image,
 )
 
-from sightmill.artifacts import CHECKPOINT, Results, Training
+from sightmill.artifacts import CHECKPOINT, VALIDATION, Results, Training
 from sightmill.core import storage
 from sightmill.core.params import file as params_file
 from sightmill.data import features
@@ -136,6 +136,12 @@ def test_damaged_features_or_no_room_for_them_change_only_the_time(workspace, mo
     assert (read_json(workspace.metrics)["accuracy"], list(workspace.cache("features").glob("*/*"))) == (1, [])
 
 
+def test_refit_changes_the_weights_and_not_the_answers_that_calibration_uses(workspace):
+    answers = (workspace.training / VALIDATION).read_bytes()
+    assert train_again(workspace, {"train.refit": False}) > 1e-3
+    assert (workspace.training / VALIDATION).read_bytes() == answers
+
+
 @pytest.mark.parametrize("strategy", ["mirrored", "multi_worker"])
 def test_replicas_share_out_the_frozen_pass(first, workspace, strategy, monkeypatch, capsys):
     towers, run = set(), frozen._Tower.run
@@ -161,7 +167,7 @@ def test_replicas_share_out_the_frozen_pass(first, workspace, strategy, monkeypa
 
 @pytest.mark.parametrize(("trainable", "changed"), [("last_stage", {"last"}), ("all", {"embeddings", "early", "last"})])
 def test_more_of_the_backbone_can_be_trained(workspace, trainable, changed):
-    set_params(workspace, {"model.trainable": trainable})
+    set_params(workspace, {"model.trainable": trainable, "train.refit": False, "train.epochs": 5})
     run_stages(workspace, "train", "evaluate")
     start = read_start(catalogue.find("dinov2_small"), locate(workspace, params_file.load(workspace.params).model), [])
     end = weights(workspace)

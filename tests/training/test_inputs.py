@@ -81,6 +81,24 @@ def test_map_crops_are_windows_at_every_offset():
     assert all((crop == maps[0, t : t + 8, x : x + 8]).all() for crop, (t, x) in zip(crops, corners, strict=True))
 
 
+def test_sampled_tokens_are_half_of_an_images_with_the_stated_share_from_the_one_before():
+    batch, shares = tf.reshape(tf.range(3 * 40, dtype=tf.float32), [3, 40, 1]), set()
+    for seed in range(20):
+        tokens, share = augment.sample_tokens(batch, 0.5, 0.5, tf.constant([seed, 0], tf.int64))
+        images, places = divmod(tokens.numpy()[..., 0], 40)
+        assert len(set(places[1])) == 20
+        assert [np.mean(images[1] == 0), np.mean(images[1] == 1)] == pytest.approx([share, 1 - share])
+        shares.add(float(share))
+    assert 0.3 < max(shares) < 0.5
+
+
+def test_only_a_refit_trains_on_the_validation_images(plan):
+    refit, validation = plan.refit_after(30), set(plan.data.validation)
+    assert not {record["digest"].decode() for record in read(plan, 72)} & validation
+    assert {record["digest"].decode() for record in read(refit, 72)} > validation
+    assert [step for step in range(30) if refit.ends_epoch(step)] == [8]
+
+
 def test_photo_crops_are_of_the_input_size_from_a_frame_32_larger():
     ramp = np.broadcast_to(np.arange(96, dtype=np.float32)[:, None], (50, 64, 96, 1))
     crops = augment.crop_images(

@@ -159,10 +159,12 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
     images = write_classes(tmp_path / "images/train", 12, size=(64, 96)).parent
     write_classes(images / "test", 3, prefix="t", size=(64, 96))
     settings = {"model.name": "resnet18", "image.height": 64, "image.width": 96, "train.batch_size": 8}
-    workspace = empty_store(make_workspace(tmp_path / "ws", images, settings | {"train.epochs": 6, "train.flip": True}))
+    workspace = empty_store(
+        make_workspace(tmp_path / "ws", images, settings | {"train.epochs": 4, "train.flip": True, "train.crop": False})
+    )
     run_stages(workspace)
     assert read_json(workspace.reports / "metrics.json")["accuracy"] == 1
-    assert "77 images to run, and 0 in" in capsys.readouterr().err
+    assert "78 images to run, and 0 in" in capsys.readouterr().err
     file = locate(workspace, params_file.load(workspace.params).model)
     start, end = read_timm(file), read_checkpoint(workspace.export / "servo/variables/variables")
     changed = {name.partition(".")[0] for name in end if not np.array_equal(start[name], end[name])}
@@ -173,11 +175,11 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
     write_classes(images / "train", 1, {"red": (200, 40, 40)}, "new", size=(64, 96))
     run_stages(workspace, last="train")
     assert (decoded, Training.read(workspace.training).origin.base) == (["new0.png"], 1)
-    assert "2 images to run, and 77 in the cache" in capsys.readouterr().err
+    assert "2 images to run, and 78 in the cache" in capsys.readouterr().err
 
     # The same weights from a local file use the same cache.
     _, cached = train(workspace, {"model.weights": str(file), "train.max_steps": 1, "train.optimizer": "sgd"})
-    assert "0 images to run, and 79 in the cache" in capsys.readouterr().err
+    assert "0 images to run, and 80 in the cache" in capsys.readouterr().err
 
     for name in ("features", "checkpoints"):
         shutil.rmtree(workspace.cache(name))
@@ -196,6 +198,8 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
 def test_other_networks_learn(tmp_path, empty_store, name, trainable, height):
     settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": height + 16}
     images = write_classes(tmp_path / "images", 60)
-    workspace = make_workspace(tmp_path / "ws", images, settings | {"train.batch_size": 8, "train.epochs": 3})
+    # A ResNet's crops enlarge the image, which smooths this noise, so that it would train on other pictures.
+    settings |= {"train.batch_size": 8, "train.epochs": 3, "train.crop": name == "resnet20"}
+    workspace = make_workspace(tmp_path / "ws", images, settings)
     run_stages(empty_store(workspace), last="evaluate")
     assert read_json(workspace.reports / "metrics.json")["accuracy"] > 0.9

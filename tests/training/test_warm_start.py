@@ -70,5 +70,6 @@ def test_base_follows_the_retrain_params(copied, grown, tmp_path, settings, expe
     write_classes(tmp_path / "images", 1, prefix="new")
     set_params(copied, settings)
     run_stages(copied, last="convert")
-    chosen = train._base(copied, params_file.load(copied.params), grown, Training.read(copied.export).origin.recipe)
+    plan = replace(grown, recipe=Training.read(copied.export).origin.recipe)
+    chosen = train._base(copied, params_file.load(copied.params), plan)
     assert (chosen and chosen.version) == expected

@@ -55,6 +55,12 @@ def assert_models_answer_as_they_did(workspace, answers):
         assert_same_answers(list(map(model.describe, model.probabilities(files))), answers[number])
 
 
+def only_added_to(before, after):
+    """A release's new params are added to the file."""
+    lines = iter(after.splitlines())
+    return all(line in lines for line in before.splitlines())
+
+
 @pytest.mark.slow
 def test_reading_commands_give_what_they_gave_and_upgrade_nothing(old, answers):
     before = contents(old)
@@ -75,7 +81,8 @@ def test_run_upgrades_keeps_all_that_was_there_and_gates_against_the_old_champio
     assert (found["version"], found["outcome"], found["comparison"]["version"]) == (4, "promoted", 2)
     assert (found["comparison"]["images"], sum(found["drift"]["new_mix"].values())) == (60, 9)
     assert "count" in stages_run(said.stdout)
-    assert [contents(old)[name] for name in OWN_FILES[:2]] == [before[name] for name in OWN_FILES[:2]]
+    assert contents(old)["prefect.yaml"] == before["prefect.yaml"]
+    assert only_added_to(before["params.yaml"], contents(old)["params.yaml"])
 
     # params.yaml still names a base from before the upgrade, which must not keep retraining from being short.
     write_classes(old.root / "photos/train", 1, prefix="newer", size=(8, 8))

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when called, so that --help is quick."""
 
+import gc
 import os
 from importlib.metadata import version
 from typing import Annotated
@@ -38,6 +39,8 @@ app.command(hidden=True)(pipeline.stage)
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. At the usual threshold, looking for any takes a tenth of their time.
+    gc.set_threshold(50_000)
     status = processes.exit_status(app)
     processes.finish()
     os._exit(status)

@@ -36,6 +36,7 @@ class Preset:
     flip: bool
     # A small dataset gets more epochs, so that training takes about this many steps.
     least_steps: int
+    refit: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,8 @@ class Network:
     # that is kept: of each side of a map, or of a list of tokens. None shifts the image, or the map, a little instead.
     crop_margin: int | None = None
     map_crop: float | None = None
+    # When only the head is trained, a random crop takes up to this share of its tokens from another image.
+    token_mix: float = 0
     # Whether it trains sooner in bfloat16, on a CPU that has it.
     bfloat16: bool = False
     # The learning rate of the layers before the head, as a share of the head's.

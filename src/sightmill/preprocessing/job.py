@@ -25,6 +25,8 @@ def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence
     schema = tft.DatasetMetadata.from_feature_spec(features("image", "label")).schema
     source = tfxio.TFExampleRecord(shards(records, "train"), schema=schema, telemetry_descriptors=["sightmill"])
     function = partial(preprocess, height=height, width=width, known=known)
+    # Where the pixels' statistics are known, Beam need carry only the labels.
+    source = source.Project(["label"]) if known else source
     batch_size = max(1, min(1000, _BATCH_PIXELS // (height * width)))
     output.parent.mkdir(parents=True, exist_ok=True)
     # Beside the output, so that workers that can reach one can reach the other.

@@ -8,7 +8,7 @@ from sightmill.artifacts import Example, Index
 from sightmill.data import records
 from sightmill.data.audit import text
 from sightmill.data.audit.review import Review
-from sightmill.data.pixels import PixelCache
+from sightmill.data.pixels import PixelCache, for_each
 from sightmill.reports import render
 
 # These keep the page to about 10 MB.
@@ -19,8 +19,11 @@ def write(path: Path, review: Review, index: Index, pixels: PixelCache, folders:
     sample = _sample(review.examples)
     stored = records.fetch({example.digest for example in sample}, *folders)
     sheets = defaultdict(list)
-    for example in sample:
-        sheets[example.label].append((example, render.thumbnail(stored[example.digest])))
+    pictures = for_each(
+        lambda digest: render.thumbnail(stored[digest]), [e.digest for e in sample], "Making thumbnails"
+    )
+    for picture, example in zip(pictures, sample, strict=True):
+        sheets[example.label].append((example, picture))
     digests = {entry.path: entry.digest for entry in index.files}
     render.write(
         path,

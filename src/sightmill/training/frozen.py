@@ -25,7 +25,8 @@ from sightmill.training.loading import load
 from sightmill.training.plan import Plan
 from sightmill.training.tf_config import Member
 
-_BATCH_PIXELS = 8 * 224 * 224
+# A CPU is quickest on a batch that stays in its cache. A GPU gets eight times as many.
+_BATCH_PIXELS = 4 * 224 * 224
 _QUEUED_BATCHES = 32
 
 
@@ -110,7 +111,8 @@ def fill(plan: Plan, start: Arrays, placement: devices.Placement, member: Member
         each: {n for n in names if int(n[:8], 16) % member.size == member.rank} for each, names in missing.items()
     }
     meter = progress.Meter("Frozen layers", sum(map(len, shares.values())))
-    size = max(1, min(256, _BATCH_PIXELS // (plan.data.image["height"] * plan.data.image["width"])))
+    pixels = _BATCH_PIXELS * (8 if placement.gpus else 1)
+    size = max(1, min(256, pixels // (plan.data.image["height"] * plan.data.image["width"])))
     config = devices.session_config(plan.runtime, placement)
     for each, share in shares.items():
         # An image that is in two splits may have been run by now.
@@ -135,7 +137,8 @@ def _passes(plan: Plan) -> list[_Pass]:
     """Test images are run here only because the devices are. Their features are the export's: float32."""
     passes = [_Pass(tuple(shards(plan.records)), plan.precision, plan.feature_suffix)]
     if plan.train.flip:
-        passes.append(_Pass(tuple(shards(plan.records, "train")), plan.precision, plan.feature_suffix + MIRRORED))
+        files = shards(plan.records, "*" if plan.train.refit else "train")
+        passes.append(_Pass(tuple(files), plan.precision, plan.feature_suffix + MIRRORED))
     return [*passes, _Pass(tuple(shards(plan.test_records)), "float32", "")] if plan.test_records else passes
 
 

@@ -31,33 +31,34 @@ def training_input(plan: Plan, first_step: int) -> Callable[..., tf.data.Dataset
             input_context.get_per_replica_batch_size(plan.train.batch_size)
         )
         worker_seed = tf.constant(seed * 1000 + input_context.input_pipeline_id, tf.int64)
-        return _ahead(batches.enumerate(), lambda number, batch: prepare(batch, tf.stack([worker_seed, number])))
+
+        def numbered(number: tf.Tensor, batch: Batch) -> tuple[Batch, tf.Tensor]:
+            inputs, labels = prepare(batch, tf.stack([worker_seed, number]))
+            # The global step could be read before or after the step that adds to it.
+            return inputs | {"step": first_step + number}, labels
+
+        return _ahead(batches.enumerate(), numbered)
 
     return input_fn
 
 
 def shuffled_records(plan: Plan, context: tf.distribute.InputContext, seed: int) -> tf.data.Dataset:
     """This worker's share of each epoch, for ever."""
-    files = shards(plan.records, "train")
-    count = plan.data.size("train")
+    files, count = plan.training_shards, plan.training_images
     record_bytes = 300 if plan.features else sum(Path(file).stat().st_size for file in files) // count
     # Every worker orders the files alike, so that taking each nth record gives disjoint shares.
-    order = tf.data.Dataset.from_tensor_slices(files).shuffle(len(files), seed)
-    return (
-        _parsed(plan, order)
-        .shard(context.num_input_pipelines, context.input_pipeline_id)
-        .shuffle(min(count, _SHUFFLE_BYTES // record_bytes), seed)
-        .repeat()
-    )
+    # Cached keys keep their first order, so where layers are frozen, a training with no cache does too.
+    reorders = plan.model.trainable == "all"
+    order = tf.data.Dataset.from_tensor_slices(files).shuffle(len(files), seed, reorders)
+    share = _parsed(plan, order).shard(context.num_input_pipelines, context.input_pipeline_id)
+    return share.shuffle(min(count, _SHUFFLE_BYTES // record_bytes), seed).repeat()
 
 
 def validation_input(plan: Plan) -> Callable[[], tf.data.Dataset]:
     def input_fn() -> tf.data.Dataset:
         prepare = _preparer(plan, partial(_as_transformed, plan), augmenting=False)
-        known = tf.constant(plan.analysis.classes)
         records = _parsed(plan, shards(plan.records, "val"))
-        scorable = records.filter(lambda record: tf.reduce_any(tf.equal(known, record["label"])))
-        return _ahead(scorable.batch(plan.train.batch_size), lambda batch: prepare(batch, tf.zeros([2], tf.int64)))
+        return _ahead(records.batch(plan.train.batch_size), lambda batch: prepare(batch, tf.zeros([2], tf.int64)))
 
     return input_fn
 
@@ -75,13 +76,18 @@ def _ahead(batches: tf.data.Dataset, prepare: Callable[..., tuple[Batch, tf.Tens
 
 
 def _parsed(plan: Plan, files: tf.data.Dataset | list[str]) -> tf.data.Dataset:
+    """Without the validation images of a class that has no training image."""
     wanted = features("label", "digest", "key" if plan.features else "image")
     records = tf.data.TFRecordDataset(files, num_parallel_reads=_PARALLEL_READS)
-    return records.batch(64).map(lambda batch: tf.io.parse_example(batch, wanted)).unbatch()
+    records = records.batch(64).map(lambda batch: tf.io.parse_example(batch, wanted)).unbatch()
+    if plan.data.counts["val"].keys() - set(plan.analysis.classes):
+        records = records.filter(lambda record: tf.reduce_any(tf.equal(plan.analysis.classes, record["label"])))
+    # Keys are small, and are not worth reading every image again for.
+    return records.cache() if plan.features else records
 
 
 def _as_transformed(plan: Plan, records: Batch) -> Batch:
-    """What the transform graph gives. Validation is built anew each epoch, and that graph is slow to load."""
+    """What the transform graph gives. That graph is slow to load."""
     outputs = {"class_id": tf.argmax(tf.equal(records["label"][:, None], plan.analysis.classes), 1)}
     if "image" in records:
         pixels = decode(records["image"], plan.data.image["height"], plan.data.image["width"])

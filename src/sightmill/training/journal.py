@@ -48,8 +48,7 @@ class Journal(tf.estimator.Exporter):
             raise diverged(self._plan, step, epoch.val_loss)
         self.history.epochs.append(epoch)
         if self.history.best is epoch:
-            with storage.replacing(self._best_path()) as partial:
-                save_file(read_checkpoint(checkpoint) | self.answers.arrays(), partial)
+            self._write_best(read_checkpoint(checkpoint) | self.answers.arrays())
         self._save()
         self._watch(epoch)
 
@@ -61,6 +60,13 @@ class Journal(tf.estimator.Exporter):
         """The best epoch's weights, and its answers for the validation images."""
         weights = load_file(self._best_path())
         return weights, {name: weights.pop(name) for name in ("logits", "labels")}
+
+    def replace_best(self, weights: Arrays) -> None:
+        self._write_best(weights | self.best()[1])
+
+    def _write_best(self, arrays: Arrays) -> None:
+        with storage.replacing(self._best_path()) as partial:
+            save_file(arrays, partial)
 
     def _best_path(self) -> Path:
         return self._plan.folder / f"best-{self.history.best.step}.safetensors"

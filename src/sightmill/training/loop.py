@@ -36,7 +36,10 @@ def train(
         if step := estimator.checkpoint_step(plan):
             progress.note(f"Resuming from the checkpoint at step {step:,} of {plan.steps:,}")
         fit = _fit_on_workers if placement.strategy == "multi_worker" else _fit_here
-        fit(plan, placement, start, journal)
+        if not plan.refit_after(0).folder.exists():
+            fit(plan, placement, start, journal)
+        if plan.train.refit:
+            _refit(plan, placement, start, journal)
         journal.finish()
     _discard_checkpoints(plan)
     weights, answers = journal.best()
@@ -78,6 +81,24 @@ def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, journal: Jo
                     validate(checkpoint)
 
 
+def _refit(plan: Plan, placement: Placement, start: Arrays, journal: Journal) -> None:
+    """It replaces the best epoch's weights. That epoch's answers stay, as the only ones for unseen images."""
+    plan = plan.refit_after(journal.history.best.step)
+    plan.folder.mkdir(exist_ok=True)
+    own = Journal(plan, lambda _: None)
+    if not own.history.epochs:
+        progress.note(f"Refitting on the validation images too, for {plan.steps:,} steps")
+        # A cluster's other hosts have gone by now.
+        with tf_config.without_tf_config():
+            _fit_here(
+                plan,
+                placement.alone if placement.strategy == "multi_worker" else placement,
+                start | journal.best()[0],
+                own,
+            )
+    journal.replace_best(own.best()[0])
+
+
 def _require_even_shares(plan: Plan, placement: Placement) -> None:
     if plan.train.batch_size % placement.replicas:
         raise InputError(
@@ -99,7 +120,12 @@ def _require_space(plan: Plan) -> None:
 
 def _discard_checkpoints(plan: Plan) -> None:
     """They hold the optimizer's state, which is of no more use. TensorBoard's events stay."""
-    for folder in (plan.workers_epochs, *plan.folder.glob("tmp_worker*"), *plan.folder.glob(f"{CHECKPOINT}*_temp")):
+    for folder in (
+        plan.refit_after(0).folder,
+        plan.workers_epochs,
+        *plan.folder.glob("tmp_worker*"),
+        *plan.folder.glob(f"{CHECKPOINT}*_temp"),
+    ):
         shutil.rmtree(folder, ignore_errors=True)
     for path in (plan.folder / "checkpoint", plan.workers_start, *plan.folder.glob(f"{CHECKPOINT}*")):
         path.unlink(missing_ok=True)

@@ -1,10 +1,11 @@
 """Everything that one training needs, in a form that can be handed to another process."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sightmill.artifacts import Analysis, Summary
+from sightmill.artifacts.records import shards
 from sightmill.core.params.schema import Metric, ModelParams, RuntimeParams, TrainParams
 from sightmill.data.features import FeatureCache
 from sightmill.networks import catalogue
@@ -12,6 +13,8 @@ from sightmill.networks.spec import Network
 
 # Past this ratio of largest class to smallest, accuracy hides how the small classes fare.
 LOPSIDED = 5
+# As a share of those up to the best epoch. In cross-validation it equalled a whole second training.
+_REFIT_STEPS = 0.25
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,24 @@ class Plan:
     # The frozen layers' cached outputs, and what follows an image's key in the name of its file there.
     features: FeatureCache | None = None
     feature_suffix: str = ""
+    # It goes on from the best epoch, and trains on the validation images too.
+    is_refit: bool = False
 
     @property
     def network(self) -> Network:
         return catalogue.find(self.model.name)
 
     @property
+    def training_shards(self) -> list[str]:
+        return shards(self.records, "*" if self.is_refit else "train")
+
+    @property
+    def training_images(self) -> int:
+        return self.data.size("train") + self.is_refit * self.data.size("val")
+
+    @property
     def steps_per_epoch(self) -> int:
-        return math.ceil(self.data.size("train") / self.train.batch_size)
+        return math.ceil(self.training_images / self.train.batch_size)
 
     @property
     def steps(self) -> int:
@@ -68,8 +81,13 @@ class Plan:
     def workers_epochs(self) -> Path:
         return self.folder / "epochs"
 
+    def refit_after(self, step: int) -> "Plan":
+        train = self.train.model_copy(update={"max_steps": math.ceil(_REFIT_STEPS * step), "patience": None})
+        return replace(self, train=train, folder=self.folder / "refit", is_refit=True)
+
     def epoch_of(self, step: int) -> int:
         return math.ceil(step / self.steps_per_epoch)
 
     def ends_epoch(self, step: int) -> bool:
-        return step > 0 and (step % self.steps_per_epoch == 0 or step == self.steps)
+        """To a refit, which has no images left to choose an epoch with, all of it is one."""
+        return step == self.steps or (0 < step < self.steps and step % self.steps_per_epoch == 0 and not self.is_refit)

@@ -28,9 +28,9 @@ class Validator:
     def __call__(self, checkpoint: str) -> dict[str, Any]:
         """The result that `Estimator.evaluate` gives."""
         session = self._session
-        self._saver.restore(session, checkpoint)
-        session.run(self._reset)
         with session.graph.as_default():
+            self._saver.restore(session, checkpoint)
+            session.run(self._reset)
             for hook in self._hooks:
                 hook.begin()
         fetches = [hook.before_run(None).fetches for hook in self._hooks]

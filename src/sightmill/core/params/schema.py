@@ -104,6 +104,7 @@ class TrainParams(Section):
     class_weights: Annotated[Auto | bool, _any_case, _is("true, false or auto")] = "auto"
     crop: Flag = False
     flip: Flag = False
+    refit: Flag = False
     max_steps: Annotated[Count | None, _is("a whole number above 0, or null")] = None
     patience: Annotated[Count | None, _is("a whole number above 0, or null")] = None
     seed: Annotated[int, _number, Field(ge=0, lt=2**31), _whole(0, 2**31 - 1)] = 0

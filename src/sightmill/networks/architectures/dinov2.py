@@ -142,7 +142,7 @@ NETWORKS = [
         # Apache-2.0.
         hub=("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
         presets={
-            "head": Preset(10, 32, 0.005, 0.01, crop=True, flip=False, least_steps=1000),
+            "head": Preset(10, 32, 0.005, 0.01, crop=True, flip=False, least_steps=1000, refit=True),
             "last_stage": Preset(6, 32, 0.005, 0.01, crop=True, flip=False, least_steps=300),
             "all": Preset(4, 16, 0.003, 0.01, crop=True, flip=False, least_steps=300),
         },
@@ -151,6 +151,8 @@ NETWORKS = [
         patch=_PATCH,
         crop_margin=32,
         map_crop=0.5,
+        # Cross-validation on cartons rose from 97.0% to 98.2%, and that on vegetables stayed at 98.6%.
+        token_mix=0.5,
         bfloat16=True,
         backbone_rate=0.01,
         retrains_in_full=("head",),
