@@ -7,6 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import accuracy
 import commands
 import memory
 import trainings
@@ -14,11 +15,13 @@ from bench import Bench
 
 GROUPS = {
     "cold": trainings.cold,
-    "head": trainings.head,
-    "throughput": trainings.throughput,
-    "predict": commands.predict,
-    "startup": commands.startup,
     "retrain": trainings.retrain,
+    "startup": commands.startup,
+    "accuracy": accuracy.defaults,
+    "suspects": accuracy.suspects,
+    "efficientnet": accuracy.efficientnet,
+    "predict": commands.predict,
+    "throughput": trainings.throughput,
     "memory": memory.peaks,
 }
 
@@ -28,12 +31,14 @@ def main() -> None:
     parser.add_argument("shared", type=Path, help="a folder with data/ and peers/")
     parser.add_argument("--peer-python", type=Path, required=True, help="a Python that can run the peers")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
-    parser.add_argument("--seeds", type=int, default=3, help="how many cold runs to average")
+    parser.add_argument("--seeds", type=int, default=3, help="how many seeds to average accuracy over")
+    parser.add_argument("--keep", type=Path, help="a new folder to leave the data and workspaces in")
     arguments = parser.parse_args()
     if not (arguments.shared / "data/cartons.tar").is_file():
         parser.error(f"{arguments.shared} has no data/cartons.tar")
     with tempfile.TemporaryDirectory(prefix="sightmill-bench-") as scratch:
-        bench = Bench(arguments.shared.resolve(), arguments.peer_python.absolute(), Path(scratch), arguments.seeds)
+        folder = Path(arguments.keep or scratch).resolve()
+        bench = Bench(arguments.shared.resolve(), arguments.peer_python.absolute(), folder, arguments.seeds)
         print("| Work | Sightmill | Against | Result | Target | Met |\n|---|---|---|---|---|---|")
         for name in arguments.only:
             for figure in GROUPS[name](bench):

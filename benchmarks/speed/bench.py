@@ -1,6 +1,7 @@
 """The data, the runs and the stopwatch that the measurements share."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -12,17 +13,15 @@ from functools import cached_property
 from pathlib import Path
 
 from sightmill.core import processes, storage
-from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
-from sightmill.stages import weights
-
-_PHOTOS = {"model.name": "resnet50", "image.height": 224, "image.width": 224}
+from sightmill.operations.setup import prepare
 
 
 @dataclass(frozen=True)
 class Run:
     seconds: float
     accuracy: float
+    calibration_error: float = 0
 
 
 def timed(*command: object, cwd: Path | None = None) -> tuple[float, str]:
@@ -53,18 +52,18 @@ class Bench:
         return self._unpack("cartons.tar")
 
     @cached_property
-    def cifar(self) -> Path:
-        return self._unpack("cifar10-jpeg.tar.gz")
+    def vegetables(self) -> Path:
+        return self._unpack("vegetables.tar")
 
     @cached_property
     def cifar_tenth(self) -> Path:
-        return self.part(self.cifar, "cifar-tenth", lambda number: number % 10 == 0)
+        return self.part(self._unpack("cifar10-jpeg.tar.gz"), "cifar-tenth", lambda number: number % 10 == 0)
 
     @property
     def photos(self) -> Workspace:
         """After the default run on cartons."""
-        self.cold("seed-0", self.cartons, "train.seed=0")
-        return self.workspace("seed-0")
+        self.cold("cartons", self.cartons)
+        return self.workspace("cartons")
 
     def workspace(self, name: str) -> Workspace:
         return Workspace.at(self.scratch / name)
@@ -77,21 +76,28 @@ class Bench:
                 path.unlink()
         return folder
 
-    def cold(self, name: str, data: Path, *settings: str) -> Run:
+    def cold(self, name: str, data: Path, network: str | None = None) -> Run:
         """A run in a new workspace, made once. Its weights are downloaded before the clock starts."""
         if name not in self._cold:
-            weights.locate(self.workspace(name), params_file.check(_PHOTOS).model)
-            self._cold[name] = self.run(name, data, *(f"-S{setting}" for setting in settings))
+            prepare(self.scratch / f"{name}-weights", str(data), {}, network)
+            self._cold[name] = self.run(name, data, *(["--network", network] if network else []))
         return self._cold[name]
 
+    def warm(self, name: str, data: Path) -> Run:
+        """A new workspace that has the pixels and features of cartons already, for a run that is not timed."""
+        workspace = prepare(self.scratch / name, str(data), {})
+        for cache in ("pixels", "features"):
+            shutil.copytree(self.photos.cache(cache), workspace.cache(cache), copy_function=os.link)
+        return self.run(name)
+
     def run(self, name: str, *arguments: object) -> Run:
-        print(f"sightmill run -w {name}", file=sys.stderr)
         seconds, _ = timed("sightmill", "run", *arguments, "-w", self.scratch / name)
-        return Run(seconds, storage.load(self.workspace(name).metrics, dict[str, float])["accuracy"])
+        scores = storage.load(self.workspace(name).metrics, dict[str, float])
+        print(f"{name}: {seconds:.0f} s, accuracy {scores['accuracy']:.2%}", file=sys.stderr)
+        return Run(seconds, scores["accuracy"], scores["calibration_error"])
 
     def peer(self, name: str) -> Run:
         """It is first run on a few images, so that its weights too are downloaded before the clock starts."""
-        print(name, file=sys.stderr)
         few = self.scratch / f"{name}-few"
         for split in self.cartons.iterdir():
             for label in sorted(split.iterdir())[:2]:
@@ -99,6 +105,7 @@ class Bench:
                     storage.write_bytes(few / path.relative_to(self.cartons), path.read_bytes())
         timed(self.peer_python, self.shared / "peers" / name, few)
         seconds, printed = timed(self.peer_python, self.shared / "peers" / name, self.cartons)
+        print(f"{name}: {seconds:.0f} s, {printed.splitlines()[-1]}", file=sys.stderr)
         return Run(seconds, json.loads(printed.splitlines()[-1])["accuracy"])
 
     def _unpack(self, name: str) -> Path:

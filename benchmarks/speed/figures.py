@@ -30,6 +30,14 @@ def within(work: str, ours: float, theirs: float, points: float) -> Figure:
     return Figure(work, f"{ours:.1%}", f"{theirs:.1%}", f"{lead:+.1f} points", f"at least -{points:g}", lead >= -points)
 
 
+def reaches(work: str, ours: float, least: float, style: str = ".1%") -> Figure:
+    return Figure(work, f"{ours:{style}}", "", "", f"at least {least:{style}}", ours >= least)
+
+
+def stays_under(work: str, ours: float, most: float, style: str) -> Figure:
+    return Figure(work, f"{ours:{style}}", "", "", f"at most {most:{style}}", ours <= most)
+
+
 def _ratio(work: str, ours: float, theirs: float, unit: str, target: str, met: bool) -> Figure:
     shown = (f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}" for value in (ours, theirs))
     return Figure(work, next(shown), next(shown), f"{ours / theirs:.2f}x", target, met)

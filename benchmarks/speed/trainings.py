@@ -3,46 +3,62 @@
 import shutil
 from collections.abc import Iterator
 from itertools import pairwise
-from statistics import fmean, median
+from statistics import median
 
 from bench import Bench, script
-from figures import Figure, at_least, at_most, within
+from figures import Figure, at_least, at_most, stays_under, within
 
-from sightmill.artifacts import Training, Verdict
+from sightmill.artifacts import Examples, Training, Verdict
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
+from sightmill.data.features import key_of
 from sightmill.stages.store import open_store
 
 
 def cold(bench: Bench) -> Iterator[Figure]:
-    peer = bench.peer("finetune.py")
-    runs = [bench.cold(f"seed-{seed}", bench.cartons, f"train.seed={seed}") for seed in range(bench.seeds)]
-    yield at_most("Cold run, against `finetune.py`", fmean(run.seconds for run in runs), peer.seconds, "s", 0.5)
-    yield within(f"Its accuracy, over {len(runs)} seed(s)", fmean(run.accuracy for run in runs), peer.accuracy, 1.5)
-
-
-def head(bench: Bench) -> Iterator[Figure]:
-    peer, run = bench.peer("probe.py"), bench.cold("head", bench.cartons, "model.trainable=head")
-    yield at_most("`model.trainable=head`, against `probe.py`", run.seconds, peer.seconds, "s", 1.5)
-    yield within("Its accuracy", run.accuracy, peer.accuracy, 2)
+    attend, run, finetune = bench.peer("attend.py"), bench.cold("cartons", bench.cartons), bench.peer("finetune.py")
+    yield at_most("Cold run, against `finetune.py`", run.seconds, finetune.seconds, "s", 0.35)
+    yield at_most("Cold run, against `attend.py`", run.seconds, attend.seconds, "s", 1.25)
 
 
 def retrain(bench: Bench) -> Iterator[Figure]:
     """The images are added up to the whole of cartons, so both runs train on the same ones."""
-    whole = bench.cold("seed-0", bench.cartons, "train.seed=0")
+    whole = bench.cold("cartons", bench.cartons)
     folder = bench.part(bench.cartons, "growing", lambda number: number % 21 != 0, "train")
-    bench.cold("retrain", folder)
+    bench.warm("retrain", folder)
+    workspace = bench.workspace("retrain")
+    _forget_other_images(workspace)
+    before = _megabytes(workspace)
     shutil.copytree(bench.cartons, folder, dirs_exist_ok=True)
     again = bench.run("retrain")
-    yield at_most("Retraining with 5% more images, against the cold run", again.seconds, whole.seconds, "s", 0.5)
-    yield within("Its accuracy", again.accuracy, whole.accuracy, 1)
+    yield at_most("Retraining with 5% more images, against the cold run", again.seconds, whole.seconds, "s", 0.25)
+    yield within("Its accuracy", again.accuracy, whole.accuracy, 0.5)
+    yield stays_under("Megabytes that this version adds, besides caches", _megabytes(workspace) - before, 60, ".0f")
 
 
 def throughput(bench: Bench) -> Iterator[Figure]:
-    bench.cold("resnet20", bench.cifar_tenth, "model.name=resnet20", "train.batch_size=128", "train.epochs=3")
-    for name, workspace in (("resnet20", bench.workspace("resnet20")), ("resnet50", bench.photos)):
+    """Neither needs the whole of its data to show its speed."""
+    photos = bench.part(bench.cartons, "few-tests", lambda number: number % 10 == 0, "test")
+    for name, data, batch in (("resnet20", bench.cifar_tenth, 128), ("resnet50", photos, 32)):
+        bench.run(name, data, "--network", name, f"-Strain.batch_size={batch}", "-Strain.epochs=3")
+        workspace = bench.workspace(name)
         bare = float(script("bare_loop.py", workspace.root)[1])
         yield at_least(f"Training `{name}`, against a bare loop", _images_a_second(workspace), bare, "images/s", 0.9)
+
+
+def _forget_other_images(workspace: Workspace) -> None:
+    """Leave in the caches only what the workspace would have made itself."""
+    digests = {example.digest for example in Examples.read(workspace.examples).examples}
+    for png in workspace.cache("pixels").glob("*/*/*.png"):
+        if png.stem not in digests:
+            for path in (*workspace.cache("features").glob(f"*/{key_of(png.read_bytes())}*"), png):
+                path.unlink()
+
+
+def _megabytes(workspace: Workspace) -> float:
+    """On disk, so a file with several names counts once. DVC's cache counts, and Sightmill's do not."""
+    files = (path.lstat() for path in workspace.root.rglob("*") if not path.is_relative_to(workspace.caches))
+    return sum({file.st_ino: 512 * file.st_blocks for file in files}.values()) / 1e6
 
 
 def _images_a_second(workspace: Workspace) -> float:
