@@ -81,15 +81,10 @@ def test_map_crops_are_windows_at_every_offset():
     assert all((crop == maps[0, t : t + 8, x : x + 8]).all() for crop, (t, x) in zip(crops, corners, strict=True))
 
 
-def test_sampled_tokens_are_half_of_an_images_with_the_stated_share_from_the_one_before():
-    batch, shares = tf.reshape(tf.range(3 * 40, dtype=tf.float32), [3, 40, 1]), set()
-    for seed in range(20):
-        tokens, share = augment.sample_tokens(batch, 0.5, 0.5, tf.constant([seed, 0], tf.int64))
-        images, places = divmod(tokens.numpy()[..., 0], 40)
-        assert len(set(places[1])) == 20
-        assert [np.mean(images[1] == 0), np.mean(images[1] == 1)] == pytest.approx([share, 1 - share])
-        shares.add(float(share))
-    assert 0.3 < max(shares) < 0.5
+def test_token_crops_are_a_random_half():
+    batch = tf.reshape(tf.range(2 * 40, dtype=tf.float32), [2, 40, 1])
+    first, second = (set(augment.crop_maps(batch, 0.5, tf.constant([n, 0], tf.int64))[1, :, 0].numpy()) for n in (1, 2))
+    assert (len(first), len(second), min(first | second) >= 40, first == second) == (20, 20, True, False)
 
 
 def test_only_a_refit_trains_on_the_validation_images(plan):

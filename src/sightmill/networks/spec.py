@@ -61,8 +61,6 @@ class Network:
     # that is kept: of each side of a map, or of a list of tokens. None shifts the image, or the map, a little instead.
     crop_margin: int | None = None
     map_crop: float | None = None
-    # When only the head is trained, a random crop takes up to this share of its tokens from another image.
-    token_mix: float = 0
     # Whether it trains sooner in bfloat16, on a CPU that has it.
     bfloat16: bool = False
     # The learning rate of the layers before the head, as a share of the head's.

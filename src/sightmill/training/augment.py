@@ -16,23 +16,14 @@ def crop_images(batch: tf.Tensor, margin: int | None, seed: tf.Tensor) -> tf.Ten
 
 
 def crop_maps(batch: tf.Tensor, share: float | None, seed: tf.Tensor) -> tf.Tensor:
-    """Keep `share` of each side of a map, and at least three cells."""
+    """Keep `share` of each side of a map, and at least three cells. Of a list of tokens, keep `share` of them."""
     if share is None:
         return _shift(batch, seed)
+    if batch.shape.rank == 3:
+        order = tf.argsort(tf.random.stateless_uniform(batch.shape[1:2], seed))
+        return tf.gather(batch, order[: math.ceil(share * batch.shape[1])], axis=1)
     height, width = (max(min(side, 3), round(side * share)) for side in batch.shape[1:3])
     return _crop(batch, height, width, seed)
-
-
-def sample_tokens(
-    batch: tf.Tensor, share: float, most_mixed: tf.Tensor, seed: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Keep `share` of each image's tokens. Also returns the share of those that it took from the image before it."""
-    (tokens, width), kept = batch.shape[1:], math.ceil(share * batch.shape[1])
-    order = tf.argsort(tf.random.stateless_uniform([tokens], seed))[:kept]
-    mixed = tf.floor(kept * most_mixed * tf.random.stateless_uniform([], tf.random.fold_in(seed, 1)))
-    own = tf.range(tf.shape(batch)[0])[:, None]
-    images = tf.where(tf.range(kept, dtype=tf.float32) < mixed, tf.roll(own, 1, 0), own)
-    return tf.gather(tf.reshape(batch, [-1, width]), images * tokens + order), mixed / kept
 
 
 def _shift(batch: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

@@ -31,13 +31,7 @@ def training_input(plan: Plan, first_step: int) -> Callable[..., tf.data.Dataset
             input_context.get_per_replica_batch_size(plan.train.batch_size)
         )
         worker_seed = tf.constant(seed * 1000 + input_context.input_pipeline_id, tf.int64)
-
-        def numbered(number: tf.Tensor, batch: Batch) -> tuple[Batch, tf.Tensor]:
-            inputs, labels = prepare(batch, tf.stack([worker_seed, number]))
-            # The global step could be read before or after the step that adds to it.
-            return inputs | {"step": first_step + number}, labels
-
-        return _ahead(batches.enumerate(), numbered)
+        return _ahead(batches.enumerate(), lambda number, batch: prepare(batch, tf.stack([worker_seed, number])))
 
     return input_fn
 

@@ -26,9 +26,11 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
         training = mode == Modes.TRAIN
         frozen, trained = Layers(training=False), Layers(training=training, seed=plan.train.seed)
         with tf.variable_creator_scope(_read_without_other_workers):
-            logits, mixed = _logits(plan, features, frozen, trained, training)
+            logits = _logits(plan, features, frozen, trained, training)
         targets = tf.one_hot(labels, len(plan.analysis.classes))
-        losses = _losses(plan, targets, logits)
+        losses = tf.keras.losses.categorical_crossentropy(
+            targets, logits, from_logits=True, label_smoothing=plan.train.label_smoothing
+        )
         margins.observe(features["digest"], targets, logits)
         if not training:
             for tensor in (logits, labels):
@@ -37,12 +39,8 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
             return tf.estimator.EstimatorSpec(mode, loss=tf.reduce_mean(losses), eval_metric_ops=metrics)
 
         _require_memory(plan, trained)
-        weights = features["class_weight"] if plan.weighs_classes else tf.ones_like(losses)
-        losses *= weights
-        if mixed is not None:
-            borrowed = _losses(plan, tf.roll(targets, 1, 0), logits) * tf.roll(weights, 1, 0)
-            losses += mixed * (borrowed - losses)
-        loss = tf.nn.compute_average_loss(losses, global_batch_size=plan.train.batch_size)
+        weights = features["class_weight"] if plan.weighs_classes else None
+        loss = tf.nn.compute_average_loss(losses, weights, global_batch_size=plan.train.batch_size)
         step = tf.compat.v1.train.get_global_step()
         rate = optimizer.learning_rate(plan.train, step, plan.steps)
         tf.compat.v1.add_to_collection(LEARNING_RATE, rate)
@@ -65,33 +63,15 @@ def out_of_memory(plan: Plan) -> InputError:
     )
 
 
-def _logits(
-    plan: Plan, features: Batch, frozen: Layers, trained: Layers, training: bool
-) -> tuple[tf.Tensor, tf.Tensor | None]:
-    """Also the share of each image's tokens that is of the image before it, if any can be."""
-    network, x, mixed = plan.network, features["x"], None
+def _logits(plan: Plan, features: Batch, frozen: Layers, trained: Layers, training: bool) -> tf.Tensor:
+    network, x = plan.network, features["x"]
     if plan.model.trainable != "all" and not plan.features:
         # Rounded as the cache would. Going without it then changes nothing in float32, and last digits in bfloat16.
         x = tf.cast(network.frozen(plan.model, frozen, tf.cast(x, plan.precision)), tf.float16)
-    if training and plan.train.crop and plan.model.trainable != "all":
-        if x.shape.rank == 3:
-            most = _most_mixed(plan, features["step"])
-            x, mixed = augment.sample_tokens(x, network.map_crop or 1, most, features["seed"])
-        elif x.shape.rank == 4:
-            x = augment.crop_maps(x, network.map_crop, features["seed"])
+    if training and plan.train.crop and plan.model.trainable != "all" and x.shape.rank > 2:
+        x = augment.crop_maps(x, network.map_crop, features["seed"])
     x = tf.cast(x, tf.float32 if plan.model.trainable == "head" else plan.precision)
-    return network.logits(plan.model, trained, x, len(plan.analysis.classes)), mixed
-
-
-def _most_mixed(plan: Plan, step: tf.Tensor) -> tf.Tensor:
-    """Images stay apart in the first epochs, whose margins find the wrong labels."""
-    first = 0 if plan.is_refit else margins.EPOCHS * plan.steps_per_epoch
-    most = plan.network.token_mix if plan.model.trainable == "head" else 0
-    return tf.where(step >= first, float(most), 0.0)
-
-
-def _losses(plan: Plan, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    return tf.keras.losses.categorical_crossentropy(targets, logits, True, plan.train.label_smoothing)
+    return network.logits(plan.model, trained, x, len(plan.analysis.classes))
 
 
 def _metrics(plan: Plan, labels: tf.Tensor, logits: tf.Tensor, losses: tf.Tensor) -> dict[str, Any]:

@@ -43,7 +43,10 @@ class Dinov2(Network):
         return x
 
     def head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
-        """It starts as the tokens' average. Standardising them first gained nothing in cross-validation."""
+        """It starts as the tokens' average.
+
+        Standardising the tokens, or mixing those of two images, did worse when cross-validated on unlike scenes.
+        """
         tokens = x if x.shape.rank == 3 else x[:, None]
         query = layers.weight(f"{HEAD}_query/kernel", [2 * _WIDTH, 1])
         scores = tf.reshape(tf.reshape(tokens, [-1, 2 * _WIDTH]) @ query, [-1, 1, tokens.shape[1]])
@@ -151,8 +154,6 @@ NETWORKS = [
         patch=_PATCH,
         crop_margin=32,
         map_crop=0.5,
-        # Cross-validation on cartons rose from 97.0% to 98.2%, and that on vegetables stayed at 98.6%.
-        token_mix=0.5,
         bfloat16=True,
         backbone_rate=0.01,
         retrains_in_full=("head",),
