@@ -30,6 +30,7 @@ def refusal(*arguments, cwd, env=None):
         (["images", "-S", "train.batch_size=0"], "from 2 to"),
         (["images", "-S", "model.weights=absent.safetensors"], "absent.safetensors"),
         (["images", "-S", "model.name=resnet51"], "Did you mean resnet50?"),
+        (["images", "--network", "dino"], "--network is 'dino'"),
         (["images", "-S", "model.trainable=head"], "model.trainable=all"),
         (["images", "-S", "model.weights=version:9"], "no model yet"),
         (["images", "-S", "data.group_column=patient"], "gives no image a group"),

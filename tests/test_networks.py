@@ -67,7 +67,7 @@ def test_dinov2_takes_any_size_that_its_patches_divide():
     with tf.Graph().as_default():
         features, logits, _ = build(model("dinov2_small", "head"), tf.zeros([1, 56, 560, 3]), 7)
     assert (features.shape[1:], logits.shape[1:]) == ([1 + 4 * 40, 768], [7])
-    with pytest.raises(InputError, match=r"patches of 14 pixels.*image\.width=294"):
+    with pytest.raises(InputError, match=r"multiples of 14.*Set image\.width=294\.$"):
         catalogue.check_size(catalogue.find("dinov2_small"), ImageParams(height=224, width=300))
 
 

@@ -114,6 +114,7 @@ def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old,
     comments = [line for line in before["dvc.yaml"].splitlines() if line.strip().startswith("#")]
     assert [line for line in old.pipeline.read_text().splitlines() if line.strip().startswith("#")] == comments
     assert "# Our lucky number.\n  seed: 7" in old.params.read_text()
+    assert "with the validation images too.\n  refit: false" in old.params.read_text()
     assert "cron: 30 4 * * 1" in contents(old)["prefect.yaml"]
 
 

@@ -118,4 +118,6 @@ def _notes(versions: Sequence["Version"]) -> Iterator[str]:
     by_hand = sorted(promotion for version in versions for promotion in version.promotions if promotion.by != GATE)
     for promotion in by_hand[-_EXPLAINED:]:
         when = datetime.fromtimestamp(promotion.time)
-        yield f"Version {promotion.version} was made champion by {promotion.by} on {when:%F %R}."
+        replaced = not any(version.champion for version in versions if version.version == promotion.version)
+        since = ", and has since been replaced" if replaced else ""
+        yield f"Version {promotion.version} was made champion by {promotion.by} on {when:%F %R}{since}."

@@ -17,9 +17,9 @@ def networks() -> dict[str, Network]:
     return {network.name: network for file in files for network in import_module(file.name).NETWORKS}
 
 
-def find(name: str) -> Network:
+def find(name: str, setting: str = "model.name") -> Network:
     if name not in networks():
-        raise InputError(not_one_of("model.name", name, sorted(networks())))
+        raise InputError(not_one_of(setting, name, sorted(networks())))
     return networks()[name]
 
 
@@ -31,8 +31,12 @@ def check_size(network: Network, image: ImageParams) -> None:
             f"Set image.height={side} and image.width={side}, or use `--network {network.name}` for its whole preset."
         )
     if image.height % network.patch or image.width % network.patch:
-        height, width = (max(1, round(side / network.patch)) * network.patch for side in (image.height, image.width))
+        nearest = [
+            f"image.{name}={round(length / network.patch) * network.patch}"
+            for name, length in (("height", image.height), ("width", image.width))
+            if length % network.patch
+        ]
         raise InputError(
-            f"{network.name} cuts an image into patches of {network.patch} pixels, and {image.width}x{image.height} is "
-            f"not whole patches. Set image.height={height} and image.width={width}, or use `--network {network.name}`."
+            f"{network.name} needs a height and a width that are multiples of {network.patch}, and the input size is "
+            f"{image.width}x{image.height}. Set {' and '.join(nearest)}."
         )

@@ -10,6 +10,7 @@ from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
 from sightmill.core.workspace import FILES, FORMAT, OWNED_FOLDERS, TEMPLATE, TRACKED_FILES, Workspace
 from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
+from sightmill.networks import catalogue
 from sightmill.operations import presets
 from sightmill.operations.writer import upgrade_if_due, writing
 from sightmill.stages import source, weights
@@ -83,6 +84,7 @@ def _changes(
 def _move_to(
     network: str, workspace: Workspace, current: Settings, overrides: Settings
 ) -> tuple[Settings, presets.Choice]:
+    catalogue.find(network.strip().lower(), "--network")
     if str(overrides.get("model.name", network)).lower() != network.lower():
         raise InputError(f"--network is {network}, and model.name is set to {overrides['model.name']}. Give only one.")
     data = params_file.check_part({**current, **overrides}, "data.").data

@@ -75,7 +75,7 @@ def _outcome(verdict: Verdict, earlier: Verdict | None, is_new: bool) -> list[st
     elif earlier:
         origin = ", from an earlier run with the same images, params and code"
     if not is_new:
-        then = f'(then it was "{verdict.outcome}": {verdict.reason})'
+        then = f'(the earlier verdict was "{verdict.outcome}": {verdict.reason})'
         return [f"Version   {verdict.version}{origin}", f"Verdict   nothing new to register {then}"]
     return [
         f"Version   {verdict.version}{origin}",

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import CommentedMap
 
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import RETIRED, Params
+from sightmill.core.workspace import TEMPLATE
 
 # Params by dotted name, as in `-S train.epochs=5`.
 Settings = dict[str, Any]
@@ -108,13 +111,23 @@ def write(path: Path, changes: Mapping[str, Any]) -> None:
     for key, value in changes.items():
         section, _, name = key.partition(".")
         if document.get(section) is None:
-            document[section] = {}
+            document[section] = CommentedMap()
+        if name not in document[section] and (comment := _comment_on(section, name)):
+            document[section].fa.set_block_style()
+            document[section].yaml_set_comment_before_after_key(name, comment, indent=2)
         # An equal value keeps the way in which it is written.
         if repr(present.get(key, ...)) != repr(value):
             document[section][name] = value
     text = io.StringIO()
     yaml.dump(document, text)
     storage.write_if_changed(path, text.getvalue().encode())
+
+
+def _comment_on(section: str, name: str) -> str:
+    """What a new workspace's file says above this param."""
+    text = (TEMPLATE / "params.yaml").read_text(encoding="utf-8").partition(f"\n{section}:")[2]
+    found = re.search(rf"((?:  # .*\n)*)  {re.escape(name)}:", text)
+    return found[1].replace("  # ", "").rstrip() if found else ""
 
 
 def add_missing(path: Path) -> None:
