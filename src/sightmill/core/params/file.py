@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,7 +15,6 @@ from ruamel.yaml.comments import CommentedMap
 
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import RETIRED, Params
-from sightmill.core.workspace import TEMPLATE
 
 # Params by dotted name, as in `-S train.epochs=5`.
 Settings = dict[str, Any]
@@ -125,7 +125,12 @@ def write(path: Path, changes: Mapping[str, Any]) -> None:
 
 def _comment_on(section: str, name: str) -> str:
     """What a new workspace's file says above this param."""
-    text = (TEMPLATE / "params.yaml").read_text(encoding="utf-8").partition(f"\n{section}:")[2]
+    text = (
+        files("sightmill.core")
+        .joinpath("template/params.yaml")
+        .read_text(encoding="utf-8")
+        .partition(f"\n{section}:")[2]
+    )
     found = re.search(rf"((?:  # .*\n)*)  {re.escape(name)}:", text)
     return found[1].replace("  # ", "").rstrip() if found else ""
 
