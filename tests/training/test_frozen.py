@@ -17,10 +17,10 @@ from support import (
     write_image,
 )
 
-from sightmill.artifacts import CHECKPOINT, VALIDATION, Results, Training
+from sightmill.artifacts import CHECKPOINT, VALIDATION, Examples, Results, Training
 from sightmill.core import storage
 from sightmill.core.params import file as params_file
-from sightmill.data import features
+from sightmill.data import features, records
 from sightmill.evaluation.head import HeadScorer
 from sightmill.inference.classifier import Classifier
 from sightmill.networks import catalogue
@@ -134,6 +134,17 @@ def test_damaged_features_or_no_room_for_them_change_only_the_time(workspace, mo
     run_stages(workspace, "evaluate", "evaluate")
     assert "no room" in capsys.readouterr().err
     assert (read_json(workspace.metrics)["accuracy"], list(workspace.cache("features").glob("*/*"))) == (1, [])
+
+
+def test_head_standardises_with_the_statistics_of_the_training_images_alone(workspace):
+    backbone = Training.read(workspace.training).backbone
+    cache = features.FeatureCache(workspace.cache("features") / backbone.key, backbone.shape)
+    digests = {example.digest for example in Examples.read(workspace.examples).examples if example.split == "train"}
+    pngs = records.fetch(digests, workspace.records).values()
+    tokens = cache.read([features.key_of(png) for png in pngs])[:, ::8].astype(np.float32)
+    found = weights(workspace)
+    assert found["fc_tokens/mean"] == pytest.approx(tokens.mean((0, 1)), abs=1e-4)
+    assert found["fc_tokens/deviation"] == pytest.approx(tokens.std((0, 1)).clip(0.1), abs=1e-4)
 
 
 def test_refit_changes_the_weights_and_not_the_answers_that_calibration_uses(workspace):

@@ -48,7 +48,9 @@ class Layers:
     def norm(self, name: str, x: tf.Tensor) -> tf.Tensor:
         return self._call(_batch_norm(name), x, training=self.training)
 
-    def weight(self, name: str, shape: Sequence[int], mean: float = 0, deviation: float = 0) -> tf.Variable:
+    def weight(
+        self, name: str, shape: Sequence[int], mean: float = 0, deviation: float = 0, *, trainable: bool = True
+    ) -> tf.Variable:
         """For a layer that is written out in plain operations. `name` is LAYER/KIND, such as conv1/kernel."""
 
         def initial() -> tf.Tensor:
@@ -56,7 +58,7 @@ class Layers:
                 return tf.fill(shape, float(mean))
             return tf.random.stateless_truncated_normal(shape, [self._seed_for(name), 0], mean, deviation)
 
-        self._own[name] = tf.Variable(initial, name=name)
+        self._own[name] = tf.Variable(initial, trainable, name=name)
         return self._own[name]
 
     def dense(self, name: str, x: tf.Tensor, units: int) -> tf.Tensor:

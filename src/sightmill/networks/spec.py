@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sightmill.core.params.schema import ModelParams
 
 if TYPE_CHECKING:
+    import numpy as np
     import tensorflow as tf
 
     from sightmill.networks.layers import Layers
@@ -71,6 +72,10 @@ class Network:
     def convert(self, arrays: Arrays) -> Arrays:
         """From a file's weights, already named LAYER/KIND and laid out as Keras would, to this network's."""
         return arrays
+
+    def head_start(self, sample: Callable[[], np.ndarray]) -> Arrays:
+        """Weights that a head which is trained alone takes from a sample of its inputs."""
+        return {}
 
     def early(self, layers: Layers, x: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError

@@ -1,15 +1,18 @@
 """Run the frozen layers once for each image, on every device, and cache their outputs."""
 
 import hashlib
+import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from sightmill.artifacts import Backbone
@@ -17,6 +20,7 @@ from sightmill.artifacts.records import shards
 from sightmill.core import progress, storage
 from sightmill.data.features import FeatureCache
 from sightmill.networks.layers import Layers
+from sightmill.networks.spec import HEAD
 from sightmill.networks.weight_files import Arrays, fitting
 from sightmill.preprocessing.transform import decode, standardise
 from sightmill.training import devices
@@ -28,6 +32,8 @@ from sightmill.training.tf_config import Member
 # A CPU is quickest on a batch that stays in its cache. A GPU gets eight times as many.
 _BATCH_PIXELS = 4 * 224 * 224
 _QUEUED_BATCHES = 32
+# For the statistics of the features. Records are in the order of their hashes, so the first are a random sample.
+_SAMPLE_BYTES = 100 << 20
 
 
 @dataclass(frozen=True)
@@ -66,10 +72,13 @@ class _Tower:
         load(self._session, self._layers.weights, start)
         return self
 
-    def run(self, pngs: dict[str, bytes], cache: FeatureCache) -> int:
+    def outputs(self, pngs: dict[str, bytes]) -> np.ndarray:
         images = self._session.run(self._standardised, {self._pngs: list(pngs.values())})
         images = images[:, :, ::-1] if min(pngs).endswith(MIRRORED) else images
-        for name, output in zip(pngs, self._session.run(self.features, {self._pixels: images}), strict=True):
+        return self._session.run(self.features, {self._pixels: images})
+
+    def run(self, pngs: dict[str, bytes], cache: FeatureCache) -> int:
+        for name, output in zip(pngs, self.outputs(pngs), strict=True):
             cache.write(name, output)
         return len(pngs)
 
@@ -131,6 +140,27 @@ def fill(plan: Plan, start: Arrays, placement: devices.Placement, member: Member
         while member.size > 1 and not cache.has(name):
             time.sleep(0.1)
     return done
+
+
+def with_head(plan: Plan, start: Arrays, placement: devices.Placement) -> Arrays:
+    """Add the weights that a new head takes from the training images' features. Call it after `fill`."""
+    if plan.model.trainable != "head" or any(name.startswith(HEAD) for name in start):
+        return start
+    return start | plan.network.head_start(partial(_sample, plan, start, placement))
+
+
+def _sample(plan: Plan, start: Arrays, placement: devices.Placement) -> np.ndarray:
+    records = _records(_Pass(tuple(sorted(shards(plan.records, "train"))), plan.precision, plan.feature_suffix))
+    if cache := plan.features:
+        return cache.read([name for name, _ in islice(records, _sample_size(cache.shape))])
+    with ExitStack() as stack:
+        tower = _Tower(plan, plan.precision).open(stack, start, devices.session_config(plan.runtime, placement))
+        first = islice(records, _sample_size(tower.features.shape[1:]))
+        return np.concatenate([tower.outputs({name: png}) for name, png in first])
+
+
+def _sample_size(shape: Sequence[int]) -> int:
+    return max(1, min(1000, _SAMPLE_BYTES // (2 * math.prod(shape))))
 
 
 def _passes(plan: Plan) -> list[_Pass]:

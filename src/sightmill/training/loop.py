@@ -53,6 +53,7 @@ def train(
 
 def _fit_here(plan: Plan, placement: Placement, start: Arrays, journal: Journal) -> None:
     frozen.fill(plan, start, placement)
+    start = frozen.with_head(plan, start, placement)
     built, step = estimator.build(plan, placement, start), estimator.checkpoint_step(plan)
 
     def stalled() -> bool:

@@ -25,7 +25,7 @@ def work(plan: Plan) -> None:
     devices.claim(runtime, placement.gpus)
     if count := frozen.fill(plan, start, placement, tf_config.member()):
         progress.note(f"Worker {tf_config.rank()} ran the frozen layers on {count:,} images")
-    built = estimator.build(plan, placement, start)
+    built = estimator.build(plan, placement, frozen.with_head(plan, start, placement))
     step_hooks: list[tf.estimator.SessionRunHook] = [hooks.Timing(plan, _report)]
     if tf_config.rank() == 0:
         step_hooks.append(hooks.EpochCopies(plan))

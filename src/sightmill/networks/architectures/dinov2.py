@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sightmill.networks.spec import HEAD, Arrays, Layers, Network, Preset, tf
@@ -18,6 +20,9 @@ _SHAPES = {
 }
 # The side of the grid for which the position embeddings were trained.
 _GRID = 37
+_MEAN, _DEVIATION = f"{HEAD}_tokens/mean", f"{HEAD}_tokens/deviation"
+# Keeps a feature that hardly varies in the training images from being blown up in later ones.
+_LEAST_DEVIATION = 0.1
 
 
 class Dinov2(Network):
@@ -42,15 +47,22 @@ class Dinov2(Network):
     def pool(self, x: tf.Tensor) -> tf.Tensor:
         return x
 
-    def head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
-        """It starts as the tokens' average.
+    def head_start(self, sample: Callable[[], np.ndarray]) -> Arrays:
+        features = sample()
+        tokens = (features[:, ::8] if features.ndim == 3 else features).reshape(-1, 2 * _WIDTH).astype(np.float32)
+        return {_MEAN: tokens.mean(0), _DEVIATION: np.maximum(tokens.std(0), _LEAST_DEVIATION)}
 
-        Standardising the tokens, or mixing those of two images, did worse when cross-validated on unlike scenes.
+    def head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
+        """It starts as the average of the standardised tokens.
+
+        Softmax ignores a shift, so it is enough to scale the query and to standardise what has been pooled.
         """
         tokens = x if x.shape.rank == 3 else x[:, None]
-        query = layers.weight(f"{HEAD}_query/kernel", [2 * _WIDTH, 1])
+        mean = layers.weight(_MEAN, [2 * _WIDTH], trainable=False)
+        deviation = layers.weight(_DEVIATION, [2 * _WIDTH], 1, trainable=False)
+        query = layers.weight(f"{HEAD}_query/kernel", [2 * _WIDTH, 1]) / tf.expand_dims(deviation, 1)
         scores = tf.reshape(tf.reshape(tokens, [-1, 2 * _WIDTH]) @ query, [-1, 1, tokens.shape[1]])
-        pooled = tf.squeeze(tf.nn.softmax(scores) @ tokens, 1)
+        pooled = (tf.squeeze(tf.nn.softmax(scores) @ tokens, 1) - mean) / deviation
         return _affine(
             pooled, layers.weight(f"{HEAD}/kernel", [2 * _WIDTH, classes]), layers.weight(f"{HEAD}/bias", [classes])
         )
