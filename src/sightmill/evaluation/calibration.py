@@ -15,10 +15,11 @@ def temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     """The divisor of the logits under which the labels are likeliest. It never changes which class leads.
 
     A small validation split is often answered without a mistake, which would drive every confidence
-    to 100%. So each label is taken as right with probability (n+1)/(n+2), as in Platt's scaling.
+    to 100%. So each label is taken as right with probability (n+1/2)/(n+1). That is Platt's scaling with
+    Jeffreys' prior, since his own left the default for photos too unsure in cross-validation.
     """
     count, classes = logits.shape
-    doubt = 1 / (count + 2)
+    doubt = 0.5 / (count + 1)
     targets = np.full(logits.shape, doubt / (classes - 1))
     targets[np.arange(count), labels] = 1 - doubt
 
