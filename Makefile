@@ -12,23 +12,25 @@ $(error Sightmill runs on Linux x86_64, WSL 2 included, and this is $(PLATFORM).
 tfx-bsl, which has no build for Arm processors, and nothing has been tested on macOS or Windows)
 endif
 
-.PHONY: run install test test-quick soak bench lint constraints
+.PHONY: run install bytecode test test-quick soak bench lint constraints
 
 run: install
 	@$(BIN)/sightmill run
 
 install: $(INSTALLED)
 
-# Tests start hundreds of processes, each of which would otherwise compile the source where Python writes no bytecode.
-test: lint
+# Where Python is set to write no bytecode, each of the hundreds of processes would otherwise compile the source.
+bytecode: install
 	@$(BIN)/python -m compileall -q src src/sightmill/flows/ src/sightmill/tasks/
+
+test: lint bytecode
 	$(PYTEST)
 
 soak: install
 	$(PYTEST) -m soak
 
 # Add ARGS="--only cold --seeds 1" for a part of it.
-bench: install $(PEERS)/installed
+bench: bytecode $(PEERS)/installed
 	@$(BIN)/python benchmarks/speed $(SHARED) --peer-python $(PEERS)/bin/python $(ARGS)
 
 test-quick: lint

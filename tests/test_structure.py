@@ -92,11 +92,16 @@ def test_import_linter_finds_an_upward_import_inside_a_function(source):
         ("core/params/schema.py", set()),
     ],
 )
-def test_code_change_alters_the_fingerprints_of_the_stages_that_it_shapes(source, monkeypatch, path, affected):
-    before = {stage: fingerprints.of_stage(stage, "cnn") for stage in STAGES[1:-1]}
+def test_code_change_alters_the_fingerprints_of_the_stages_that_it_shapes(
+    source, monkeypatch, tmp_path, path, affected
+):
+    stages, cache = STAGES[1:-1], tmp_path / "code.json"
+    cache.write_text('{"cut short')
+    before = fingerprints.of_stages(stages, "cnn", cache)
     (source / path).write_text(f"{(source / path).read_text()}\nCHANGED = 1\n")
     monkeypatch.setattr(fingerprints, "_PACKAGE", source)
-    assert {stage for stage, old in before.items() if fingerprints.of_stage(stage, "cnn") != old} == affected
+    after = fingerprints.of_stages(stages, "cnn", cache)
+    assert {stage for stage, old, new in zip(stages, before, after, strict=True) if new != old} == affected
 
 
 def test_make_refuses_another_platform_with_the_reason():

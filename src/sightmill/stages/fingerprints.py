@@ -1,6 +1,9 @@
 """Hash what determines each stage's outputs, so that an upgrade reuses nothing stale and redoes nothing else."""
 
 import ast
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -29,6 +32,17 @@ def of_stage(stage: str, network: str) -> str:
     """Of the networks, only the one in use counts."""
     own = [type(catalogue.find(network)).__module__] if stage in ("train", "export") else []
     return code(*(f"sightmill.{name}" for name in (f"stages.{stage}", *_ALSO.get(stage, ()))), *own)
+
+
+def of_stages(stages: Sequence[str], network: str, cache: Path) -> list[str]:
+    """Parsing the source takes half a second, so it is done only when a file or a library has changed."""
+    files = sorted([*_PACKAGE.rglob("*.py"), *_PACKAGE.glob("*/templates/*")])
+    libraries = list(map(_version, _LIBRARIES.values()))
+    key = storage.digest(stages, network, sys.version, libraries, list(map(storage.file_digest, files)))
+    with suppress(OSError, ValueError, KeyError):
+        return storage.load(cache, dict[str, list[str]])[key]
+    storage.save(cache, {key: (found := [of_stage(stage, network) for stage in stages])})
+    return found
 
 
 def of_version(training: str, params: Params) -> str:

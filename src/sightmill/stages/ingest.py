@@ -31,10 +31,11 @@ def run(workspace: Workspace, params: Params) -> None:
 def _write_fingerprints(workspace: Workspace, params: Params) -> None:
     """DVC cannot see a default that params.yaml leaves out, so for the stages that list it, it counts as code."""
     written, stages = params_file.read(workspace.params), YAML(typ="safe").load(TEMPLATE / "dvc.yaml")["stages"]
-    for stage in STAGES[1:-1]:
+    codes = fingerprints.of_stages(STAGES[1:-1], params.model.name, workspace.cache("code.json"))
+    for stage, code in zip(STAGES[1:-1], codes, strict=True):
         listed = set(stages[stage].get("params", ()))
         implied = {k: v for k, v in params.flat().items() if k not in written and {k, k.partition(".")[0]} & listed}
-        fingerprint = storage.digest(fingerprints.of_stage(stage, params.model.name), implied)
+        fingerprint = storage.digest(code, implied)
         storage.write_if_changed(workspace.code_fingerprint(stage), fingerprint.encode())
 
 
