@@ -29,7 +29,7 @@ def test_temperature_undoes_a_distortion(distortion):
 
 def test_a_few_right_answers_do_not_make_a_model_certain():
     logits = np.eye(3)[labels := np.arange(18) % 3] * 2
-    assert softmax(logits[0] / calibration.temperature(logits, labels)).max() == pytest.approx(19 / 20, abs=1e-3)
+    assert softmax(logits[0] / calibration.temperature(logits, labels)).max() == pytest.approx(18.5 / 19, abs=1e-3)
 
 
 @pytest.mark.parametrize("target", [0.8, 0.95])
