@@ -21,7 +21,8 @@ transfer = task(
     cache_policy=NO_CACHE, retries=3, retry_delay_seconds=[5, 30, 120], retry_condition_fn=_unless_bad_input
 )
 wait_for_images = step(arrivals.wait_until_quiet).with_options(name="wait_for_images")
-check_images = step(arrivals.check_removed_images).with_options(name="check_images")
+check_source = step(arrivals.check_source).with_options(name="check_source")
+check_images = step(arrivals.check_snapshot).with_options(name="check_images")
 pull, push = transfer(remote.pull), transfer(remote.push)
 
 
@@ -31,6 +32,7 @@ def bring_images(workspace: Workspace, params: Params) -> None:
         pull(workspace, file)
     else:
         wait_for_images(workspace, params, get_run_logger().info)
+    check_source(workspace, params)
 
 
 def tidy_up(workspace: Workspace, params: Params) -> None:

@@ -11,8 +11,10 @@ from sightmill.operations.setup import prepare
 
 def check(workspace, max_removed=0.2):
     arrivals.remember_start(workspace)
+    set_params(workspace, {"retrain.max_removed": max_removed})
+    arrivals.check_source(workspace, params_file.load(workspace.params))
     run_stages(workspace, last="ingest")
-    arrivals.check_removed_images(workspace, max_removed)
+    arrivals.check_snapshot(workspace, max_removed)
 
 
 def wait(workspace, monkeypatch, meanwhile):
@@ -44,6 +46,11 @@ def test_a_class_may_be_renamed_and_may_not_vanish(workspace, images):
     shutil.rmtree(images / "blue")
     with pytest.raises(InputError, match="class blue has vanished"):
         check(workspace, max_removed=1)
+    assert len(list(workspace.images.glob("blue/*"))) == 30
+
+    run_stages(workspace, last="ingest")
+    with pytest.raises(InputError, match="class blue has vanished"):
+        arrivals.check_snapshot(workspace, 1)
 
 
 def test_run_waits_for_a_file_that_is_being_written_and_not_for_a_folder_at_rest(workspace, images, monkeypatch):

@@ -73,6 +73,16 @@ class Snapshot:
         copied = sum(path not in seen or seen[path][2] != digest for path, (_, _, digest) in now.items())
         return f"{len(index.files):,} files from {index.layout}: {copied:,} new or changed, {removed:,} removed"
 
+    def preview(self, listing: Listing) -> Index:
+        """The index that `update` would make. It writes nothing, and reads only the files that have changed."""
+        seen = storage.load(self.memory, _Memory, _Memory({})).seen
+
+        def digest(file: SourceFile) -> str:
+            known = seen.get(file.path)
+            return known[2] if known and known[0] == file.content.stamp() else _hash(file.content)
+
+        return _index(listing, digest, "Hashing images")
+
     def listing(self) -> Listing:
         files = Index.read(self.index).files
         return Listing([SourceFile(DiskFile(str(self.images / e.path)), e.path, e.label, e.split) for e in files])
@@ -98,12 +108,10 @@ def link_files(listing: Listing, images: Path) -> Index:
     def place(file: SourceFile) -> str:
         if not isinstance(file.content, DiskFile):
             return _write(file.content, images / file.path)
-        digest = hashlib.sha256()
-        for chunk in file.content.chunks():
-            digest.update(chunk)
+        digest = _hash(file.content)
         (images / file.path).parent.mkdir(parents=True, exist_ok=True)
         (images / file.path).symlink_to(file.content.location.absolute())
-        return digest.hexdigest()
+        return digest
 
     return _index(listing, place, "Hashing images")
 
@@ -119,6 +127,13 @@ def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) 
             skipped.append(Skipped(file.path, str(error)))
     entries = [Entry(f.path, digests[f.path], f.label, f.split, f.group) for f in listing.files if f.path in digests]
     return Index(entries, skipped, listing.unlabelled, listing.warnings, listing.layout)
+
+
+def _hash(content: Content) -> str:
+    digest = hashlib.sha256()
+    for chunk in content.chunks():
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def _write(content: Content, copy: Path) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import sleep
 
-from sightmill.artifacts import Index
+from sightmill.artifacts import Entry, Index
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
@@ -46,14 +46,24 @@ def remember_start(workspace: Workspace) -> None:
         storage.write_bytes(workspace.accepted, workspace.index.read_bytes())
 
 
-def check_removed_images(workspace: Workspace, max_removed: float) -> None:
-    """Compare the snapshot with that of the last run that finished. Renaming a file or a class loses nothing."""
-    if not workspace.accepted.is_file():
-        return
+def check_source(workspace: Workspace, params: Params) -> None:
+    """Before the snapshot is changed, since a later run may have nothing else to train on."""
+    if workspace.accepted.is_file():
+        index = source.snapshot_of(workspace).preview(source.scan(params.data, workspace))
+        _check_removed_images(workspace, index.files, params.retrain.max_removed)
+
+
+def check_snapshot(workspace: Workspace, max_removed: float) -> None:
+    """The source may have changed again while it was being copied."""
+    if workspace.accepted.is_file():
+        _check_removed_images(workspace, Index.read(workspace.index).files, max_removed)
+
+
+def _check_removed_images(workspace: Workspace, files: list[Entry], max_removed: float) -> None:
+    """Compare them with those of the last run that finished. Renaming a file or a class loses nothing."""
     before = defaultdict(list)
     for entry in Index.read(workspace.accepted).files:
         before[entry.label].append(entry.digest)
-    files = Index.read(workspace.index).files
     labels, known = {entry.digest: entry.label for entry in files}, set().union(*before.values())
     if vanished := classes.follow(before, labels, sorted({entry.label for entry in files})).removed:
         raise InputError(f"The class {vanished[0]} has vanished from the images, so nothing was trained. {_IF_MEANT}")
