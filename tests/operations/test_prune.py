@@ -1,7 +1,7 @@
 import pytest
 from support import command, run_stages, set_params, verdict
 
-from sightmill.core import InputError, lockfile
+from sightmill.core import InputError, lockfile, storage
 from sightmill.core.params import file as params_file
 from sightmill.operations import dvc_internals
 from sightmill.operations.prune import prune
@@ -69,3 +69,18 @@ def test_pinned_dvc_keeps_its_cache_where_prune_looks(workspace):
     md5, [entry] = lockfile.current(workspace.dvc_lock)["copy"], runs.glob("*/*/*")
     assert (files / md5[:2] / md5[2:]).read_bytes() == workspace.params.read_bytes()
     assert lockfile.outputs(entry.read_bytes()) == {"copy": md5}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_dvc_cache_outside_the_workspace_is_left_alone(workspace, tmp_path, is_shared):
+    if is_shared:
+        (workspace.root / ".dvc/config.local").write_text(f"[cache]\ndir = {tmp_path / 'shared'}\n")
+    files, runs = dvc_internals.cache_folders(workspace.root)
+    md5 = "ab" * 16
+    storage.write_bytes(output := files / md5[:2] / md5[2:], b"another workspace's results")
+    storage.write_bytes(
+        runs / "cd/key/value", f"cmd: any\nouts:\n- path: outputs/results.json\n  md5: {md5}\n".encode()
+    )
+    prune(workspace, params_file.load(workspace.params))
+    assert output.exists() == is_shared

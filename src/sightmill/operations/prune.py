@@ -9,7 +9,7 @@ from pathlib import Path
 from mlflow.entities.model_registry import ModelVersion
 
 from sightmill.artifacts import Verdict
-from sightmill.core import InputError, git, lockfile, locks
+from sightmill.core import InputError, git, lockfile, locks, progress
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.operations import dvc_internals
@@ -118,6 +118,10 @@ def _outputs(workspace: Workspace, kept_tags: set[str]) -> Iterator[Path]:
                 found |= objects(entry["md5"] for entry in json.loads(path.read_bytes()))
         return found
 
+    # Another workspace that shares the cache may have made the very same file, and leaves no trace of that here.
+    if not files.resolve().is_relative_to(workspace.root.resolve()):
+        progress.heading(f"DVC's cache, {files}, is left as it is, since other workspaces may share it.")
+        return
     old_tags = {f"refs/tags/{tag}" for tag in set(git.version_tags(workspace.root)) - kept_tags}
     used, unused = set(lockfile.current(workspace.dvc_lock).values()), set[str]()
     for reference, content in git.read_everywhere(workspace.root, "dvc.lock").items():
