@@ -38,19 +38,23 @@ class Reporter(AbstractContextManager["Reporter"]):
         workspace = self._workspace
         verdict = Verdict.read(workspace.verdict)
         earlier = self._earlier.get(verdict.run_id)
-        is_new = earlier is None or (earlier.outcome, earlier.reason) != (verdict.outcome, verdict.reason)
-        if is_new:
+        if verdict.new:
             self.headline = f"Version {verdict.version}: {verdict.outcome}"
-            details = [str(part) for part in (verdict.reason, verdict.comparison, verdict.drift) if part]
-        elif earlier != verdict:
+            classes = verdict.classes and str(verdict.classes) and f"Classes: {verdict.classes}"
+            details = [str(part) for part in (classes, verdict.reason, verdict.comparison, verdict.drift) if part]
+        elif earlier and earlier.evaluation != verdict.evaluation:
             self.headline, details = f"Version {verdict.version} was scored again, and nothing was trained", []
         else:
             self.headline, details = f"Nothing changed since version {verdict.version}, so nothing was trained", []
+        if verdict.champion != verdict.version:
+            details.append(
+                f"The champion is version {verdict.champion}" if verdict.champion else "There is no champion"
+            )
         link = addresses.mlflow_page(addresses.mlflow_ui(workspace), verdict.experiment_id, verdict.run_id)
         get_run_logger().info("%s", self.headline)
         summary = [f"## {self.headline}", "\n".join(f"- {as_text(line)}" for line in details), f"[MLflow run]({link})"]
         create_markdown_artifact("\n\n".join(summary), "summary", self.headline)
-        if is_new:
+        if verdict.new:
             self._notify(self.headline, "\n".join([*details, link]))
         return verdict
 

@@ -1,9 +1,13 @@
+import re
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 from support import answers
 
-from sightmill.artifacts import ClassChanges, Drift
+from sightmill.artifacts import ClassChanges, Drift, Tally
 from sightmill.core.params import file as params_file
 from sightmill.evaluation import classes, gate, intervals
 
@@ -52,8 +56,10 @@ def test_random_answers_seldom_pass():
     assert outcomes.count("promoted") <= 14
 
 
-@pytest.mark.parametrize(("right", "outcome"), [(95, "promoted"), (89, "promoted"), (88, "rejected")])
-def test_candidate_may_fall_by_the_margin_and_no_more(right, outcome):
+@pytest.mark.parametrize(
+    ("right", "outcome"), [(95, "promoted"), (89, "promoted"), (88, "needs approval"), (84, "rejected")]
+)
+def test_candidate_may_fall_by_the_margin_and_is_rejected_for_more_than_chance_explains(right, outcome):
     decision = decide(scoring(right), scoring(90))
     assert decision.outcome == outcome
     assert f"{right}.0% against 90.0% for version 3" in decision.reason
@@ -71,7 +77,43 @@ def test_promotions_cannot_drift_downwards():
     assert decide(scoring(90), scoring(90)).bettered_by is None
     assert decide(scoring(89), scoring(89), best=scoring(90)).bettered_by == 1
     decision = decide(scoring(88), scoring(89), best=scoring(90))
+    assert (decision.outcome, "version 1, the best past champion," in decision.reason) == ("needs approval", True)
+    decision = decide(scoring(84), scoring(86), best=scoring(90))
     assert (decision.outcome, "version 1, the best past champion," in decision.reason) == ("rejected", True)
+
+
+def test_number_of_images_that_is_said_to_settle_a_fall_does():
+    decision = decide(scoring(59, LABELS[:60]), scoring(60, LABELS[:60]))
+    assert (decision.outcome, decision.bettered_by) == ("needs approval", None)
+    labels = ["a", "b"] * (int(re.search(r"about (\d+) test images would settle", decision.reason)[1]) // 2)
+    assert len(labels) < 600
+    assert decide(scoring(len(labels) * 59 // 60, labels), scoring(len(labels), labels)).outcome == "rejected"
+
+
+@pytest.mark.parametrize(("images", "fall"), [(60, 0), (160, 0), (1000, 0), (160, 0.05), (1000, 0.05)])
+def test_equal_model_is_seldom_rejected_and_a_worse_one_seldom_promoted(images, fall):
+    simulate = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/gate_outcomes.py"))["outcomes"]
+    shares = simulate(images, fall, trials=200)
+    assert shares["promoted" if fall else "rejected"] < 0.05
+    assert shares["rejected" if fall else "promoted"] > 0.5
+
+
+@pytest.mark.parametrize(("candidate", "outcome"), [(70, "needs approval"), (95, "promoted")])
+def test_collapse_of_the_champions_own_score_is_held_unless_the_candidate_recovers_it(candidate, outcome):
+    rival = gate.Rival(3, UNCHANGED, scoring(70), scoring(candidate), accuracy_then=0.99)
+    decision = gate.decide(scoring(candidate), rival, None, "accuracy", params_file.check({}).gate)
+    assert (decision.outcome, "fallen from 99.0% to 70.0%" in decision.reason) == (outcome, outcome != "promoted")
+
+
+def test_every_change_of_classes_is_described():
+    changes = ClassChanges({"a": "a", "b": "a", "c": "d", "e": "e"}, ["f"], ["g"], {"e": "a"})
+    assert str(changes) == "added f; removed g; merged b into a; renamed c to d; moved most images of e to a"
+    assert str(UNCHANGED) == ""
+
+
+def test_drift_says_how_many_of_the_new_images_were_scored():
+    drift = Drift(1, {"a": 50}, {"a": 5, "b": 40}, None, Tally(5, 1, 0.9))
+    assert "100% right and 90% sure on 5 of them, in classes it knows" in str(drift)
 
 
 @pytest.mark.parametrize(("least", "outcome"), [(0.9, "promoted"), (0.91, "rejected")])
@@ -106,6 +148,7 @@ def test_new_class_must_reach_its_floor(found, outcome):
         (ClassChanges(UNCHANGED.kept, [], ["c"], {}), 100, "no longer knows c"),
         (ClassChanges(UNCHANGED.kept, ["c"], [], {}), 100, "no test image of the new class c"),
         (ClassChanges(UNCHANGED.kept, [], [], {"a": "b"}), 100, "changed class: a to b"),
+        (ClassChanges(UNCHANGED.kept | {"c": "a"}, [], [], {}), 100, "merged: c into a"),
         (UNCHANGED, 49, "only 49 test images"),
     ],
 )

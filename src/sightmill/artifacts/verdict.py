@@ -1,9 +1,10 @@
 """What the gate found and decided. It is reports/verdict.json."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from sightmill.artifacts.stored import Stored
+from sightmill.core.errors import some
 
 Outcome = Literal["promoted", "rejected", "needs approval", "experiment"]
 _NOTABLE_RISE = 0.05
@@ -21,6 +22,23 @@ class ClassChanges:
     @property
     def renamed(self) -> dict[str, str]:
         return {old: new for old, new in self.kept.items() if old != new}
+
+    @property
+    def merged(self) -> dict[str, str]:
+        """The classes that now share their name with another."""
+        names = list(self.kept.values())
+        return {old: new for old, new in self.renamed.items() if names.count(new) > 1}
+
+    def __str__(self) -> str:
+        """Empty if nothing has changed."""
+        changes = {
+            "added": self.added,
+            "removed": self.removed,
+            "merged": [f"{old} into {new}" for old, new in self.merged.items()],
+            "renamed": [f"{old} to {new}" for old, new in self.renamed.items() if old not in self.merged],
+            "moved most images of": [f"{old} to {new}" for old, new in self.relabelled.items()],
+        }
+        return "; ".join(f"{change} {some(names)}" for change, names in changes.items() if names)
 
 
 @dataclass(frozen=True)
@@ -80,7 +98,10 @@ class Drift:
         else:
             text += f"; {name} is {new:.0%} of them and was {old:.0%}"
         if self.on_new:
-            text += f". That version is {self.on_new.accuracy:.0%} right and {self.on_new.confidence:.0%} sure on them"
+            scored = "them" if self.on_new.images == count else f"{self.on_new.images:,} of them, in classes it knows"
+            text += (
+                f". That version is {self.on_new.accuracy:.0%} right and {self.on_new.confidence:.0%} sure on {scored}"
+            )
         if self.on_new and self.on_old:
             text += f", against {self.on_old.accuracy:.0%} and {self.on_old.confidence:.0%} on its test images"
         return text
@@ -109,3 +130,8 @@ class Verdict(Decision, Stored):
     base: int | None = None
     # A hash of the test images and the scores that the version was last given.
     evaluation: str = ""
+    # A hash of the gate's params when it was judged.
+    rules: str = ""
+    # These two describe the latest run, and not the version: the champion after it, and whether it made this verdict.
+    champion: int | None = field(default=None, compare=False)
+    new: bool = field(default=True, compare=False)

@@ -1,6 +1,7 @@
 """The commands that look after versions: `models`, `promote` and `prune`."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -51,6 +52,8 @@ def promote(
     if not number.lower().removeprefix("v").isdecimal():
         raise InputError(f"{number} is not a version's number. `sightmill models` lists them.")
     terminal.divert_libraries(workspace.log("promote"))
+    # The version is tried on the CPU, so that a training keeps its card.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     from sightmill.operations.writer import upgrade_if_due
     from sightmill.registry import champions
     from sightmill.stages.store import open_store
@@ -64,6 +67,8 @@ def promote(
     progress.result(f"Version {version.version} is now the champion" + (f", in place of {before}." if before else "."))
     if version.tags.get("verdict") == "rejected":
         progress.heading(f"The gate had rejected it: {version.tags['reason']}.")
+    if champions.last_rollback(store):
+        progress.heading("New versions will now wait for your approval, until you promote one.")
     if (best := champions.best(store)) not in (None, int(version.version)):
         progress.heading(f"New versions must also come within gate.margin of version {best}, the best past champion.")
 
@@ -113,7 +118,7 @@ def _notes(versions: Sequence["Version"]) -> Iterator[str]:
     for version in versions[-_EXPLAINED:]:
         if version.verdict == "rejected":
             yield f"Version {version.version} was rejected: {version.reason}."
-        elif version.verdict == "needs approval" and not version.promotions:
+        elif version.verdict == "needs approval":
             yield f"Version {version.version} needs approval: {version.reason}."
     by_hand = sorted(promotion for version in versions for promotion in version.promotions if promotion.by != GATE)
     for promotion in by_hand[-_EXPLAINED:]:

@@ -25,6 +25,8 @@ class Champion:
     export: Path
     # The test images that it was last scored on.
     tested: ByClass
+    # When it became champion.
+    accuracy: float | None
 
 
 class ChampionComparison:
@@ -33,10 +35,12 @@ class ChampionComparison:
         self._score = partial(score, images=images, caches=caches)
         self._tests = [example for example in self._examples if example.split == "test" and not example.leaked]
 
-    def decide(self, champion: Champion | None, best: Champion | None, rules: GateParams) -> Decision:
+    def decide(
+        self, champion: Champion | None, best: Champion | None, rules: GateParams, holds: Sequence[str]
+    ) -> Decision:
         answers = self._score(self._export, self._tests)
         rivals = [self._rival(model, answers) if model else None for model in (champion, best)]
-        decision = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules)
+        decision = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules, holds)
         return replace(decision, drift=self._drift(champion)) if champion else decision
 
     def _rival(self, model: Champion, candidate: Sequence[Answer]) -> gate.Rival:
@@ -46,7 +50,10 @@ class ChampionComparison:
         seen, shared = set(chain(*card.seen.values(), *self._card.seen.values())), set(changes.kept.values())
         fair = [n for n, example in enumerate(self._tests) if example.digest not in seen and example.label in shared]
         answers = self._renamed(export, [self._tests[n] for n in fair], changes)
-        return gate.Rival(version, changes, answers, [candidate[n] for n in fair])
+        learned = set(chain(*card.seen.values()))
+        gone = learned - {example.digest for example in self._examples}
+        paired = [candidate[n] for n in fair]
+        return gate.Rival(version, changes, answers, paired, model.accuracy, len(learned), len(gone))
 
     def _drift(self, champion: Champion) -> Drift | None:
         version, export, card = champion.version, champion.export, Card.read(champion.export)

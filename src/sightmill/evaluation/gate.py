@@ -1,5 +1,6 @@
 """Decide whether a model becomes the champion."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from sightmill.evaluation import intervals
 LEAST_GAIN = 0.1
 LEAST_COMPARABLE = 50
 _CHANCE = 0.05
+# A champion that has clearly lost more than this since its promotion is no standard to measure by.
+_COLLAPSE = 0.1
 # Keeps a score that is exactly at a limit from being decided by rounding.
 _ROUNDING = 1e-9
 
@@ -25,6 +28,11 @@ class Rival:
     classes: ClassChanges
     answers: Sequence[Answer]
     candidate: Sequence[Answer]
+    # Its plain accuracy when it became champion.
+    accuracy_then: float | None = None
+    # How many images it was trained and validated on, and how many of them are no longer in the data.
+    images_seen: int = 0
+    images_gone: int = 0
 
     def compare(self, metric: Metric) -> Comparison | None:
         if not self.answers:
@@ -42,9 +50,14 @@ class Rival:
 
 
 def decide(
-    answers: Sequence[Answer], champion: Rival | None, best: Rival | None, metric: Metric, rules: GateParams
+    answers: Sequence[Answer],
+    champion: Rival | None,
+    best: Rival | None,
+    metric: Metric,
+    rules: GateParams,
+    holds: Sequence[str] = (),
 ) -> Decision:
-    """`best` is the best past champion, where that is not the present one."""
+    """`best` is the best past champion, if that is not the present one. `holds` are other reasons to ask a person."""
     comparison = champion.compare(metric) if champion else None
     record = best.compare(metric) if best else None
     trusted = [c for c in (record, comparison) if c and c.images >= LEAST_COMPARABLE]
@@ -55,16 +68,27 @@ def decide(
 
     if fault := _fault_of_its_own(answers, metric, rules):
         return decision("rejected", fault)
-    for result in reversed(trusted):
-        if result.candidate < result.champion - rules.margin - _ROUNDING:
-            note = ", the best past champion," if result is record else ""
-            return decision("rejected", f"{_scores(result, note)}, and gate.margin allows a fall of {rules.margin:.1%}")
+    falls = [c for c in reversed(trusted) if c.candidate < c.champion - rules.margin - _ROUNDING]
+
+    def fall(result: Comparison) -> str:
+        note = ", the best past champion," if result is record else ""
+        return f"{_scores(result, note)}, and gate.margin allows a fall of {rules.margin:.1%}"
+
+    if clear := next((result for result in falls if result.high < 0), None):
+        return decision("rejected", fall(clear))
     if champion and (fault := next(_faults_in_a_class(answers, champion, rules), None)):
         return decision("rejected", fault)
     merit = _scores(comparison) if comparison else f"it scores {_against_guessing(answers, metric)}"
-    doubts = list(_doubts(answers, champion)) if champion else []
+    doubts = [*holds, *(_doubts(answers, champion) if champion else ())]
     if rules.manual_approval:
         doubts.append("gate.manual_approval is on")
+    if falls:
+        # Whoever approves it accepts the fall, and so makes it the one to measure against.
+        bettered_by, needed = None, _images_to_settle(falls[0])
+        doubts.append(
+            f"{fall(falls[0])}, but chance could explain this one; about {needed:,} test images would settle it"
+        )
+        return decision("needs approval", "; ".join(doubts))
     return decision("needs approval", "; ".join([*doubts, merit])) if doubts else decision("promoted", merit)
 
 
@@ -112,6 +136,15 @@ def _faults_in_a_class(answers: Sequence[Answer], champion: Rival, rules: GatePa
 def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
     """What the gate cannot judge, and leaves to a person."""
     changes = champion.classes
+    if 2 * champion.images_gone > champion.images_seen:
+        yield (
+            f"{champion.images_gone:,} of the {champion.images_seen:,} images that version {champion.version} learned "
+            "from are gone (a run uses only the folder that it is given, so put new images beside the old ones)"
+        )
+    if collapse := _collapse(champion):
+        yield collapse
+    if changes.merged:
+        yield f"classes have been merged: {some([f'{old} into {new}' for old, new in changes.merged.items()])}"
     if changes.removed:
         yield f"it no longer knows {some(changes.removed)}"
     if changes.relabelled:
@@ -120,6 +153,27 @@ def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
         yield f"there is no test image of the new class {some(untested)}"
     if (count := len(champion.answers)) < LEAST_COMPARABLE:
         yield f"only {count} test images can be compared with version {champion.version}, not {LEAST_COMPARABLE}"
+
+
+def _collapse(champion: Rival) -> str | None:
+    """Where the candidate does as well as the champion once did, the test images are only harder, or newer."""
+    if not champion.answers or (then := champion.accuracy_then) is None:
+        return None
+    now, candidate = (intervals.score(side, "accuracy") for side in (champion.answers, champion.candidate))
+    if max(candidate, intervals.bounds(champion.answers, "accuracy", _CHANCE)[1]) >= then - _COLLAPSE:
+        return None
+    return (
+        f"the accuracy of version {champion.version} itself has fallen from {then:.1%} to {now:.1%}, "
+        "so check the labels of the test images"
+    )
+
+
+def _images_to_settle(result: Comparison) -> int:
+    """How many would take the interval of a fall this large clear of zero. It narrows with their square root."""
+    fall = result.champion - result.candidate
+    needed = result.images * ((result.high + fall) / fall) ** 2
+    unit = 10 ** (int(math.log10(needed)) - 1)
+    return int(unit * (needed // unit + 1))
 
 
 def _guessing(answers: Sequence[Answer], metric: Metric) -> float:

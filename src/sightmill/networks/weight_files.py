@@ -39,6 +39,14 @@ def read_checkpoint(prefix: Path | str) -> Arrays:
     return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map() if name.count("/") == 1}
 
 
+def is_readable(export: Path) -> bool:
+    """Whether its weights are whole. A checkpoint has a checksum for each."""
+    try:
+        return bool(read_checkpoint(export / SAVED_MODEL / "variables/variables"))
+    except (tf.errors.OpError, ValueError, IndexError, RuntimeError):
+        return False
+
+
 def read_start(network: Network, path: Path | None, classes: Sequence[str]) -> Arrays:
     """The weights to start from. Only a Sightmill export's head is of use, for the classes that remain."""
     if path is None:

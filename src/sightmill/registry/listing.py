@@ -36,6 +36,12 @@ def versions(store: Store) -> list[Version]:
         v.tags
         | {"version": number, "champion": number == champion, "comparable": v.tags.get("test_set") == standard}
         | {"promotions": champions.promotions(v), "created": v.creation_timestamp // 1000, "run_id": v.run_id}
+        # Format 1 kept the gate's verdict after an approval.
+        | (
+            {"verdict": champions.APPROVED}
+            if v.tags.get("verdict") == "needs approval" and champions.promotions(v)
+            else {}
+        )
         for number, v in found.items()
     ]
     return TypeAdapter(list[Version]).validate_python(rows)

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+# The alias of the version that is in service.
+CHAMPION = "champion"
+
 
 def server_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None

@@ -1,4 +1,4 @@
-"""The one thing that MLflow's client cannot do for us. A test holds it to the pinned MLflow's tables."""
+"""What MLflow's client cannot do, or only after seconds of imports. Tests hold it to the pinned MLflow's tables."""
 
 import sqlite3
 from contextlib import closing
@@ -29,3 +29,19 @@ def follow_move(database: Path, artifacts: Path) -> None:
                     f"WHERE substr({column}, 1, length(:old)) = :old",
                     {"here": here, "old": old},
                 )
+
+
+def aliased(database: Path, name: str, alias: str) -> int | None:
+    """The number of the version that has this alias."""
+    return _number(database, "SELECT version FROM registered_model_aliases WHERE name = ? AND alias = ?", name, alias)
+
+
+def judged_version(database: Path, name: str, run_id: str) -> int | None:
+    """The number of this run's latest version, if it has a verdict. A deleted version loses its run."""
+    query = "SELECT max(version) FROM model_versions JOIN model_version_tags USING (name, version)"
+    return _number(database, f"{query} WHERE name = ? AND run_id = ? AND key = 'verdict'", name, run_id)
+
+
+def _number(database: Path, query: str, *values: str) -> int | None:
+    with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection:
+        return next((number for (number,) in connection.execute(query, values)), None)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from sightmill.artifacts import Verdict
 from sightmill.core import storage
-from sightmill.registry.location import server_uri, store_exists
+from sightmill.registry.location import database, server_uri
+from sightmill.registry.mlflow_internals import judged_version
 
 # How a flow tells its stages which flow run they are part of.
 FLOW_RUN_VARIABLE = "SIGHTMILL_FLOW_RUN"
@@ -19,5 +20,11 @@ def path(store: Path, name: str, fingerprint: str) -> Path:
 
 
 def find(store: Path, name: str, fingerprint: str) -> Verdict | None:
-    receipt = path(store, name, fingerprint)
-    return Verdict.read(receipt) if store_exists(store) and receipt.is_file() else None
+    """Not one whose version the workspace's store lacks, as it may after an older backup has been restored."""
+    if not (receipt := path(store, name, fingerprint)).is_file():
+        return None
+    verdict = Verdict.read(receipt)
+    if server_uri():
+        return verdict
+    known = database(store).is_file() and judged_version(database(store), name, verdict.run_id) == verdict.version
+    return verdict if known else None

@@ -16,9 +16,8 @@ from mlflow.exceptions import MlflowException
 
 from sightmill.core import InputError
 from sightmill.registry import location, receipts
+from sightmill.registry.location import CHAMPION
 from sightmill.registry.mlflow_internals import follow_move
-
-CHAMPION = "champion"
 
 
 class Store:

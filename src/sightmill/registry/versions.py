@@ -9,6 +9,7 @@ from importlib.metadata import version as installed
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import pandas as pd
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
@@ -17,7 +18,7 @@ from mlflow.types.schema import Map
 from PIL import Image
 
 from sightmill.artifacts import Card
-from sightmill.core import storage
+from sightmill.core import InputError, storage
 from sightmill.inference import classifier
 from sightmill.registry import location
 from sightmill.registry.store import Store
@@ -81,7 +82,28 @@ def register(store: Store, run_id: str, model_id: str, card: Card, scores: Mappi
         return store.client.create_model_version(store.name, f"models:/{model_id}", run_id, tags, model_id=model_id)
 
 
+def require_working(store: Store, number: int) -> None:
+    """Load the version and have it answer, so that damage is found here and not in service."""
+    export = store.export_of(number)
+    try:
+        Card.read(export)
+        [answer] = classifier.Classifier(export).probabilities([_grey_png()])
+        if isinstance(answer, str) or not np.isfinite(answer).all():
+            raise ValueError(answer)
+    except (InputError, MemoryError):
+        raise
+    # Each of a model's files has its own reader, and each reader its own errors.
+    except Exception as error:
+        raise InputError(
+            f"Version {number} cannot be loaded, since a file in {export} is damaged or missing. "
+            "Restore that folder from a backup, or promote another version."
+        ) from error
+
+
 def example() -> pd.DataFrame:
-    png = io.BytesIO()
-    Image.new("RGB", (8, 8), "grey").save(png, "PNG")
-    return pd.DataFrame({"image": [base64.b64encode(png.getvalue()).decode()]})
+    return pd.DataFrame({"image": [base64.b64encode(_grey_png()).decode()]})
+
+
+def _grey_png() -> bytes:
+    Image.new("RGB", (8, 8), "grey").save(png := io.BytesIO(), "PNG")
+    return png.getvalue()

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from sightmill.artifacts import Card, Examples, Verdict
@@ -11,6 +12,7 @@ from sightmill.core.params.schema import Metric, Params
 from sightmill.core.workspace import Workspace
 from sightmill.registry import location, receipts
 from sightmill.registry.mlflow_internals import follow_move
+from sightmill.stages.store import champion_of
 
 # The folder in which the user typed the command, so that the commands suggested work there.
 CALLER_VARIABLE = "SIGHTMILL_CALLER"
@@ -27,7 +29,8 @@ def run(workspace: Workspace, params: Params) -> None:
     tested = Examples.read(workspace.examples).by_class("test")
     follow_move(location.database(workspace.store), location.artifacts(workspace.store))
     verdict = earlier = receipts.find(workspace.store, name, card.fingerprint)
-    if not verdict or verdict.evaluation != storage.digest(tested, scores) or not _is_reported(workspace, verdict):
+    basis = (storage.digest(tested, scores), storage.digest(params.gate.model_dump()))
+    if not verdict or (verdict.evaluation, verdict.rules) != basis or not _is_reported(workspace, verdict):
         # Imported late: with nothing to do, this stage needs neither MLflow nor TensorFlow.
         from sightmill.stages.registration import Registration
 
@@ -37,11 +40,9 @@ def run(workspace: Workspace, params: Params) -> None:
     for source, copy in ((workspace.index, workspace.accepted), (workspace.ledger, workspace.accepted_ledger)):
         storage.write_if_changed(copy, source.read_bytes())
     is_new = earlier is None or (earlier.outcome, earlier.reason) != (verdict.outcome, verdict.reason)
-    lines = [
-        *_scores(scores, card.metric),
-        *_outcome(verdict, earlier, is_new),
-        *_next_steps(workspace, verdict, is_new),
-    ]
+    verdict = replace(verdict, champion=champion_of(workspace, name), new=is_new)
+    verdict.write(workspace.verdict)
+    lines = [*_scores(scores, card.metric), *_outcome(verdict, earlier), *_next_steps(workspace, verdict)]
     progress.result("\n".join(lines))
 
 
@@ -66,7 +67,7 @@ def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:
     return lines
 
 
-def _outcome(verdict: Verdict, earlier: Verdict | None, is_new: bool) -> list[str]:
+def _outcome(verdict: Verdict, earlier: Verdict | None) -> list[str]:
     if verdict.version is None:
         return [f"Version   none: {verdict.reason}"]
     origin = f", a short retraining of version {verdict.base}" if verdict.base else ""
@@ -74,27 +75,38 @@ def _outcome(verdict: Verdict, earlier: Verdict | None, is_new: bool) -> list[st
         origin = ", scored again on today's test images; nothing was trained"
     elif earlier:
         origin = ", from an earlier run with the same images, params and code"
-    if not is_new:
-        then = f'(the earlier verdict was "{verdict.outcome}": {verdict.reason})'
-        return [f"Version   {verdict.version}{origin}", f"Verdict   nothing new to register {then}"]
+    serving, champion = (
+        verdict.champion == verdict.version,
+        f"version {verdict.champion}" if verdict.champion else "none",
+    )
+    if not verdict.new:
+        approved = serving and verdict.outcome == "needs approval"
+        then = "it has been approved" if approved else f'the earlier verdict was "{verdict.outcome}": {verdict.reason}'
+        return [
+            f"Version   {verdict.version}{origin}",
+            f"Verdict   nothing new to register ({then})",
+            f"Champion  {champion}",
+        ]
     return [
         f"Version   {verdict.version}{origin}",
+        *([f"Classes   {verdict.classes}"] if verdict.classes and str(verdict.classes) else []),
         f"Verdict   {_OUTCOMES[verdict.outcome]}: {verdict.reason}",
+        *([] if serving else [f"Champion  {champion}"]),
         *([f"Change    {verdict.comparison}"] if verdict.comparison else []),
         *([f"New data  {verdict.drift}"] if verdict.drift else []),
     ]
 
 
-def _next_steps(workspace: Workspace, verdict: Verdict, is_new: bool) -> list[str]:
+def _next_steps(workspace: Workspace, verdict: Verdict) -> list[str]:
     if verdict.version is None:
         return ["Next      dvc exp show --only-changed"]
     caller = Path(os.environ.get(CALLER_VARIABLE, workspace.root))
     folder = workspace.root.relative_to(caller) if workspace.root.is_relative_to(caller) else workspace.root
     option = "" if folder == Path() else f" -w {shlex.quote(str(folder))}"
     steps = [f"open {folder / workspace.report.relative_to(workspace.root)} in a browser"]
-    if verdict.outcome == "promoted":
+    if verdict.champion == verdict.version:
         steps.append(f"sightmill predict IMAGE_OR_FOLDER{option}")
-    elif verdict.outcome == "needs approval" and is_new:
+    elif verdict.outcome != "rejected":
         steps.append(f"sightmill promote {verdict.version}{option}")
     steps.append(f"sightmill models{option}")
     return [f"{'Next' if number == 0 else '':10}{step}" for number, step in enumerate(steps)]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from mlflow.entities.model_registry import ModelVersion
 
 from sightmill.artifacts import ByClass, Card, Decision, Examples, Findings, Results, Training, Verdict
-from sightmill.core import git, lockfile, storage
+from sightmill.core import InputError, git, lockfile, storage
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import TRACKED_FILES, Workspace
 from sightmill.evaluation.comparison import Champion, ChampionComparison
@@ -26,6 +26,7 @@ class Registration:
         self._card, self._training = Card.read(workspace.export), Training.read(workspace.training)
         self._results, self._store = Results.read(workspace.results), open_store(workspace)
         self._score_tags = {**{name: str(value) for name, value in scores.items()}, "test_set": storage.digest(tested)}
+        self._rules = storage.digest(params.gate.model_dump())
         self._run = unfinished.begin(workspace, params, self._card.fingerprint, self._store).info
 
     def run(self) -> Verdict:
@@ -41,11 +42,13 @@ class Registration:
                     version = versions.register(store, run_id, model_id, self._card, self._score_tags)
             elif not is_experiment and not self._score_tags.items() <= version.tags.items():
                 version = self._score_again(version)
+            elif not is_experiment and version.tags.get("rules", self._rules) != self._rules:
+                version = self._reopen(version)
             if version is not None and self._was_judged(version):
                 store.client.download_artifacts(version.run_id, "verdict.json", str(self._workspace.reports))
                 verdict = self._publish(Verdict.read(self._workspace.verdict), to_mlflow=not is_experiment)
             else:
-                verdict = self._publish(self._judge(None if is_experiment else version), to_mlflow=True)
+                verdict = self._publish(self._judge(None if is_experiment else version), to_mlflow=True, is_fresh=True)
             if version is not None and verdict.version is not None and "verdict" not in version.tags:
                 self._carry_out(version, verdict)
             store.client.set_terminated(run_id, "FINISHED")
@@ -66,15 +69,22 @@ class Registration:
         runs.log_results(self._store, self._run.run_id, scores, self._tested, self._workspace.reports)
 
     def _score_again(self, version: ModelVersion) -> ModelVersion:
-        """A version that the gate stopped loses its verdict, unless a person has chosen a champion since."""
-        store, stale = self._store, [key for key in version.tags if key.endswith("_without_leaks")]
-        chosen = [p.time for p in champions.history(store) if p.by != champions.GATE]
-        if not champions.promotions(version) and max(chosen, default=0) < version.creation_timestamp / 1000:
-            stale += version.tags.keys() & {"verdict", "bettered_by"}
-        for key in stale:
+        store = self._store
+        champions.keep_accuracy(store, version)
+        for key in [key for key in version.tags if key.endswith("_without_leaks")]:
             store.client.delete_model_version_tag(store.name, version.version, key)
+        self._reopen(version)
         self._log_results()
         store.tag(version, **self._score_tags)
+        return store.find(version.version)
+
+    def _reopen(self, version: ModelVersion) -> ModelVersion:
+        """A version that the gate stopped loses its verdict, unless a person has chosen a champion since."""
+        store = self._store
+        chosen = [p.time for p in champions.history(store) if p.by != champions.GATE]
+        if not champions.promotions(version) and max(chosen, default=0) < version.creation_timestamp / 1000:
+            for key in version.tags.keys() & {"verdict", "bettered_by"}:
+                store.client.delete_model_version_tag(store.name, version.version, key)
         return store.find(version.version)
 
     def _was_judged(self, version: ModelVersion) -> bool:
@@ -101,26 +111,51 @@ class Registration:
         champion, best = store.champion(), champions.best(store)
         if best == champion or best not in store.model_versions():
             best = None
-        present, past = (self._champion(rival) if rival and rival != number else None for rival in (champion, best))
-        examples = Examples.read(workspace.examples).examples
+        examples, holds = Examples.read(workspace.examples).examples, []
         comparison = ChampionComparison(workspace.export, examples, workspace.images, workspace.caches)
-        return comparison.decide(present, past, self._params.gate)
+        if rollback := champions.last_rollback(store):
+            holds.append(f"version {rollback[0]} was rolled back to {rollback[1]}, and none has been promoted since")
+
+        def decide(rivals: set[int]) -> Decision:
+            present, past = (self._champion(rival) if rival and rival in rivals else None for rival in (champion, best))
+            return comparison.decide(present, past, self._params.gate, holds)
+
+        rivals = {rival for rival in (champion, best) if rival and rival != number}
+        try:
+            return decide(rivals)
+        # Looked into only now, since the rivals' answers are usually cached, and loading one takes seconds.
+        except Exception:
+            if not (damaged := sorted(rival for rival in rivals if not self._works(rival))):
+                raise
+        holds += [f"it cannot be compared with version {rival}, whose files are damaged" for rival in damaged]
+        # An approval makes it the one to measure against.
+        return replace(decide(rivals.difference(damaged)), bettered_by=None)
+
+    def _works(self, number: int) -> bool:
+        try:
+            versions.require_working(self._store, number)
+        except InputError:
+            return False
+        return True
 
     def _champion(self, number: int) -> Champion:
-        export, run_id = self._store.export_of(number), self._store.find(number).run_id
-        return Champion(number, export, runs.tested(self._store, run_id) or Card.read(export).tested)
+        export, version = self._store.export_of(number), self._store.find(number)
+        tested = runs.tested(self._store, version.run_id) or Card.read(export).tested
+        return Champion(number, export, tested, champions.accuracy_when_promoted(version))
 
-    def _publish(self, verdict: Verdict, to_mlflow: bool) -> Verdict:
+    def _publish(self, verdict: Verdict, to_mlflow: bool, is_fresh: bool = False) -> Verdict:
         workspace, client = self._workspace, self._store.client
-        verdict = replace(verdict, evaluation=storage.digest(self._tested, self._scores))
+        verdict = replace(verdict, evaluation=storage.digest(self._tested, self._scores), rules=self._rules)
         findings = Findings.read(workspace.findings)
         model = model_report.Evaluated(self._card, self._training.history, self._results, self._scores, findings)
         model_report.write(workspace.report, self._store.name, verdict, model, workspace.images, workspace.plots)
-        verdict.write(workspace.verdict)
+        serving = verdict.version if is_fresh and verdict.outcome == "promoted" else self._store.champion()
+        replace(verdict, champion=serving).write(workspace.verdict)
         if to_mlflow:
             for path in (workspace.report, workspace.verdict):
                 client.log_artifact(verdict.run_id, str(path))
-            client.set_tag(verdict.run_id, "verdict", verdict.outcome)
+            if verdict.version is None:
+                client.set_tag(verdict.run_id, "verdict", verdict.outcome)
             if verdict.base:
                 client.set_tag(verdict.run_id, "base", verdict.base)
         return verdict
@@ -135,7 +170,7 @@ class Registration:
         tags = {"git_tag": str(verdict.git_tag), "reason": verdict.reason, "verdict": verdict.outcome}
         for key, value in tags.items():
             store.client.set_tag(verdict.run_id, key, value)
-        store.tag(version, **tags)
+        store.tag(version, rules=self._rules, **tags)
 
     def _tag(self, number: int) -> str:
         root, name = self._workspace.root, self._store.name

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
-from sightmill.registry import location
+from sightmill.registry import location, mlflow_internals
 
 if TYPE_CHECKING:
     from sightmill.registry.store import Store
@@ -18,6 +18,13 @@ def open_store(workspace: Workspace) -> "Store":
     # Only the name is read, so that a mistake elsewhere in params.yaml does not stop predictions.
     name = params_file.check_part(params_file.read(workspace.params), "registry.name").registry.name
     return Store(workspace.store, name, workspace.cache("models"))
+
+
+def champion_of(workspace: Workspace, name: str) -> int | None:
+    """Only a server has to be asked through MLflow."""
+    if location.server_uri():
+        return open_store(workspace).champion()
+    return mlflow_internals.aliased(location.database(workspace.store), name, location.CHAMPION)
 
 
 def export_of(workspace: Workspace, which: str | int) -> Path:

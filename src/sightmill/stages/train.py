@@ -9,6 +9,8 @@ from sightmill.core import InputError, progress, storage, tables
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.networks import catalogue
+from sightmill.networks.weight_files import is_readable
+from sightmill.registry import champions
 from sightmill.registry.live import LiveRun
 from sightmill.stages import fingerprints, unfinished, weights
 from sightmill.stages.store import export_of, open_store
@@ -77,12 +79,17 @@ def _base(workspace: Workspace, params: Params, plan: Plan) -> Base | None:
     for number in numbers:
         try:
             base = Base.read(number, export_of(workspace, number))
-        except InputError:
-            progress.note(f"Training in full, since the store has no model of version {number} to go on from")
+        except (InputError, OSError, ValueError):
+            progress.note(f"Training in full, since the store has no whole model of version {number} to go on from")
             return None
         if base.training.origin.recipe == plan.recipe:
             break
-    if obstacle := base.obstacle(plan):
+    obstacle = base.obstacle(plan)
+    if not obstacle and number in champions.rolled_back(open_store(workspace)):
+        obstacle = f"version {number} was rolled back"
+    if not obstacle and not is_readable(base.export):
+        obstacle = f"the weights of version {number} are damaged"
+    if obstacle:
         progress.note(f"Training in full, since {obstacle}")
         return None
     progress.note(f"Images have only been added, so this is a short retraining of version {number}")

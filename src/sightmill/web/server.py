@@ -18,7 +18,8 @@ from starlette.responses import JSONResponse, Response
 
 from sightmill.core import progress
 from sightmill.registry import versions
-from sightmill.registry.store import CHAMPION, Store
+from sightmill.registry.location import CHAMPION
+from sightmill.registry.store import Store
 
 MOST_BYTES = 64 << 20
 MOST_IMAGES = 1000
