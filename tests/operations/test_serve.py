@@ -63,14 +63,21 @@ def test_every_form_of_request_is_answered_and_every_bad_one_is_explained(copied
         ({"inputs": {"image": [image, "é"]}}, 400, "Image 1 is not base64"),
         ({"inputs": {"image": [image] * (MOST_IMAGES + 1)}}, 400, "1,000 images at most"),
         ({"dataframe_records": [{"picture": image}]}, 400, "image"),
+        ({"inputs": [image], "params": {"top": 3}}, 400, "can hold only min_confidence"),
+        ({"inputs": [image], "params": {"min_confidence": 90}}, 400, "a number from 0 to 1"),
         (b"{", 400, "JSON"),
+        (b"[" * 100_000, 400, "nested too deeply"),
         (b" " * (MOST_BYTES + 1), 413, "Too Large"),
     ]
     with serving(copied) as url:
         for body in good:
             status, answer = request(url, body)
             assert (status, answer["predictions"][0]["label"]) == (200, "blue"), body.keys()
-        assert request(url, f"image\n{image}\n".encode(), "text/csv")[0] == 200
+        assert request(url, f"image\n{image}\n".encode(), "Text/CSV")[0] == 200
+        [plain] = request(url, good[0])[1]["predictions"]
+        for step in (0, 1e-7):
+            params = {"params": {"min_confidence": plain["confidence"] + step}}
+            assert request(url, good[0] | params)[1]["predictions"] == [plain | {"review": bool(step)}]
         for body, expected, cause in bad:
             status, answer = request(url, body)
             assert (status, cause in str(answer), image in str(answer)) == (expected, True, False), str(answer)[:600]

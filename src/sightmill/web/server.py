@@ -48,15 +48,17 @@ class Champion:
     def version(self) -> int:
         return self._serving[0]
 
-    def predict(self, data: Any) -> pd.DataFrame:
+    def predict(self, data: Any, params: Any = None) -> pd.DataFrame:
         number, model = self._serving
         table = _table(data)
         try:
             if len(table) > MOST_IMAGES:
                 raise MlflowException.invalid_parameter_value(f"A request may hold {MOST_IMAGES:,} images at most.")
-            return model.predict(table).assign(version=number)
+            least = _min_confidence(params)
+            answers = model.predict(table).assign(version=number)
         except MlflowException as error:
             raise _Refusal(error) from None
+        return answers if least is None else answers.assign(review=answers["confidence"] < least)
 
     def follow(self, stop: threading.Event) -> None:
         complaint = None
@@ -96,10 +98,28 @@ def serve(champion: Champion, listener: socket.socket) -> None:
 
 
 async def _refuse_other_content(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+    # MLflow compares the type letter for letter, though its case means nothing.
+    request.scope["headers"] = [(k, v.lower() if k == b"content-type" else v) for k, v in request.scope["headers"]]
     kind = request.headers.get("content-type", "").partition(";")[0].strip()
     if request.method == "POST" and kind not in _CONTENT_TYPES:
         return JSONResponse({"message": f"Send Content-Type {' or '.join(_CONTENT_TYPES)}."}, 415)
-    return await call_next(request)
+    try:
+        return await call_next(request)
+    except RecursionError:
+        return JSONResponse({"message": "The JSON is nested too deeply."}, 400)
+
+
+def _min_confidence(params: Any) -> float | None:
+    if params is None:
+        return None
+    if not isinstance(params, dict) or params.keys() - {"min_confidence"}:
+        raise MlflowException.invalid_parameter_value("`params` must be an object, and can hold only min_confidence.")
+    least = params.get("min_confidence")
+    if least is not None and (type(least) not in (int, float) or not 0 <= least <= 1):
+        raise MlflowException.invalid_parameter_value(
+            "params.min_confidence must be a number from 0 to 1 (0.9 is 90%)."
+        )
+    return least
 
 
 def _table(data: Any) -> pd.DataFrame:
