@@ -9,7 +9,7 @@ from prefect.blocks.core import Block
 from prefect.blocks.notifications import NotificationBlock
 
 from sightmill.artifacts import Verdict
-from sightmill.core import progress
+from sightmill.core import progress, secrets
 from sightmill.core.errors import InputError, explain
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
@@ -32,7 +32,8 @@ class Reporter(AbstractContextManager["Reporter"]):
     def begin(self) -> None:
         """Call it once this run has the workspace, with its own params in place."""
         self._block = _block_name(self._workspace)
-        self._earlier = {v.run_id: v for v in map(Verdict.read, receipts.folder(self._workspace.store).glob("[!.]*"))}
+        found = map(Verdict.recall, receipts.folder(self._workspace.store).glob("[!.]*"))
+        self._earlier = {verdict.run_id: verdict for verdict in found if verdict}
 
     def publish(self) -> Verdict:
         workspace = self._workspace
@@ -70,7 +71,7 @@ class Reporter(AbstractContextManager["Reporter"]):
                 title = f"{self._workspace.root.name}: {subject}"
                 _ = block.notify(f"{subject} (flow run {runtime.flow_run.name})\n{body}", title)
         except Exception as error:
-            warning = f"Could not notify through notify.block {self._block}: {error}"
+            warning = f"Could not notify through notify.block {self._block}: {secrets.hosts_only(str(error))}"
             get_run_logger().warning("%s", warning)
             progress.heading(warning)
 

@@ -25,7 +25,7 @@ from support import (
     wait_for,
 )
 
-from sightmill.core import storage
+from sightmill.core import lockfile, ports, storage
 from sightmill.core.workspace import Workspace
 from sightmill.operations import launcher
 
@@ -56,8 +56,10 @@ def test_wheel_holds_every_file_of_the_package(installed):
 
 
 def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed, warm):
+    # As on a service account behind a proxy. Nothing listens on that port.
+    office = {"SHELL": "/usr/sbin/nologin", "http_proxy": f"http://127.0.0.1:{ports.free()}", "TF_CONFIG": "{}"}
     env = {"PYTHONPATH": str(installed)}
-    first = command("sightmill", "run", "-w", "ws", cwd=tmp_path, env=env)
+    first = command("sightmill", "run", "-w", "ws", cwd=tmp_path, env=env | office | {"no_proxy": "", "NO_PROXY": ""})
     workspace = Workspace.open(tmp_path / "ws")
     assert read_json(workspace.reports / "metrics.json")["accuracy"] >= 0.95
     assert [line.split()[0] for line in first.stdout.splitlines()][:4] == ["Accuracy", "Version", "Verdict", "Next"]
@@ -66,8 +68,11 @@ def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed, warm):
         tasks = prefect.execute("select name, state_type from task_run order by start_time").fetchall()
     assert tasks == [(stage, "COMPLETED") for stage in STAGES]
 
-    lock = (workspace.root / "dvc.lock").read_text()
+    made = lockfile.current(workspace.dvc_lock)
     assert stages_run(command("dvc", "repro", cwd=workspace.root, env=env).stdout) == ["ingest", "register"]
+    # The verdict is no longer new.
+    assert dict(made.items() - lockfile.current(workspace.dvc_lock).items()).keys() == {"reports/verdict.json"}
+    lock = (workspace.root / "dvc.lock").read_text()
     second = command("sightmill", "run", cwd=workspace.root, env=env | warm)
     assert second.stderr.count("Up to date") == 5
     assert "nothing new to register" in second.stdout

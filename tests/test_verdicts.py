@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import synthetic
-from support import COLOURS, run_stages, set_params, verdict, write_classes
+from support import COLOURS, copy_workspace, run_stages, set_params, verdict, write_classes
 
 from sightmill.core import InputError
 from sightmill.registry import champions, listing, location
@@ -118,12 +118,26 @@ def test_relaxing_a_gate_param_applies_the_gate_again(registered):
     assert said(registered, "version", "outcome", "champion", "new") == (2, "promoted", 2, True)
 
 
-def test_version_that_a_restored_backup_lacks_is_registered_again(registered):
+def test_lost_store_is_refused_and_a_new_one_goes_on_from_the_highest_tag(registered, empty_store, tmp_path):
+    # A copy, since this process keeps the original's database open.
+    registered = copy_workspace(registered.root, tmp_path / "copy")
+    shutil.rmtree(registered.store)
+    with pytest.raises(InputError, match=r"mlflow\.db is missing.*backup.*delete .*verdict\.json"):
+        run_stages(registered, last="ingest")
+    registered.verdict.unlink()
+    run_stages(registered, last="ingest")
+    registered.store.mkdir()
+    run_stages(empty_store(registered), "register")
+    assert said(registered, "version", "git_tag") == (2, "classifier/v2")
+    assert list(open_store(registered).model_versions()) == [2]
+
+
+def test_version_that_a_restored_backup_lacks_is_registered_again_under_a_new_number(registered):
     database = location.database(registered.store)
     backup = database.read_bytes()
     synthetic.run(registered, temperature=2)
     database.write_bytes(backup)
     run_stages(registered, "register")
     store = open_store(registered)
-    assert said(registered, "version", "champion") == (store.champion(),) * 2
+    assert said(registered, "version", "champion") == (3, 3)
     assert store.find("champion").tags["fingerprint"] == verdict(registered)["fingerprint"]

@@ -11,6 +11,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, ValidationError
 
 from sightmill.core import InputError, storage
+from sightmill.core.errors import DamagedFile
 
 FORMAT = 2
 
@@ -25,10 +26,18 @@ class Stored:
     def read(cls, path: Path) -> Self:
         try:
             return storage.load(path / cls.FILE, cls)
-        except ValidationError as error:
-            if error.errors()[0]["loc"] == ("format",):
+        except DamagedFile as error:
+            if isinstance(cause := error.__cause__, ValidationError) and cause.errors()[0]["loc"] == ("format",):
                 raise InputError(f"{path / cls.FILE} is from a later release. Upgrade Sightmill to read it.") from None
             raise
+
+    @classmethod
+    def recall(cls, path: Path) -> Self | None:
+        """For a copy that can be made again. None if it is absent or damaged."""
+        try:
+            return cls.read(path)
+        except (DamagedFile, FileNotFoundError):
+            return None
 
     def write(self, path: Path) -> None:
         storage.save(path / self.FILE, self)

@@ -30,8 +30,9 @@ def models(
     terminal.divert_libraries(workspace.log("models"))
     from sightmill.registry import listing, location
     from sightmill.stages import unfinished
-    from sightmill.stages.store import open_store
+    from sightmill.stages.store import open_store, require_not_lost
 
+    require_not_lost(workspace)
     versions = listing.versions(open_store(workspace)) if location.store_exists(workspace.store) else []
     unfinished.close(workspace, unfinished.abandoned(workspace), "KILLED")
     if as_json:

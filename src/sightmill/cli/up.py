@@ -44,7 +44,7 @@ def up(
 def _start(
     workspace: Workspace, stack: ExitStack, services: "Services", prefect_port: int, mlflow_port: int | None
 ) -> None:
-    from sightmill.core import locks, storage
+    from sightmill.core import locks, secrets, storage
     from sightmill.flows.local import API_VARIABLE, using
     from sightmill.operations import addresses, setup
     from sightmill.operations.services import answers
@@ -90,14 +90,16 @@ def _start(
         services.wait_for("mlflow", mlflow_port, "/health")
 
     first = next((name for name in names if name.startswith("train/")), names[0])
-    found = addresses.Addresses(api, f"http://{ports.LOOPBACK}:{mlflow_port}" if mlflow_port else str(server_uri()))
+    mlflow = f"http://{ports.LOOPBACK}:{mlflow_port}" if mlflow_port else secrets.without_passwords(str(server_uri()))
+    found = addresses.Addresses(api, mlflow)
+    bypass = f"  export no_proxy={shlex.quote(os.environ['no_proxy'])}\n" if ports.proxy_bypass(os.environ) else ""
     storage.save(workspace.addresses, found)
     progress.result(
         f"Prefect      {api.removesuffix('/api')}\n"
         f"MLflow       {addresses.mlflow_page(found.mlflow, experiment)}\n"
         f"Deployments  {', '.join(names)}\n\n"
         "To train now, paste into another terminal that has Sightmill's environment:\n\n"
-        f"  export {API_VARIABLE}={shlex.quote(api)}\n"
+        f"{bypass}  export {API_VARIABLE}={shlex.quote(api)}\n"
         f"  prefect deployment run {first.partition(' (')[0]} --watch\n\n"
         "Ctrl-C stops all of it."
     )

@@ -1,7 +1,10 @@
 """Failures that a user sees as one message, with no traceback."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
+
+from sightmill.core.secrets import without_passwords
 
 
 class Failure(Exception):
@@ -14,6 +17,10 @@ class InputError(Failure):
     """The user's data, params or command is at fault. The message gives the cause and the fix."""
 
     exit_code = 2
+
+
+class DamagedFile(InputError):
+    """The message names the file, and the way back."""
 
 
 def with_exit_code(exit_code: int, message: str) -> Failure:
@@ -31,7 +38,10 @@ def disk_full(said: str) -> Failure | None:
 def explain(error: Exception, log: Path | None = None) -> Failure:
     if isinstance(error, Failure):
         return error
-    cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+    lines = [line.strip() for line in str(error).strip().splitlines() if line.strip()] or [""]
+    # TensorFlow gives the cause after the stack of the operation that failed, and before that operation's name.
+    causes = [line for line, following in pairwise(lines) if following.startswith("[[")]
+    cause = f"{type(error).__name__}: {without_passwords(next(iter(causes), lines[0]))[:300].rstrip('.')}"
     return disk_full(str(error)) or Failure(f"{cause}. The details are in {log}." if log else cause)
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import pygit2
 from pygit2.enums import FileMode, ObjectType, ReferenceFilter
 
+from sightmill.core import secrets
+
 
 def start(root: Path, files: Iterable[str]) -> None:
     """Give `root` a repository and a first commit, which `dvc exp` needs. Existing history is left alone."""
@@ -14,7 +16,7 @@ def start(root: Path, files: Iterable[str]) -> None:
     repository = pygit2.Repository(str(root)) if exists else pygit2.init_repository(root, initial_head="main")
     if repository.head_is_unborn:
         for name in files:
-            repository.index.add(name)
+            repository.index.add(_entry(repository, root, name))
         repository.index.write()
         tree = _tree(repository, root, files)
         repository.create_commit("HEAD", _author(), _author(), "Start a Sightmill workspace", tree, [])
@@ -46,9 +48,12 @@ def tag_files(root: Path, files: Iterable[str], name: str, message: str) -> str:
     """Tag HEAD plus `files` as they are now, without touching the branch or the index.
 
     The last line of `message` identifies what is tagged. If `name` already marks something else, as
-    it does after an MLflow store is replaced, a suffix is added. Returns the name used.
+    it may in a workspace that shares an MLflow server, a suffix is added. Returns the name used.
     """
     repository = pygit2.Repository(str(root))
+    # Git cannot have both a tag `a` and a tag `a/b`.
+    if f"refs/tags/{name.partition('/')[0]}" in repository.references:
+        name = name.replace("/", "-")
     wanted, attempt = name, 1
     while (taken := repository.references.get(f"refs/tags/{name}")) is not None:
         if taken.peel(pygit2.Commit).message.endswith(message.splitlines()[-1]):
@@ -67,8 +72,16 @@ def _tree(repository: pygit2.Repository, root: Path, files: Iterable[str]) -> py
         index.read_tree(repository.head.peel(pygit2.Tree))
     for name in files:
         if (root / name).is_file():
-            index.add(pygit2.IndexEntry(name, repository.create_blob((root / name).read_bytes()), FileMode.BLOB))
+            index.add(_entry(repository, root, name))
     return index.write_tree(repository)
+
+
+def _entry(repository: pygit2.Repository, root: Path, name: str) -> pygit2.IndexEntry:
+    """Tags are meant to be pushed, so a remote's credentials are left out."""
+    content = (root / name).read_bytes()
+    if name == ".dvc/config":
+        content = secrets.without_credentials(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return pygit2.IndexEntry(name, repository.create_blob(content), FileMode.BLOB)
 
 
 def _author() -> pygit2.Signature:

@@ -1,8 +1,9 @@
-"""Take a port, or say why it cannot be had."""
+"""Take a port, or say why it cannot be had, and reach it without a proxy."""
 
 import errno
 import os
 import socket
+from collections.abc import Mapping
 
 from sightmill.core import InputError
 
@@ -23,3 +24,12 @@ def listen(host: str, port: int, option: str) -> socket.socket:
 def free() -> int:
     with socket.create_server((LOOPBACK, 0)) as taken:
         return taken.getsockname()[1]
+
+
+def proxy_bypass(variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables that keep loopback traffic from a proxy, if one is set. Libraries read one case or the other."""
+    if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy", "grpc_proxy") for name in variables):
+        return {}
+    given = ",".join(variables.get(name, "") for name in ("no_proxy", "NO_PROXY")).replace(" ", "").split(",")
+    hosts = "*" if "*" in given else ",".join(dict.fromkeys([*filter(None, given), LOOPBACK, "localhost"]))
+    return {"no_proxy": hosts, "NO_PROXY": hosts}

@@ -78,7 +78,9 @@ def passing_on(variables: dict[str, str]) -> Iterator[None]:
 def environment(**extra: str) -> dict[str, str]:
     """For a child that calls this environment's programs. A service or a worker does not have them on its PATH."""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-    return os.environ | {"PATH": path} | _passed_on.get({}) | extra
+    # DVC runs each stage with $SHELL, and a service account's refuses to run anything.
+    shell = {"SHELL": "/bin/sh"} if Path(os.environ.get("SHELL", "")).name in ("nologin", "false") else {}
+    return os.environ | {"PATH": path} | shell | _passed_on.get({}) | extra
 
 
 def start(module: Sequence[str], cwd: Path | None, variables: dict[str, str], **options: Any) -> Popen[str]:

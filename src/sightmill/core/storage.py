@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
+
+from sightmill.core.errors import DamagedFile
 
 T = TypeVar("T")
 
@@ -64,4 +66,19 @@ def save(path: Path, value: object) -> None:
 
 def load(path: Path, kind: type[T], default: T | None = None) -> T:
     """`default` stands in if there is no such file."""
-    return default if default is not None and not path.is_file() else TypeAdapter(kind).validate_json(path.read_bytes())
+    if default is not None and not path.is_file():
+        return default
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise DamagedFile(
+            f"{path} is damaged. Restore it from a backup. Outside the mlflow folder, you can delete it and run again."
+        ) from error
+
+
+def recall(path: Path, kind: type[T], default: T) -> T:
+    """For a cache, in which a damaged file is as good as none."""
+    try:
+        return load(path, kind, default)
+    except DamagedFile:
+        return default

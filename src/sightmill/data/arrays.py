@@ -1,7 +1,9 @@
 """A cache that holds an array for each image, by content hash."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -9,12 +11,12 @@ from sightmill.core import storage
 
 
 def cached(path: Path, digests: Sequence[str], make: Callable[[list[str]], Iterable[np.ndarray]]) -> list[np.ndarray]:
-    """`make` is asked for those that the file lacks."""
+    """`make` is asked for those that the file lacks, which is all of them if it is damaged."""
     known: dict[str, np.ndarray] = {}
     if path.is_file():
         # `prune` keeps those that were used last.
         path.touch()
-        with np.load(path) as stored:
+        with suppress(BadZipFile, EOFError, ValueError), path.open("rb") as source, np.load(source) as stored:
             digests_held, arrays = stored.values()
             known = dict(zip(digests_held.astype(str).tolist(), arrays, strict=True))
     if missing := [digest for digest in dict.fromkeys(digests) if digest not in known]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
-from os import sched_getaffinity
+from os import SEEK_END, sched_getaffinity
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +15,7 @@ from sightmill.inference import normalise
 T = TypeVar("T")
 
 _QUEUED = 512
+_PNG_END = b"IEND\xaeB`\x82"
 
 
 class PixelCache:
@@ -31,9 +32,18 @@ class PixelCache:
         self.folder.mkdir(parents=True, exist_ok=True)
         # `prune` keeps the folder that was used last.
         self.folder.touch()
-        missing = {entry.digest: entry.path for entry in entries if not self.path(entry.digest).exists()}
+        missing = {entry.digest: entry.path for entry in entries if not self._has(entry.digest)}
         reasons = for_each(lambda digest: self._add(digest, images / missing[digest]), list(missing), "Reading images")
         return {digest: reason for reason, digest in zip(reasons, missing, strict=True) if reason}
+
+    def _has(self, digest: str) -> bool:
+        """A file that was cut short has lost its last chunk."""
+        try:
+            with self.path(digest).open("rb") as file:
+                file.seek(-len(_PNG_END), SEEK_END)
+                return file.read() == _PNG_END
+        except OSError:
+            return False
 
     def _add(self, digest: str, source: Path) -> str | None:
         try:

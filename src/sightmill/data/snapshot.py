@@ -48,7 +48,7 @@ class Snapshot:
 
     def update(self, listing: Listing) -> str:
         """Make the snapshot and its index mirror the listing, and say what changed. Only that is read."""
-        seen, now = storage.load(self.memory, _Memory, _Memory({})).seen, _Seen()
+        seen, now = storage.recall(self.memory, _Memory, _Memory({})).seen, _Seen()
         removed = _remove_all_but({file.path for file in listing.files}, self.images)
 
         def place(file: SourceFile) -> str:
@@ -75,7 +75,7 @@ class Snapshot:
 
     def preview(self, listing: Listing) -> Index:
         """The index that `update` would make. It writes nothing, and reads only the files that have changed."""
-        seen = storage.load(self.memory, _Memory, _Memory({})).seen
+        seen = storage.recall(self.memory, _Memory, _Memory({})).seen
 
         def digest(file: SourceFile) -> str:
             known = seen.get(file.path)
@@ -89,7 +89,7 @@ class Snapshot:
 
     def recall(self, key: str) -> Listing | None:
         """The listing with this key, if the snapshot was made from it and is intact. It spares reading an archive."""
-        memory = storage.load(self.memory, _Memory, _Memory({}))
+        memory = storage.recall(self.memory, _Memory, _Memory({}))
         if memory.key != key or not self.index.is_file() or memory.index != storage.file_digest(self.index):
             return None
         index, files = Index.read(self.index), []

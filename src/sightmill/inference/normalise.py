@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 # Pillow opens more, but some of those formats run other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF")
@@ -36,6 +36,8 @@ _UPRIGHT = {
 pi_heif.register_heif_opener(thumbnails=False)
 # Pillow's own limit refuses a 200-megapixel photo.
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+# It also refuses a PNG with over 1 MB of ICC or XMP data, which editors do write.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 # Pillow warns of odd metadata in images that it reads well, and raises for those that it cannot.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 

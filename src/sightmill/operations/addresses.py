@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dotenv import dotenv_values
 
-from sightmill.core import InputError, locks, storage
+from sightmill.core import InputError, locks, secrets, storage
 from sightmill.core.ports import LOOPBACK
 from sightmill.core.workspace import Workspace
 from sightmill.registry.location import server_uri
@@ -32,7 +32,7 @@ def mlflow_port(workspace: Workspace) -> int:
 def mlflow_ui(workspace: Workspace) -> str:
     """Where it is, or would be if it were started."""
     if (server := server_uri()) and server.startswith("http"):
-        return server.rstrip("/")
+        return secrets.without_passwords(server).rstrip("/")
     running = of_running(workspace)
     return running.mlflow if running else f"http://{LOOPBACK}:{mlflow_port(workspace)}"
 

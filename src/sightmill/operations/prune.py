@@ -76,7 +76,7 @@ def _wanted(store: Store, params: Params, verdict: Path) -> set[int]:
         *(model.aliases.values() if model else ()),
         champions.best(store),
         weights.version_of(params.model),
-        Verdict.read(verdict).version if verdict.is_file() else None,
+        last.version if (last := Verdict.recall(verdict)) else None,
     ]
     wanted = {int(number) for number in numbers if number}
     # A short retraining can be repeated only from the version that it went on from.

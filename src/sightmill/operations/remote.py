@@ -41,7 +41,7 @@ def address(workspace: Workspace) -> str | None:
 def push(workspace: Workspace, remote: str) -> None:
     """Today's data and outputs, and the images of any other version that has not been sent."""
     memory = workspace.cache("pushed") / f"{storage.digest(remote)}.json"
-    sent, tags = storage.load(memory, list[str], []), git.version_tags(workspace.root)
+    sent, tags = storage.recall(memory, list[str], []), git.version_tags(workspace.root)
     dvc.run(workspace.root, "push")
     if unsent := sorted(set(tags) - set(sent)):
         dvc.run(workspace.root, "push", *unsent, program=dvc_internals.__name__)

@@ -1,8 +1,11 @@
 """What MLflow's client cannot do, or only after seconds of imports. Tests hold it to the pinned MLflow's tables."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+
+from sightmill.core.errors import DamagedFile
 
 # The columns in which MLflow keeps an absolute address of its files.
 ADDRESSES = (
@@ -20,7 +23,7 @@ def follow_move(database: Path, artifacts: Path) -> None:
     if not database.is_file():
         return
     here = artifacts.as_uri()
-    with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection, connection:
+    with _connected(database) as connection, connection:
         query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location GLOB ?"
         for old in {row[0] for row in connection.execute(query, ["file://*/mlflow/artifacts"])} - {here}:
             for table, column in ADDRESSES:
@@ -43,5 +46,17 @@ def judged_version(database: Path, name: str, run_id: str) -> int | None:
 
 
 def _number(database: Path, query: str, *values: str) -> int | None:
-    with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection:
+    with _connected(database) as connection:
         return next((number for (number,) in connection.execute(query, values)), None)
+
+
+@contextmanager
+def _connected(database: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection:
+            yield connection
+    except sqlite3.DatabaseError as error:
+        # To SQLite, an empty file is a database with no tables.
+        if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or not database.stat().st_size:
+            raise DamagedFile(f"{database} is damaged. It lists your versions, so restore it from a backup.") from None
+        raise

@@ -21,10 +21,8 @@ def path(store: Path, name: str, fingerprint: str) -> Path:
 
 def find(store: Path, name: str, fingerprint: str) -> Verdict | None:
     """Not one whose version the workspace's store lacks, as it may after an older backup has been restored."""
-    if not (receipt := path(store, name, fingerprint)).is_file():
-        return None
-    verdict = Verdict.read(receipt)
-    if server_uri():
+    verdict = Verdict.recall(path(store, name, fingerprint))
+    if verdict is None or server_uri():
         return verdict
     known = database(store).is_file() and judged_version(database(store), name, verdict.run_id) == verdict.version
     return verdict if known else None

@@ -74,10 +74,18 @@ def find(store: Store, fingerprint: str) -> ModelVersion | None:
     return next((version for version in usable if version.tags.get("fingerprint") == fingerprint), None)
 
 
-def register(store: Store, run_id: str, model_id: str, card: Card, scores: Mapping[str, str]) -> ModelVersion:
+def register(
+    store: Store, run_id: str, model_id: str, card: Card, scores: Mapping[str, str], taken: int
+) -> ModelVersion:
+    """Its number is above `taken`, the highest that another store is known to have given."""
     if store.model() is None:
         store.client.create_registered_model(store.name)
     tags = {"fingerprint": card.fingerprint, "network": card.network, **scores}
+    number = max(store.model_versions(), default=0)
+    # MLflow chooses the numbers, and never gives a deleted version's again.
+    while number < taken:
+        number = int(store.client.create_model_version(store.name, f"runs:/{run_id}/none").version)
+        store.client.delete_model_version(store.name, str(number))
     with store.as_default():
         return store.client.create_model_version(store.name, f"models:/{model_id}", run_id, tags, model_id=model_id)
 

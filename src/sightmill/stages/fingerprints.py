@@ -3,7 +3,6 @@
 import ast
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -39,8 +38,8 @@ def of_stages(stages: Sequence[str], network: str, cache: Path) -> list[str]:
     files = sorted([*_PACKAGE.rglob("*.py"), *_PACKAGE.glob("*/templates/*")])
     libraries = list(map(_version, _LIBRARIES.values()))
     key = storage.digest(stages, network, sys.version, libraries, list(map(storage.file_digest, files)))
-    with suppress(OSError, ValueError, KeyError):
-        return storage.load(cache, dict[str, list[str]])[key]
+    if known := storage.recall(cache, dict[str, list[str]], {}).get(key):
+        return known
     storage.save(cache, {key: (found := [of_stage(stage, network) for stage in stages])})
     return found
 

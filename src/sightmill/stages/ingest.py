@@ -8,10 +8,11 @@ from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import TEMPLATE, Workspace
 from sightmill.data.splits import ledger
-from sightmill.stages import STAGES, fingerprints, source, weights
+from sightmill.stages import STAGES, fingerprints, source, store, weights
 
 
 def run(workspace: Workspace, params: Params) -> None:
+    store.require_not_lost(workspace)
     listing = None if source.snapshot_stands_in(params.data, workspace) else source.scan(params.data, workspace)
     weights.identify(workspace, params).write(workspace.start_weights)
 
@@ -41,9 +42,9 @@ def _write_fingerprints(workspace: Workspace, params: Params) -> None:
 
 def _note_base(workspace: Workspace) -> None:
     """Only when the images have changed, so that a new version does not itself make the next run train."""
-    known = BaseVersion.read(workspace.latest_base) if workspace.latest_base.is_file() else BaseVersion()
+    known = BaseVersion.recall(workspace.latest_base) or BaseVersion()
     if known.images != (images := storage.file_digest(workspace.index)):
-        last = Verdict.read(workspace.verdict) if workspace.verdict.is_file() else None
+        last = Verdict.recall(workspace.verdict)
         BaseVersion((last and (last.base or last.version)) or known.version, images).write(workspace.latest_base)
 
 

@@ -49,7 +49,7 @@ def run(workspace: Workspace, params: Params) -> None:
 def _is_reported(workspace: Workspace, verdict: Verdict) -> bool:
     files = (workspace.report, workspace.verdict)
     return all(path.is_file() and verdict.run_id.encode() in path.read_bytes() for path in files) and (
-        Verdict.read(workspace.verdict) == verdict
+        Verdict.recall(workspace.verdict) == verdict
     )
 
 

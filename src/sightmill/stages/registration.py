@@ -39,7 +39,9 @@ class Registration:
                 self._log_training()
                 model_id = versions.find_or_log(store, run_id, self._workspace.export, self._card)
                 if not is_experiment:
-                    version = versions.register(store, run_id, model_id, self._card, self._score_tags)
+                    version = versions.register(
+                        store, run_id, model_id, self._card, self._score_tags, self._highest_tag()
+                    )
             elif not is_experiment and not self._score_tags.items() <= version.tags.items():
                 version = self._score_again(version)
             elif not is_experiment and version.tags.get("rules", self._rules) != self._rules:
@@ -58,7 +60,7 @@ class Registration:
     def _log_training(self) -> None:
         workspace, store, run_id = self._workspace, self._store, self._run.run_id
         # A stage whose outputs were reused took no time, and `register` cannot know its own.
-        seconds = dict.fromkeys(STAGES[:-1], 0) | storage.load(workspace.times, dict, {})
+        seconds = dict.fromkeys(STAGES[:-1], 0) | storage.recall(workspace.times, dict, {})
         runs.log_training(store, run_id, self._training.history, seconds)
         images = lockfile.current(workspace.dvc_lock).get("snapshot/images")
         runs.log_origin(store, run_id, self._params.data.path, images, [workspace.params, workspace.dvc_lock])
@@ -171,6 +173,12 @@ class Registration:
         for key, value in tags.items():
             store.client.set_tag(verdict.run_id, key, value)
         store.tag(version, rules=self._rules, **tags)
+
+    def _highest_tag(self) -> int:
+        """A clone, or a store from an older backup, lacks versions that git knows."""
+        root, pattern = self._workspace.root, rf"{re.escape(self._store.name)}[/-]v(\d+)(\.\d+)?"
+        tags = git.version_tags(root) if git.head(root) else []
+        return max((int(match[1]) for tag in tags if (match := re.fullmatch(pattern, tag))), default=0)
 
     def _tag(self, number: int) -> str:
         root, name = self._workspace.root, self._store.name

@@ -26,7 +26,7 @@ def run_stage(name: str, workspace: Workspace) -> None:
         workspace.times.unlink(missing_ok=True)
     else:
         storage.save(
-            workspace.times, storage.load(workspace.times, dict, {}) | {name: round(time.monotonic() - started, 1)}
+            workspace.times, storage.recall(workspace.times, dict, {}) | {name: round(time.monotonic() - started, 1)}
         )
 
 

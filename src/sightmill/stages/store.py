@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sightmill.artifacts import Verdict
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
@@ -15,9 +16,23 @@ if TYPE_CHECKING:
 def open_store(workspace: Workspace) -> "Store":
     from sightmill.registry.store import Store
 
+    require_not_lost(workspace)
     # Only the name is read, so that a mistake elsewhere in params.yaml does not stop predictions.
     name = params_file.check_part(params_file.read(workspace.params), "registry.name").registry.name
     return Store(workspace.store, name, workspace.cache("models"))
+
+
+def require_not_lost(workspace: Workspace) -> None:
+    """A new store would make the next model the champion, with nothing to compare it with."""
+    if location.store_exists(workspace.store):
+        return
+    last = Workspace.at(workspace.home).verdict
+    if (verdict := Verdict.recall(last)) and verdict.version is not None:
+        raise InputError(
+            f"{location.database(workspace.store)} is missing, though version {verdict.version} was made here. "
+            "Restore the mlflow folder from a backup, or set MLFLOW_TRACKING_URI if your versions are on a server. "
+            f"To go on with no champion and no history, delete {last}."
+        )
 
 
 def champion_of(workspace: Workspace, name: str) -> int | None:
@@ -28,6 +43,7 @@ def champion_of(workspace: Workspace, name: str) -> int | None:
 
 
 def export_of(workspace: Workspace, which: str | int) -> Path:
+    require_not_lost(workspace)
     if not location.store_exists(workspace.store):
         raise InputError(f"{workspace.home} has no model yet. Train one with `sightmill run`.")
     return open_store(workspace).export_of(which)

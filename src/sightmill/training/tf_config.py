@@ -20,7 +20,9 @@ def member() -> Member | None:
     if not os.environ.get("TF_CONFIG"):
         return None
     try:
-        config = json.loads(os.environ["TF_CONFIG"])
+        # Some platforms set it to this for a job of one host.
+        if (config := json.loads(os.environ["TF_CONFIG"])) == {}:
+            return None
         cluster, task = config["cluster"], config["task"]
         tasks = [(job, index) for job in ("chief", "worker") for index in range(len(cluster.get(job, ())))]
         if set(cluster) <= {"chief", "worker"}:

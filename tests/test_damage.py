@@ -1,0 +1,56 @@
+"""A damaged cache is rebuilt. Any other damaged file is named."""
+
+import io
+import shutil
+
+import pytest
+import tensorflow as tf
+from PIL import Image, PngImagePlugin
+from support import run_stages, verdict
+
+from sightmill.core import InputError, errors
+from sightmill.inference.normalise import normalise
+
+
+def cut(path, share):
+    path.write_bytes((whole := path.read_bytes())[: int(share * len(whole)) - bool(share)])
+    return whole
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_caches_and_copies_are_made_again_and_other_files_are_named(registered, share):
+    workspace, before = registered, verdict(registered)
+    records = {path: path.read_bytes() for path in workspace.records.iterdir()}
+    for pattern in ("pixels/*/*/*.png", "pixels/*/*.npz", "predictions/*", "copies.json", "code.json"):
+        cut(next(workspace.caches.glob(pattern)), share)
+    for path in (workspace.verdict, next((workspace.store / "receipts").iterdir())):
+        cut(path, share)
+    run_stages(workspace, last="convert")
+    run_stages(workspace, "evaluate")
+    assert verdict(workspace) == before
+    assert {path: path.read_bytes() for path in workspace.records.iterdir()} == records
+
+    for path in (workspace.ledger, workspace.store / "mlflow.db", workspace.export / "card.json"):
+        whole = cut(path, share)
+        with pytest.raises(InputError, match=f"{path} is damaged.*backup"):
+            run_stages(workspace, "register")
+        path.write_bytes(whole)
+
+    cut(workspace.ledger, share)
+    shutil.copyfile(workspace.accepted_ledger, workspace.ledger)
+    run_stages(workspace, last="convert")
+    assert {path: path.read_bytes() for path in workspace.records.iterdir()} == records
+
+
+def test_error_inside_a_graph_gives_its_cause():
+    with pytest.raises(tf.errors.InvalidArgumentError) as failure:
+        tf.function(tf.io.decode_png, autograph=False)(tf.constant(b"text"))
+    assert "Unknown image file format" in str(errors.explain(failure.value))
+
+
+def test_png_with_megabytes_of_metadata_is_not_damaged():
+    notes, files = PngImagePlugin.PngInfo(), [io.BytesIO(), io.BytesIO()]
+    notes.add_itxt("XML:com.adobe.xmp", "x" * (3 << 20), zip=True)
+    for file, options in zip(files, ({}, {"pnginfo": notes, "icc_profile": bytes(2 << 20)}), strict=True):
+        Image.new("RGB", (8, 8), "red").save(file, "PNG", **options)
+    assert normalise(files[1].getvalue(), 4, 4) == normalise(files[0].getvalue(), 4, 4)
