@@ -78,7 +78,8 @@ def test_run_upgrades_keeps_all_that_was_there_and_gates_against_the_old_champio
     said = command("dvc", "repro", cwd=old.root, env=warm)
     assert f"Upgraded the workspace from format {FORMAT - 1} to {FORMAT}" in said.stderr
     found = verdict(old)
-    assert (found["version"], found["outcome"], found["comparison"]["version"]) == (4, "promoted", 2)
+    assert (found["version"], found["outcome"], found["comparison"]["version"]) == (4, "needs approval", 2)
+    assert found["reason"].startswith("version 3 was rolled back to 2, and none has been promoted since; it scores")
     assert (found["comparison"]["images"], sum(found["drift"]["new_mix"].values())) == (60, 9)
     assert "count" in stages_run(said.stdout)
     assert contents(old)["prefect.yaml"] == before["prefect.yaml"]
