@@ -23,7 +23,7 @@ _BATCH_PIXELS = 4_000_000
 def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence[str], output: Path) -> Analysis:
     height, width = (Summary.read(records).image[side] for side in ("height", "width"))
     schema = tft.DatasetMetadata.from_feature_spec(features("image", "label")).schema
-    source = tfxio.TFExampleRecord(shards(records, "train"), schema=schema, telemetry_descriptors=["sightmill"])
+    source = tfxio.TFExampleBeamRecord("tfrecords_uncompressed", ["sightmill"], schema=schema)
     function = partial(preprocess, height=height, width=width, known=known)
     # Where the pixels' statistics are known, Beam need carry only the labels.
     source = source.Project(["label"]) if known else source
@@ -35,7 +35,9 @@ def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence
         _pipeline(beam_options) as pipeline,
         tft_beam.Context(temp_dir=temporary),
     ):
-        batches = pipeline | source.BeamSource(batch_size=batch_size)
+        # TFXIO's own reader ends in a Flatten, at which the local runner holds every record in memory.
+        examples = pipeline | beam.io.ReadFromTFRecord(str(records / "train-*.tfrecord"))
+        batches = examples | source.BeamSource(batch_size=batch_size)
         transform = (batches, source.TensorAdapterConfig()) | tft_beam.AnalyzeDataset(function)
         _ = transform | tft_beam.WriteTransformFn(str(output))
     analysis = _read_back(records, output)
