@@ -14,8 +14,6 @@ from sightmill.core import storage
 
 # Left free for checkpoints, the export and their copies in DVC and MLflow.
 SPARE_BYTES = 2 << 30
-# TensorFlow copies an array that does not start at a multiple of this.
-_ALIGNMENT = 64
 
 
 def key_of(png: bytes) -> str:
@@ -52,9 +50,7 @@ class FeatureCache:
 
     def read(self, names: Sequence[str]) -> np.ndarray:
         """Each image's features are one read, straight into the batch."""
-        size = len(names) * self.image_bytes
-        memory = np.empty(size + _ALIGNMENT, np.uint8)
-        batch = memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(np.float16).reshape(len(names), *self.shape)
+        batch = np.empty([len(names), *self.shape], np.float16)
         for name, row in zip(names, batch, strict=True):
             with (self.folder / name).open("rb") as file:
                 file.readinto(row.data)

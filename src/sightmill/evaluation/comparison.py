@@ -46,11 +46,10 @@ class ChampionComparison:
     def _rival(self, model: Champion, candidate: Sequence[Answer]) -> gate.Rival:
         version, export = model.version, model.export
         card = Card.read(export)
-        changes = self._changes(card)
-        seen, shared = set(chain(*card.seen.values(), *self._card.seen.values())), set(changes.kept.values())
+        changes, learned = self._changes(card), set(chain(*card.seen.values()))
+        seen, shared = learned.union(*self._card.seen.values()), set(changes.kept.values())
         fair = [n for n, example in enumerate(self._tests) if example.digest not in seen and example.label in shared]
         answers = self._renamed(export, [self._tests[n] for n in fair], changes)
-        learned = set(chain(*card.seen.values()))
         gone = learned - {example.digest for example in self._examples}
         paired = [candidate[n] for n in fair]
         return gate.Rival(version, changes, answers, paired, model.accuracy, len(learned), len(gone))

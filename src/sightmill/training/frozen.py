@@ -150,7 +150,7 @@ def with_head(plan: Plan, start: Arrays, placement: devices.Placement) -> Arrays
 
 
 def _sample(plan: Plan, start: Arrays, placement: devices.Placement) -> np.ndarray:
-    records = _records(_Pass(tuple(sorted(shards(plan.records, "train"))), plan.precision, plan.feature_suffix))
+    records = _records(_Pass(tuple(shards(plan.records, "train")), plan.precision, plan.feature_suffix))
     if cache := plan.features:
         return cache.read([name for name, _ in islice(records, _sample_size(cache.shape))])
     with ExitStack() as stack:
