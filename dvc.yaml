@@ -80,6 +80,8 @@ stages:
     outs:
       - outputs/training
       - reports/history.csv
+    metrics:
+      - reports/validation.json
 
   export:
     desc: Export the best checkpoint with the transform graph inside.

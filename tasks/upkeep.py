@@ -39,7 +39,7 @@ def tidy_up(workspace: Workspace, params: Params) -> None:
     """A remote that is down must not let the disk fill, so pruning follows whatever becomes of the push."""
     try:
         if address := remote.address(workspace):
-            push(workspace, address)
+            push(workspace, address, params.registry.name)
     finally:
         prune(workspace, params)
 

@@ -4,6 +4,7 @@ import shutil
 import tarfile
 from contextvars import copy_context
 
+import pygit2
 import pytest
 import synthetic
 from filelock import FileLock
@@ -157,3 +158,16 @@ def page():
         page.set_default_timeout(120_000)
         yield page
         browser.close()
+
+
+@pytest.fixture
+def no_identity(tmp_path, monkeypatch):
+    """Git knows no user's name, in this process or in those that it starts. Returns the global config file."""
+    level, home = pygit2.enums.ConfigLevel.GLOBAL, tmp_path / "home"
+    home.mkdir()
+    for name in [name for name in os.environ if name.startswith(("GIT_AUTHOR", "GIT_COMMITTER"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    before, pygit2.settings.search_path[level] = pygit2.settings.search_path[level], str(home)
+    yield home / ".gitconfig"
+    pygit2.settings.search_path[level] = before

@@ -15,13 +15,16 @@ RATES = ("0.01", "1e-06")
 
 
 @pytest.mark.slow
-def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(tmp_path, page, warm, empty_store):
+def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(
+    tmp_path, page, warm, empty_store, no_identity
+):
     images = write_classes(tmp_path / "images", 100)
     workspace = make_workspace(tmp_path / "ws", images, {"train.epochs": 1, "train.batch_size": 8})
     set_params(empty_store(workspace), {"train.learning_rate": 1e-7})
 
     def dvc(*arguments):
-        return command("dvc", *arguments, cwd=workspace.root, env=warm | {"PATH": f"{BIN}:{os.environ['PATH']}"}).stdout
+        env = warm | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+        return command("dvc", *arguments, cwd=workspace.root, env=env).stdout
 
     dvc("repro")
     ledger, before = workspace.ledger.read_bytes(), listing.versions(open_store(workspace))
@@ -39,6 +42,7 @@ def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(tmp_pa
     assert listing.versions(store) == before
     shown = dvc("exp", "show", "--only-changed", "--csv")
     assert all(str(run.data.metrics["accuracy"]) in shown and run.data.tags["dvc_experiment"] in shown for run in runs)
+    assert "val_accuracy" in shown.splitlines()[0]
 
     port = ports.free()
     with background(

@@ -1,6 +1,7 @@
 """Real DVC reruns what a change affects, and no more."""
 
 import ast
+import os
 import shutil
 
 import pygit2
@@ -13,8 +14,10 @@ from support import (
     background,
     command,
     copy_workspace,
+    git,
     make_workspace,
     read_json,
+    run_stages,
     set_params,
     stages_run,
     verdict,
@@ -24,6 +27,8 @@ from support import (
 )
 
 from sightmill.artifacts import Training
+from sightmill.core.workspace import Workspace
+from sightmill.operations import remote
 from sightmill.registry import listing
 from sightmill.stages.store import open_store
 
@@ -120,3 +125,33 @@ def test_new_images_retrain_from_the_last_version_and_each_tag_restores_its_own(
         command("dvc", "checkout", "--force", cwd=workspace.root)
         # A tag is made before its own verdict, so it must not bring back the one before.
         assert (len(list(workspace.images.glob("train/blue/*"))), verdict(workspace)["version"]) == (images, 2)
+
+
+def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_version_takes_its_place(
+    workspace, warm, tmp_path
+):
+    set_params(workspace, {"export.target_recall": 0.5, "gate.manual_approval": True})
+    command("dvc", "remote", "add", "--default", "store", tmp_path / "remote", cwd=workspace.root)
+    command("dvc", "repro", cwd=workspace.root, env=warm)
+    remote.push(workspace, remote.address(workspace), "classifier")
+    tag = pygit2.Repository(str(workspace.root)).revparse_single("classifier/v2")
+    assert tag.message.startswith("Version 2 of classifier: needs approval\n")
+
+    recipe = (CHECKOUT / "docs/models.md").read_text().partition("### In a fresh clone")[2].split("```")[1]
+    recipe = recipe.removeprefix("sh").replace("GIT_URL ws", f"{workspace.root} clone").replace("cd ws", "cd clone")
+    script, env = recipe.replace("REMOTE_URL", str(tmp_path / "remote")), {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    with background("bash", "-ec", script, cwd=tmp_path, env=warm | env) as process:
+        said = process.communicate(timeout=600)[0]
+    assert (process.returncode, stages_run(said)) == (0, ["register"]), said
+    clone = Workspace.open(tmp_path / "clone")
+    cards = [read_json(open_store(each).export_of("champion") / "card.json") for each in (workspace, clone)]
+    assert (open_store(clone).champion(), cards[1]) == (1, cards[0])
+
+    git("clone", workspace.root, "other", cwd=tmp_path)
+    git("checkout", "classifier/v2", cwd=(other := Workspace.at(tmp_path / "other")).root)
+    command("dvc", "pull", cwd=other.root)
+    (other.images / "mine.png").write_bytes(b"the only copy")
+    run_stages(other, "register")
+    assert [verdict(other)[key] for key in ("version", "champion")] == [2, None]
+    assert "cannot be compared with version 1" in verdict(other)["reason"]
+    assert [path.read_bytes() for path in other.root.glob("snapshot/not_used/*/mine.png")] == [b"the only copy"]

@@ -1,5 +1,6 @@
 """What a team does over many runs, and what the gate and the verdict then say."""
 
+import re
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ import synthetic
 from support import COLOURS, copy_workspace, run_stages, set_params, verdict, write_classes
 
 from sightmill.core import InputError
+from sightmill.operations.promote import promote
 from sightmill.registry import champions, listing, location
 from sightmill.stages.store import open_store
 
@@ -27,7 +29,9 @@ def test_rollback_holds_later_versions_until_one_is_promoted(registered, capsys)
     assert said(registered, "version", "outcome", "champion", "new") == (3, "needs approval", 1, True)
     assert "version 2 was rolled back to 1" in verdict(registered)["reason"]
 
-    champions.promote(store, "3")
+    assert "Needs approval" in registered.report.read_text()
+    promote(registered, store, "3")
+    assert re.findall("Needs approval|<b>Approved", registered.report.read_text()) == ["<b>Approved"]
     capsys.readouterr()
     run_stages(registered, "register")
     assert "needs approval" not in capsys.readouterr().out
@@ -118,7 +122,7 @@ def test_relaxing_a_gate_param_applies_the_gate_again(registered):
     assert said(registered, "version", "outcome", "champion", "new") == (2, "promoted", 2, True)
 
 
-def test_lost_store_is_refused_and_a_new_one_goes_on_from_the_highest_tag(registered, empty_store, tmp_path):
+def test_lost_store_is_refused_and_in_a_new_one_the_champion_keeps_its_number(registered, empty_store, tmp_path):
     # A copy, since this process keeps the original's database open.
     registered = copy_workspace(registered.root, tmp_path / "copy")
     shutil.rmtree(registered.store)
@@ -128,8 +132,9 @@ def test_lost_store_is_refused_and_a_new_one_goes_on_from_the_highest_tag(regist
     run_stages(registered, last="ingest")
     registered.store.mkdir()
     run_stages(empty_store(registered), "register")
-    assert said(registered, "version", "git_tag") == (2, "classifier/v2")
-    assert list(open_store(registered).model_versions()) == [2]
+    assert said(registered, "version", "git_tag", "champion") == (1, "classifier/v1", 1)
+    synthetic.run(registered, temperature=2)
+    assert list(open_store(registered).model_versions()) == [1, 2]
 
 
 def test_version_that_a_restored_backup_lacks_is_registered_again_under_a_new_number(registered):

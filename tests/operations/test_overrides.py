@@ -1,9 +1,10 @@
 import pytest
-from support import set_params
+from support import run_stages, set_params
 
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.operations import overrides
+from sightmill.operations.setup import prepare, prepared
 from sightmill.operations.writer import writing
 from sightmill.tasks.outcome import as_text
 
@@ -35,3 +36,15 @@ def test_bad_override_changes_nothing(workspace):
 
 def test_names_stay_text_in_a_summary():
     assert as_text("<b>[a](b)\n# *c*") == r"\<b\>\[a\]\(b\) \# \*c\*"
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_run_that_finds_bad_input_saves_no_setting_and_names_it(tmp_path, images, is_new):
+    before = prepare(tmp_path / "plain", str(images), {}).params.read_bytes()
+    folder, settings = tmp_path / ("new" if is_new else "plain"), {"data.group_pattern": r"\.(png)", "train.epochs": 1}
+    with (
+        pytest.raises(InputError, match=r"data\.group_pattern .* 1 group: png"),
+        prepared(folder, str(images), settings) as workspace,
+    ):
+        run_stages(workspace, last="convert")
+    assert workspace.params.read_bytes() == before

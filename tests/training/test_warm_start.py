@@ -30,7 +30,7 @@ def grown(trained):
     ("change", "reason"),
     [
         (lambda data: {}, None),
-        (lambda data: {"seen": data.seen | {"red": data.seen["red"][1:]}}, "removed or relabelled"),
+        (lambda data: {"seen": data.seen | {"red": data.seen["red"][1:]}}, "have been removed"),
         (lambda data: {"seen": data.seen | {"red": data.seen["blue"], "blue": data.seen["red"]}}, "relabelled"),
         (lambda data: {"validation": data.validation[1:]}, "changed split"),
         (lambda data: {"seen": data.seen | {"red": [*data.seen["red"], *map(str, range(17))]}}, None),
@@ -48,7 +48,9 @@ def test_new_class_other_params_or_a_short_base_mean_a_full_training(base, grown
     with_class = replace(grown, analysis=replace(grown.analysis, classes=[*grown.analysis.classes, "yellow"]))
     short = replace(base, training=replace(base.training, origin=replace(origin, base=7)))
     assert "new class" in base.obstacle(replace(with_class, recipe=origin.recipe))
-    assert "params or the code" in base.obstacle(replace(grown, recipe="another"))
+    other = replace(grown, recipe="another")
+    assert base.obstacle(other, ["gate.margin", "train.seed"]) == "train.seed changed since version 1"
+    assert "other code" in base.obstacle(other, ["gate.margin"])
     assert "itself a short" in short.obstacle(replace(grown, recipe=origin.recipe))
 
 

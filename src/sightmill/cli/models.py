@@ -55,13 +55,14 @@ def promote(
     terminal.divert_libraries(workspace.log("promote"))
     # The version is tried on the CPU, so that a training keeps its card.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    from sightmill.operations.promote import promote
     from sightmill.operations.writer import upgrade_if_due
     from sightmill.registry import champions
     from sightmill.stages.store import open_store
 
     upgrade_if_due(workspace)
     store = open_store(workspace)
-    version, before = champions.promote(store, number)
+    version, before = promote(workspace, store, number)
     if before == int(version.version):
         progress.result(f"Version {before} is the champion already.")
         return

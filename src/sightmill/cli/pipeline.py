@@ -45,8 +45,7 @@ def run(
     """Train, evaluate and register a model. Only the stages that a change affects are run."""
     from sightmill.core.params.file import parse_overrides
     from sightmill.flows.local import prefect_server
-    from sightmill.operations.setup import prepare
-    from sightmill.operations.writer import writing
+    from sightmill.operations.setup import prepared
     from sightmill.stages.register import CALLER_VARIABLE
     from sightmill.training import tf_config
 
@@ -57,8 +56,11 @@ def run(
 
         join(workspace.cache("checkpoints"), member)
         return
-    workspace = prepare(folder, data, parse_overrides(overrides or ()), network)
-    with writing(workspace), processes.passing_on({CALLER_VARIABLE: str(Path.cwd())}):
+    settings = parse_overrides(overrides or ())
+    with (
+        prepared(folder, data, settings, network) as workspace,
+        processes.passing_on({CALLER_VARIABLE: str(Path.cwd())}),
+    ):
         terminal.divert_libraries(workspace.log("run"))
         try:
             with launcher.running(workspace.log("launcher")), prefect_server(workspace):

@@ -1,47 +1,72 @@
-"""What a workspace needs of git. It uses libgit2, so it needs no git program or identity."""
+"""What a workspace needs of git. It uses libgit2, so it needs no git program."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+import getpass
+import platform
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from shlex import quote
 
 import pygit2
-from pygit2.enums import FileMode, ObjectType, ReferenceFilter
+from pygit2.enums import ConfigLevel, FileMode, ObjectType, ReferenceFilter
 
-from sightmill.core import secrets
+from sightmill.core import InputError, secrets
 
 
 def start(root: Path, files: Iterable[str]) -> None:
     """Give `root` a repository and a first commit, which `dvc exp` needs. Existing history is left alone."""
-    exists = (root / ".git").exists()
-    repository = pygit2.Repository(str(root)) if exists else pygit2.init_repository(root, initial_head="main")
-    if repository.head_is_unborn:
-        for name in files:
-            repository.index.add(_entry(repository, root, name))
-        repository.index.write()
-        tree = _tree(repository, root, files)
-        repository.create_commit("HEAD", _author(), _author(), "Start a Sightmill workspace", tree, [])
+    if not (root / ".git").exists():
+        with _explained(root):
+            pygit2.init_repository(root, initial_head="main")
+    with _opened(root) as repository:
+        _provide_identity(repository)
+        if repository.head_is_unborn:
+            for name in files:
+                repository.index.add(_entry(repository, root, name))
+            repository.index.write()
+            tree = _tree(repository, root, files)
+            repository.create_commit("HEAD", _author(), _author(), "Start a Sightmill workspace", tree, [])
 
 
 def head(root: Path) -> str | None:
-    repository = pygit2.Repository(str(root)) if (root / ".git").exists() else None
-    return None if repository is None or repository.head_is_unborn else str(repository.head.target)
+    if not (root / ".git").exists():
+        return None
+    with _opened(root) as repository:
+        return None if repository.head_is_unborn else str(repository.head.target)
 
 
-def version_tags(root: Path) -> list[str]:
-    repository = pygit2.Repository(str(root))
-    tags = (repository.get(reference.target) for reference in repository.references.iterator(ReferenceFilter.TAGS))
-    return sorted(tag.name for tag in tags if isinstance(tag, pygit2.Tag) and tag.tagger.email == _author().email)
+def version_tags(root: Path) -> dict[str, str]:
+    """Each one's message, by its name."""
+    with _opened(root) as repository:
+        found = (repository.get(reference.target) for reference in repository.references.iterator(ReferenceFilter.TAGS))
+        own = (tag for tag in found if isinstance(tag, pygit2.Tag) and tag.tagger.email == _author().email)
+        return dict(sorted((tag.name, tag.message) for tag in own))
+
+
+def tagged_commits(root: Path) -> dict[str, str]:
+    """What each tag leads to."""
+    with _opened(root) as repository:
+        references = repository.references.iterator(ReferenceFilter.TAGS)
+        return {reference.name.removeprefix("refs/tags/"): str(reference.peel(None).id) for reference in references}
+
+
+def tag_again(root: Path, tag: str, name: str) -> None:
+    """Give a tag's commit a second name."""
+    with _opened(root) as repository:
+        commit = repository.references[f"refs/tags/{tag}"].peel(pygit2.Commit)
+        repository.references.create(f"refs/tags/{_possible(repository, name)}", commit.id)
 
 
 def read_everywhere(root: Path, name: str) -> dict[str, bytes]:
     """A file's content at each branch, tag and experiment that has it, by the reference's full name."""
-    repository = pygit2.Repository(str(root))
     trees = {}
-    for reference in repository.references.objects:
-        # A tag may name something other than a commit, and DVC leaves references that lead nowhere.
-        with suppress(pygit2.GitError, KeyError, ValueError):
-            trees[reference.name] = reference.peel(pygit2.Tree)
-    return {reference: tree[name].read_raw() for reference, tree in trees.items() if name in tree}
+    with _opened(root) as repository:
+        for reference in repository.references.objects:
+            # A tag may name something other than a commit, and DVC leaves references that lead nowhere.
+            with suppress(pygit2.GitError, KeyError, ValueError):
+                trees[reference.name] = reference.peel(pygit2.Tree)
+        return {reference: tree[name].read_raw() for reference, tree in trees.items() if name in tree}
 
 
 def tag_files(root: Path, files: Iterable[str], name: str, message: str) -> str:
@@ -50,20 +75,60 @@ def tag_files(root: Path, files: Iterable[str], name: str, message: str) -> str:
     The last line of `message` identifies what is tagged. If `name` already marks something else, as
     it may in a workspace that shares an MLflow server, a suffix is added. Returns the name used.
     """
-    repository = pygit2.Repository(str(root))
-    # Git cannot have both a tag `a` and a tag `a/b`.
-    if f"refs/tags/{name.partition('/')[0]}" in repository.references:
-        name = name.replace("/", "-")
-    wanted, attempt = name, 1
-    while (taken := repository.references.get(f"refs/tags/{name}")) is not None:
-        if taken.peel(pygit2.Commit).message.endswith(message.splitlines()[-1]):
-            return name
-        attempt += 1
-        name = f"{wanted}.{attempt}"
-    parents = [] if repository.head_is_unborn else [repository.head.target]
-    commit = repository.create_commit(None, _author(), _author(), message, _tree(repository, root, files), parents)
-    repository.create_tag(name, commit, ObjectType.COMMIT, _author(), message)
-    return name
+    with _opened(root) as repository:
+        wanted, attempt = (name := _possible(repository, name)), 1
+        while (taken := repository.references.get(f"refs/tags/{name}")) is not None:
+            if taken.peel(pygit2.Commit).message.endswith(message.splitlines()[-1]):
+                return name
+            attempt += 1
+            name = f"{wanted}.{attempt}"
+        parents = [] if repository.head_is_unborn else [repository.head.target]
+        commit = repository.create_commit(None, _author(), _author(), message, _tree(repository, root, files), parents)
+        repository.create_tag(name, commit, ObjectType.COMMIT, _author(), message)
+        return name
+
+
+@contextmanager
+def _opened(root: Path) -> Iterator[pygit2.Repository]:
+    with _explained(root):
+        yield pygit2.Repository(str(root))
+
+
+@contextmanager
+def _explained(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pygit2.GitError, OSError, KeyError, ValueError) as error:
+        if "not owned by current user" in (said := " ".join(str(error).split())):
+            raise InputError(
+                f"{root} belongs to another user, so git will not open it. Run as that user, or allow it with "
+                f"`git config --global --add safe.directory {quote(str(root))}`."
+            ) from None
+        if re.search(r"\block(ed)?\b", said) and (lock := next((root / ".git").rglob("*.lock"), None)):
+            raise InputError(f"{lock} is in the way. If no git command is running here, delete it.") from None
+        if isinstance(error, OSError) and not isinstance(error, pygit2.GitError) and "parse" not in said:
+            raise
+        raise InputError(
+            f"{root / '.git'} is damaged ({said}). Restore it from a backup or a clone; `git fsck` says more."
+        ) from None
+
+
+def _possible(repository: pygit2.Repository, name: str) -> str:
+    """Git cannot have both a tag `a` and a tag `a/b`."""
+    return name.replace("/", "-") if f"refs/tags/{name.partition('/')[0]}" in repository.references else name
+
+
+def _provide_identity(repository: pygit2.Repository) -> None:
+    """`dvc exp run` needs one. The stand-in goes again when the user has set their own, which it would hide."""
+    config, user = repository.config, getpass.getuser()
+    for part, value in (("name", user), ("email", f"{user}@{platform.node()}")):
+        key, marker = f"user.{part}", f"sightmill.stand-in-{part}"
+        if not (levels := [entry.level for entry in config if entry.name == key]):
+            config[key] = config[marker] = value
+        elif marker in config and min(levels) < ConfigLevel.LOCAL:
+            if config[key] == config[marker]:
+                del config[key]
+            del config[marker]
 
 
 def _tree(repository: pygit2.Repository, root: Path, files: Iterable[str]) -> pygit2.Oid:

@@ -37,19 +37,26 @@ def code_digest(path: Path) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name, which becomes `path` if the block succeeds."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary name, which becomes `path` if the block succeeds.
+
+    A durable file is on the disk before it takes the name, so a power cut leaves the old content or the new. That
+    takes milliseconds, too long for the files that there is one of for each image, whose readers check them instead.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{os.getpid()}-{threading.get_native_id()}")
     try:
         yield partial
+        if durable:
+            with partial.open("rb") as file:
+                os.fsync(file)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as partial:
+def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
+    with replacing(path, durable) as partial:
         partial.write_bytes(content)
 
 

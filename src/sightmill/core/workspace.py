@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.core import InputError
+from sightmill.core.errors import DamagedFile, InputError
 
 FORMAT = 2
 # Links to the checkout's own workspace files, and copies of them in a wheel.
@@ -58,6 +58,7 @@ class Workspace:
     reports = _UnderRoot("reports")
     findings = _UnderRoot("reports/data.json")
     metrics = _UnderRoot("reports/metrics.json")
+    validation_metrics = _UnderRoot("reports/validation.json")
     plots = _UnderRoot("reports/plots")
     report = _UnderRoot("reports/report.html")
     verdict = _UnderRoot("reports/verdict.json")
@@ -91,13 +92,20 @@ class Workspace:
                 f"{workspace.root} is not a Sightmill workspace. Name one with -w DIR, "
                 "or make one with `sightmill run DATA -w DIR`."
             )
-        if (found := workspace.format_file.read_text().strip()) not in map(str, range(1, FORMAT + 1)):
+        if not (found := workspace.format_file.read_text(errors="replace").strip()).isdecimal():
+            raise DamagedFile(
+                f"{workspace.format_file} is damaged. Write 1 in it, and the next run upgrades whatever needs it."
+            )
+        if not 1 <= int(found) <= FORMAT:
             raise InputError(
                 f"{workspace.root} has workspace format {found}, and this Sightmill reads formats up to {FORMAT}. "
                 "Upgrade Sightmill."
             )
         if not workspace.params.is_file():
-            raise InputError(f"{workspace.params} is missing. Restore it with `git checkout params.yaml`.")
+            # Imported late, since it would slow down --help.
+            from sightmill.core.params.file import way_back
+
+            raise InputError(f"{workspace.params} is missing. {way_back(workspace.params)}")
         return workspace
 
     @staticmethod

@@ -57,7 +57,7 @@ class FeatureCache:
         return batch
 
     def write(self, name: str, features: np.ndarray) -> None:
-        storage.write_bytes(self.folder / name, features.tobytes() + _checksum(features.tobytes()))
+        storage.write_bytes(self.folder / name, features.tobytes() + _checksum(features.tobytes()), durable=False)
 
 
 def _checksum(content: bytes | memoryview) -> bytes:

@@ -50,7 +50,7 @@ class PixelCache:
             png = normalise.normalise(source, **self.image.model_dump())
         except normalise.UnreadableImage as error:
             return str(error)
-        storage.write_bytes(self.path(digest), png)
+        storage.write_bytes(self.path(digest), png, durable=False)
         return None
 
 

@@ -3,12 +3,14 @@
 import errno
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
 
 from sightmill.artifacts import Entry, Index, Skipped
 from sightmill.core import progress, storage
+from sightmill.core.errors import some
 from sightmill.data.sources.listing import Content, Listing, SourceFile, Unreadable
 from sightmill.data.sources.trees import DiskFile, stamp_of
 
@@ -49,7 +51,8 @@ class Snapshot:
     def update(self, listing: Listing) -> str:
         """Make the snapshot and its index mirror the listing, and say what changed. Only that is read."""
         seen, now = storage.recall(self.memory, _Memory, _Memory({})).seen, _Seen()
-        removed = _remove_all_but({file.path for file in listing.files}, self.images)
+        self.set_aside_strays(wanted := {file.path for file in listing.files})
+        removed = _remove_all_but(wanted, self.images)
 
         def place(file: SourceFile) -> str:
             copy = self.images / file.path
@@ -72,6 +75,23 @@ class Snapshot:
         storage.save(self.memory, _Memory(now, listing.key, storage.file_digest(self.index)))
         copied = sum(path not in seen or seen[path][2] != digest for path, (_, _, digest) in now.items())
         return f"{len(index.files):,} files from {index.layout}: {copied:,} new or changed, {removed:,} removed"
+
+    def set_aside_strays(self, wanted: Set[str] = frozenset()) -> None:
+        """A file that someone has put into the snapshot may be their only copy, and they expect it to be used."""
+        found = (f"{folder}/{name}" for folder, _, names in os.walk(self.images) for name in names if name[0] != ".")
+        if not (strays := {path[len(str(self.images)) + 1 :] for path in found} - wanted):
+            return
+        if (index := Index.recall(self.index)) is None or not (strays := strays - {e.path for e in index.files}):
+            return
+        aside = self.images.with_name("not_used") / time.strftime("%Y-%m-%d_%H%M%S")
+        for path in strays:
+            (aside / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.images / path).rename(aside / path)
+        progress.note(
+            f"Warning: files that are put into snapshot/images are not trained on, so {some(sorted(strays))} "
+            f"moved to {aside}. Add images to the folder that data.path names. If you do not have that folder, copy "
+            "snapshot/images elsewhere, add them there, and run on the copy."
+        )
 
     def preview(self, listing: Listing) -> Index:
         """The index that `update` would make. It writes nothing, and reads only the files that have changed."""
@@ -139,7 +159,7 @@ def _hash(content: Content) -> str:
 def _write(content: Content, copy: Path) -> str:
     digest = hashlib.sha256()
     try:
-        with storage.replacing(copy) as partial, partial.open("wb") as file:
+        with storage.replacing(copy, durable=False) as partial, partial.open("wb") as file:
             for chunk in content.chunks():
                 digest.update(chunk)
                 file.write(chunk)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from dvc.config import Config
 from dvc.exceptions import DvcException
@@ -12,11 +13,19 @@ from dvc.repo import Repo
 from dvc.schema import COMPILED_LOCKFILE_SCHEMA
 from dvc.utils import strictyaml
 
-from sightmill.core import storage
+from sightmill.core import git, lockfile, storage
 from sightmill.core.workspace import Workspace
 
 # What restores a version's images. The rest of an older version can be rebuilt, and may have been pruned.
 _ORIGINALS = ("snapshot/images", "snapshot/index.json", "snapshot/ledger.csv")
+# dvc.lock has their hashes too, though dvc.yaml keeps them out of the cache.
+_UNCACHED = (
+    "outputs/records",
+    "outputs/test_records",
+    "reports/data.html",
+    "reports/report.html",
+    "reports/verdict.json",
+)
 
 
 @contextmanager
@@ -52,15 +61,54 @@ def cache_folders(root: Path) -> tuple[Path, Path]:
         return Path(repo.cache.local.path), Path(repo.stage_cache.cache_dir)
 
 
-def _push_originals(tags: list[str]) -> None:
-    """To today's remote. `dvc push --all-tags` uses the one that each tag has, and passes over a tag with none."""
-    today = Config(".dvc")
+def _push(champion: str, tags: list[str]) -> list[str]:
+    """Send today's remote what it lacks of the tags' images and the champion. Returns the tags that it still lacks.
+
+    `dvc push --all-tags` uses the remote that each tag has, and passes over a tag with none. Any push passes over
+    a file that the cache has lost, and over a folder's files if the remote has their list.
+    """
+    today, locks = Config(".dvc"), git.read_everywhere(Path.cwd(), "dvc.lock")
     with Repo(config={"core": {"remote": today["core"]["remote"]}, "remote": today["remote"]}) as repo:
-        repo.push(list(_ORIGINALS), revs=tags, workspace=False)
+        if repo.cloud.get_remote().fs.version_aware:
+            # Such a remote does not keep files by their hash, so there is nothing to ask it by.
+            repo.push(list(_ORIGINALS), revs=tags, workspace=False)
+            return []
+        local, remote = repo.cache.local, repo.cloud.get_remote_odb()
+
+        def needs(tag: str) -> set[str]:
+            outputs = lockfile.outputs(locks.get(f"refs/tags/{tag}", b""))
+            return _with_files([md5 for path, md5 in outputs.items() if _is_sent(path, tag == champion)], local, remote)
+
+        absent = {md5 for tag in tags for md5 in needs(tag)}
+        absent -= _among(absent, remote)
+        held = _among(absent, local)
+        # Files before the lists that name them, so that a list on the remote still means that its files are there.
+        for is_list in (False, True):
+            if batch := [md5 for md5 in held if md5.endswith(".dir") == is_list]:
+                remote.add(list(map(local.oid_to_path, batch)), local.fs, batch, check_exists=False)
+        absent -= _among(held, remote)
+        return [tag for tag in tags if absent and absent & needs(tag)]
+
+
+def _among(hashes: set[str], store: Any) -> set[str]:
+    return set(store.oids_exist(hashes)) if hashes else set()
+
+
+def _is_sent(path: str, of_champion: bool) -> bool:
+    return path in _ORIGINALS or (of_champion and path.startswith(("outputs/", "reports/")) and path not in _UNCACHED)
+
+
+def _with_files(hashes: list[str], *stores: Any) -> set[str]:
+    """A folder's hash names a list of its files."""
+    found = set(hashes)
+    for md5 in (md5 for md5 in hashes if md5.endswith(".dir")):
+        if store := next((store for store in stores if store.exists(md5)), None):
+            found.update(entry["md5"] for entry in json.loads(store.fs.cat_file(store.oid_to_path(md5))))
+    return found
 
 
 if __name__ == "__main__":
     try:
-        _push_originals(sys.argv[2:])
-    except DvcException as error:
+        print(json.dumps(_push(sys.argv[2], sys.argv[3:])))
+    except (DvcException, OSError) as error:
         sys.exit(f"ERROR: {error}")

@@ -9,7 +9,7 @@ from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
 
 # For each key, its value before and during the run.
-_Record = dict[str, tuple[Any, Any]]
+Changes = dict[str, tuple[Any, Any]]
 
 
 @contextmanager
@@ -27,8 +27,13 @@ def applied(workspace: Workspace, given: Mapping[str, Any]) -> Iterator[None]:
 
 
 def take_back(workspace: Workspace) -> None:
-    """Also for the next holder of the lock, after a crash. A value that the user has edited since is kept."""
+    """Also for the next holder of the lock, after a crash."""
     if workspace.overrides.is_file():
-        now, record = params_file.read(workspace.params), storage.load(workspace.overrides, _Record)
-        params_file.write(workspace.params, {key: old for key, (old, new) in record.items() if now.get(key) == new})
+        restore(workspace, storage.load(workspace.overrides, Changes))
         workspace.overrides.unlink()
+
+
+def restore(workspace: Workspace, changes: Changes) -> None:
+    """A value that the user has edited since is kept."""
+    now = params_file.read(workspace.params)
+    params_file.write(workspace.params, {key: old for key, (old, new) in changes.items() if now.get(key) == new})

@@ -16,11 +16,11 @@ from sightmill.operations import dvc_internals
 from sightmill.operations.writer import writing
 from sightmill.registry import champions, location, receipts, versions
 from sightmill.registry.store import Store
-from sightmill.stages import weights
+from sightmill.stages import tags, weights
 from sightmill.stages.store import open_store
 
 # `dvc metrics diff` and `dvc plots diff` read these, and they are small.
-_RECORDS = ("reports/metrics.json", "reports/history.csv", "reports/classes.csv")
+_RECORDS = ("reports/metrics.json", "reports/validation.json", "reports/history.csv", "reports/classes.csv")
 _BULKY_ARTIFACTS = ("report.html", "plots", "reports/predictions.csv", "reports/suspects.csv", "reports/data.json")
 
 
@@ -125,6 +125,9 @@ def _outputs(workspace: Workspace, kept_tags: set[str]) -> Iterator[Path]:
     old_tags = {f"refs/tags/{tag}" for tag in set(git.version_tags(workspace.root)) - kept_tags}
     used, unused = set(lockfile.current(workspace.dvc_lock).values()), set[str]()
     for reference, content in git.read_everywhere(workspace.root, "dvc.lock").items():
+        # It is on a version's commit, and that version's own tag decides.
+        if tags.CHAMPION_MARK.search(reference):
+            continue
         for path, md5 in lockfile.outputs(content).items():
             if reference in old_tags and _is_rebuilt(path):
                 unused.add(md5)

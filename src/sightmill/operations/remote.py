@@ -1,13 +1,16 @@
 """Bring images from a DVC remote, and send versions to it."""
 
+import json
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
 from sightmill.core import Failure, InputError, git, storage
+from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
 from sightmill.core.workspace import Workspace
 from sightmill.operations import dvc, dvc_internals
+from sightmill.stages.tags import Tags
 
 
 def tracking_file(workspace: Workspace, data: DataParams) -> Path | None:
@@ -38,11 +41,27 @@ def address(workspace: Workspace) -> str | None:
     return (name := settings.get("core.remote")) and settings.get(f"remote.{name}.url", name)
 
 
-def push(workspace: Workspace, remote: str) -> None:
-    """Today's data and outputs, and the images of any other version that has not been sent."""
-    memory = workspace.cache("pushed") / f"{storage.digest(remote)}.json"
-    sent, tags = storage.recall(memory, list[str], []), git.version_tags(workspace.root)
+def push(workspace: Workspace, remote: str, name: str) -> None:
+    """Today's data and outputs, the champion's, and the images of every version. The remote is asked what it has."""
+    used = workspace.cache("pushed") / f"{storage.digest(remote)}.json"
+    # DVC reads a relative path from the folder of its config file.
+    if "://" not in remote:
+        _require_mounted(workspace.root / ".dvc" / Path(remote).expanduser(), used.is_file())
     dvc.run(workspace.root, "push")
-    if unsent := sorted(set(tags) - set(sent)):
-        dvc.run(workspace.root, "push", *unsent, program=dvc_internals.__name__)
-    storage.save(memory, tags)
+    champion, tags = Tags(workspace.root, name).champion(), git.version_tags(workspace.root)
+    said = dvc.run(workspace.root, "push", champion.tag if champion else "", *tags, program=dvc_internals.__name__)
+    storage.save(used, True)
+    if lacking := json.loads(said.splitlines()[-1]):
+        raise InputError(
+            f"The remote lacks files of {some(lacking)}, and DVC's cache has lost them too. Restore .dvc/cache "
+            "from a backup. To give those versions up, delete their git tags."
+        )
+
+
+def _require_mounted(folder: Path, was_used: bool) -> None:
+    """DVC would make the folder, and fill the disk that it was meant to back up."""
+    if not (folder / "files" if was_used else folder.parent).is_dir():
+        state = "empty or missing, though it was pushed to before" if was_used else "missing"
+        raise InputError(
+            f"The DVC remote {folder.resolve()} is {state}. Mount its disk. To start afresh there, run `dvc push` once."
+        )

@@ -2,16 +2,19 @@
 
 import os
 import sysconfig
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from sightmill.core import InputError, git, progress, storage
+from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
 from sightmill.core.workspace import FILES, FORMAT, OWNED_FOLDERS, TEMPLATE, TRACKED_FILES, Workspace
 from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
 from sightmill.networks import catalogue
 from sightmill.operations import presets
+from sightmill.operations.overrides import Changes, restore
 from sightmill.operations.writer import upgrade_if_due, writing
 from sightmill.stages import source, weights
 
@@ -21,12 +24,28 @@ _IGNORE_FILES = (".gitignore", ".dvcignore")
 
 def prepare(folder: Path, data: str | None, overrides: Settings, network: str | None = None) -> Workspace:
     """The workspace in `folder`, set to use `data`, the preset of `network`, and `overrides`."""
+    with prepared(folder, data, overrides, network) as workspace:
+        return workspace
+
+
+@contextmanager
+def prepared(folder: Path, data: str | None, overrides: Settings, network: str | None = None) -> Iterator[Workspace]:
+    """As `prepare`, holding the workspace. If the block finds bad input, the changes to params.yaml are taken back."""
     workspace = Workspace.at(folder)
     with writing(Workspace.open(folder)) if workspace.exists() else nullcontext():
-        return _prepare(workspace, data, overrides, network)
+        changed = _prepare(workspace, data, overrides, network)
+        with writing(workspace):
+            try:
+                yield workspace
+            except InputError:
+                if changed:
+                    with suppress(InputError):
+                        restore(workspace, changed)
+                        progress.heading(f"Not saved in params.yaml: {some(list(changed), 8)}")
+                raise
 
 
-def _prepare(workspace: Workspace, data: str | None, overrides: Settings, network: str | None) -> Workspace:
+def _prepare(workspace: Workspace, data: str | None, overrides: Settings, network: str | None) -> Changes:
     is_new = not workspace.exists()
     current = params_file.defaults() if is_new else params_file.read(workspace.params)
     if data is not None:
@@ -49,7 +68,15 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
         _link_environment(workspace)
     if preset:
         progress.heading(preset.description)
-    return workspace
+    before = params_file.defaults() | current
+    if is_new:
+        # It keeps its images, and its network with that one's preset.
+        before |= (preset.settings if preset else {}) | {
+            key: value for key, value in params.flat().items() if key.startswith(("data.path", "model."))
+        }
+    return {
+        key: (before[key], value) for key, value in params.flat().items() if key in changes and before[key] != value
+    }
 
 
 def bring_up_to_date(workspace: Workspace) -> None:
@@ -75,7 +102,7 @@ def _changes(
         needs_preset = is_new or current.get("data.path") == source.SAMPLE
     if not needs_preset:
         return overrides, None
-    first = params_file.defaults() | storage.load(workspace.first_params, dict, {})
+    first = params_file.defaults() | storage.recall(workspace.first_params, dict, {})
     edited = {key: value for key, value in current.items() if value != first.get(key)}
     preset = presets.choose(found, edited | overrides)
     return preset.settings | edited | overrides, preset

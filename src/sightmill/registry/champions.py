@@ -101,5 +101,6 @@ def promote(store: Store, which: str) -> tuple[ModelVersion, int | None]:
             set_champion(store, version, getpass.getuser(), is_best)
             if version.tags.get("verdict") == "needs approval":
                 store.tag(version, verdict=APPROVED)
-                store.client.set_tag(version.run_id, "verdict", APPROVED)
+                if store.run(version.run_id):
+                    store.client.set_tag(version.run_id, "verdict", APPROVED)
     return version, before

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from urllib.parse import quote
 
 # The alias of the version that is in service.
 CHAMPION = "champion"
@@ -13,6 +14,10 @@ def server_uri() -> str | None:
 
 def database(folder: Path) -> Path:
     return folder / "mlflow.db"
+
+
+def sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(str(path))}"
 
 
 def artifacts(folder: Path) -> Path:

@@ -1,11 +1,16 @@
 """What MLflow's client cannot do, or only after seconds of imports. Tests hold it to the pinned MLflow's tables."""
 
 import sqlite3
+import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sightmill.core.errors import DamagedFile
+from sightmill.core import processes, progress
+from sightmill.core.errors import DamagedFile, InputError
+from sightmill.registry.location import sqlite_uri
 
 # The columns in which MLflow keeps an absolute address of its files.
 ADDRESSES = (
@@ -32,6 +37,29 @@ def follow_move(database: Path, artifacts: Path) -> None:
                     f"WHERE substr({column}, 1, length(:old)) = :old",
                     {"here": here, "old": old},
                 )
+
+
+def upgrade_schema(database: Path) -> None:
+    """To that of the installed MLflow. A migration that is interrupted cannot be finished, so it is made on a copy."""
+    backup = database.with_name(f"{database.name}.before-{time.strftime('%Y-%m-%d_%H%M%S')}")
+    with tempfile.TemporaryDirectory(dir=database.parent, prefix=".partial-") as folder:
+        _copy(database, trial := Path(folder, database.name))
+        with processes.start(["mlflow", "db", "upgrade", sqlite_uri(trial)], None, {}) as process:
+            print(*process.communicate(), file=sys.stderr)
+        if process.returncode:
+            raise InputError(
+                f"{database} is from a release of MLflow that this one cannot read or migrate, probably a later one. "
+                "Upgrade Sightmill, or restore the file from a backup."
+            )
+        _copy(database, backup)
+        _copy(trial, database)
+    progress.heading(f"Migrated the MLflow store to the installed release of MLflow. The old one is kept as {backup}")
+
+
+def _copy(source: Path, target: Path) -> None:
+    """In one transaction, and safely while others have either open."""
+    with _connected(source) as original, _connected(target) as copy:
+        original.backup(copy)
 
 
 def aliased(database: Path, name: str, alias: str) -> int | None:

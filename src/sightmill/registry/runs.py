@@ -7,17 +7,19 @@ import re
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 
-from sightmill.artifacts import ByClass, ClassResult, Epoch, History, StepMetrics
+from sightmill.artifacts import ByClass, ClassResult, Epoch, History, StepMetrics, Verdict
 from sightmill.core import storage
 from sightmill.registry.receipts import FLOW_RUN_VARIABLE
 from sightmill.registry.store import Store
 
+T = TypeVar("T")
 # MLflow's limit for one request.
 _BATCH = 1000
 _NAMING_SECTIONS = ("image.", "model.", "train.", "export.")
@@ -75,14 +77,24 @@ def log_results(store: Store, run_id: str, scores: Mapping[str, float], tested: 
 
 def tested(store: Store, run_id: str) -> ByClass | None:
     """The test images that the run was last scored on. Runs of format 1 do not say."""
-    if not has_artifact(store, run_id, _TESTED):
+    return _artifact(store, run_id, _TESTED, lambda path: storage.recall(path, ByClass, {}))
+
+
+def verdict(store: Store, run_id: str) -> Verdict | None:
+    return _artifact(store, run_id, "verdict.json", Verdict.recall)
+
+
+def _artifact(store: Store, run_id: str, name: str, read: Callable[[Path], T]) -> T | None:
+    if not store.run(run_id) or not any(file.path == name for file in store.client.list_artifacts(run_id)):
         return None
     with tempfile.TemporaryDirectory() as folder:
-        return storage.load(Path(store.client.download_artifacts(run_id, _TESTED, folder)), ByClass)
+        return read(Path(store.client.download_artifacts(run_id, name, folder)))
 
 
-def has_artifact(store: Store, run_id: str, name: str) -> bool:
-    return any(file.path == name for file in store.client.list_artifacts(run_id))
+def changed_params(store: Store, number: int, params: _Settings) -> list[str]:
+    """Those that differ from a version's, as far as its run tells."""
+    before = run.data.params if (run := store.run(store.model_versions()[number].run_id)) else {}
+    return [key for key, value in params.items() if before.get(key, str(value)) != str(value)]
 
 
 def per_class(classes: Sequence[ClassResult]) -> dict[str, float]:
@@ -116,15 +128,9 @@ def _start(store: Store, experiment: str, params: _Settings, fingerprint: str, c
 
 def _changes(store: Store, params: _Settings) -> list[str]:
     """What sets this training apart from the champion's, for the run's name."""
-    if (champion := store.champion()) is None:
-        return []
-    before = store.client.get_run(store.model_versions()[champion].run_id).data.params
-    changed = [
-        f"{key.partition('.')[2]}={value}"
-        for key, value in params.items()
-        if key.startswith(_NAMING_SECTIONS) and key != "model.name" and before.get(key, str(value)) != str(value)
-    ]
-    return changed[:_CHANGES_NAMED]
+    changed = changed_params(store, champion, params) if (champion := store.champion()) else []
+    naming = [key for key in changed if key.startswith(_NAMING_SECTIONS) and key != "model.name"]
+    return [f"{key.partition('.')[2]}={params[key]}" for key in naming[:_CHANGES_NAMED]]
 
 
 def _log(store: Store, run_id: str, points: Sequence[tuple[str, float, int]], moment: float) -> None:

@@ -5,19 +5,20 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote
 
 import filelock
 import mlflow
 from mlflow.artifacts import download_artifacts
-from mlflow.entities import LoggedModel
+from mlflow.entities import LoggedModel, Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from sightmill.core import InputError
 from sightmill.registry import location, receipts
 from sightmill.registry.location import CHAMPION
-from sightmill.registry.mlflow_internals import follow_move
+from sightmill.registry.mlflow_internals import follow_move, upgrade_schema
+
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 class Store:
@@ -27,11 +28,11 @@ class Store:
         folder.mkdir(exist_ok=True)
         # For writers: queued experiments share the store, and MLflow has no compare-and-swap.
         self.lock = filelock.FileLock(folder / "lock")
-        self.uri = location.server_uri() or _sqlite(location.database(folder))
+        self.uri = location.server_uri() or location.sqlite_uri(location.database(folder))
         if not location.store_exists(folder):
             self._create()
         follow_move(location.database(folder), location.artifacts(folder))
-        self.client = mlflow.MlflowClient(self.uri, self.uri)
+        self.client = self._connect()
 
     @contextmanager
     def as_default(self) -> Iterator[None]:
@@ -49,7 +50,9 @@ class Store:
                 if experiment.lifecycle_stage == "deleted":
                     self.client.restore_experiment(experiment.experiment_id)
                 return experiment.experiment_id
-            artifacts = None if location.server_uri() else location.artifacts(self.folder).as_uri()
+            # A server keeps the files itself. With only a database, MLflow would put them in ./mlruns.
+            is_database = self.uri.partition(":")[0].partition("+")[0] in _DATABASES
+            artifacts = location.artifacts(self.folder).as_uri() if is_database else None
             # The tag tells MLflow's UI that these are not a language model's traces.
             return self.client.create_experiment(
                 self.name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
@@ -62,6 +65,16 @@ class Store:
             if error.error_code == "RESOURCE_DOES_NOT_EXIST":
                 return None
             raise
+
+    def run(self, run_id: str) -> Run | None:
+        """None if someone has deleted it in MLflow. Its version outlives it."""
+        try:
+            run = self.client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+        return run if run.info.lifecycle_stage == "active" else None
 
     def model_versions(self) -> dict[int, ModelVersion]:
         """Oldest first."""
@@ -127,15 +140,26 @@ class Store:
     def export_of(self, which: str | int) -> Path:
         return self.model_folder(self.find(which)) / "artifacts/export"
 
+    def _connect(self) -> mlflow.MlflowClient:
+        try:
+            return mlflow.MlflowClient(self.uri, self.uri)
+        except MlflowException as error:
+            if "out-of-date database schema" not in error.message:
+                raise
+        if location.server_uri():
+            raise InputError(
+                "The database in MLFLOW_TRACKING_URI is from another release of MLflow. Back it up, and run "
+                "`mlflow db upgrade` on it."
+            )
+        with self.lock:
+            upgrade_schema(location.database(self.folder))
+        return mlflow.MlflowClient(self.uri, self.uri)
+
     def _create(self) -> None:
         """Under another name first: MLflow cannot finish a schema that was left half made."""
         with self.lock, tempfile.TemporaryDirectory(dir=self.folder, prefix=".partial-") as folder:
             if not location.store_exists(self.folder):
                 shutil.rmtree(receipts.folder(self.folder), ignore_errors=True)
                 partial = Path(folder, "mlflow.db")
-                mlflow.MlflowClient(_sqlite(partial), _sqlite(partial)).search_registered_models()
+                mlflow.MlflowClient(*[location.sqlite_uri(partial)] * 2).search_registered_models()
                 partial.rename(location.database(self.folder))
-
-
-def _sqlite(path: Path) -> str:
-    return f"sqlite:///{quote(str(path))}"

@@ -11,7 +11,7 @@ from sightmill.artifacts import Card, Findings, History, Results, Verdict
 from sightmill.data.audit import text
 from sightmill.evaluation import calibration, confidence, intervals
 from sightmill.inference.normalise import normalise
-from sightmill.reports import render
+from sightmill.reports import banner, render
 
 _PAIRS, _FINDINGS_NAMED = 6, 5
 
@@ -46,6 +46,7 @@ def write(path: Path, name: str, verdict: Verdict, model: Evaluated, images: Pat
         "report.html",
         name=name,
         verdict=verdict,
+        banner=banner.html(verdict),
         **vars(model),
         bounds=intervals.bounds(answers, card.metric),
         classes=results.classes,

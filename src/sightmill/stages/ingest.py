@@ -17,6 +17,7 @@ def run(workspace: Workspace, params: Params) -> None:
     weights.identify(workspace, params).write(workspace.start_weights)
 
     if listing is None:
+        source.snapshot_of(workspace).set_aside_strays()
         progress.note(
             f"Warning: {workspace.resolve(params.data.path)} does not exist, so the snapshot is used as it is"
         )
@@ -27,6 +28,7 @@ def run(workspace: Workspace, params: Params) -> None:
     _note_base(workspace)
     _write_fingerprints(workspace, params)
     storage.save(workspace.ingested_params, params.flat())
+    params_file.keep_copy(workspace.params)
 
 
 def _write_fingerprints(workspace: Workspace, params: Params) -> None:

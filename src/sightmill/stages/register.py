@@ -12,7 +12,9 @@ from sightmill.core.params.schema import Metric, Params
 from sightmill.core.workspace import Workspace
 from sightmill.registry import location, receipts
 from sightmill.registry.mlflow_internals import follow_move
+from sightmill.reports import banner
 from sightmill.stages.store import champion_of
+from sightmill.stages.tags import Tags
 
 # The folder in which the user typed the command, so that the commands suggested work there.
 CALLER_VARIABLE = "SIGHTMILL_CALLER"
@@ -30,11 +32,11 @@ def run(workspace: Workspace, params: Params) -> None:
     follow_move(location.database(workspace.store), location.artifacts(workspace.store))
     verdict = earlier = receipts.find(workspace.store, name, card.fingerprint)
     basis = (storage.digest(tested, scores), storage.digest(params.gate.model_dump()))
-    if not verdict or (verdict.evaluation, verdict.rules) != basis or not _is_reported(workspace, verdict):
+    if not verdict or (verdict.evaluation, verdict.rules) != basis or not _is_recorded(workspace, name, verdict):
         # Imported late: with nothing to do, this stage needs neither MLflow nor TensorFlow.
         from sightmill.stages.registration import Registration
 
-        verdict = Registration(workspace, params, scores, tested).run()
+        verdict = Registration(workspace, params, scores, tested, *basis).run()
         if verdict.version is not None:
             verdict.write(receipts.path(workspace.store, name, card.fingerprint))
     for source, copy in ((workspace.index, workspace.accepted), (workspace.ledger, workspace.accepted_ledger)):
@@ -42,14 +44,19 @@ def run(workspace: Workspace, params: Params) -> None:
     is_new = earlier is None or (earlier.outcome, earlier.reason) != (verdict.outcome, verdict.reason)
     verdict = replace(verdict, champion=champion_of(workspace, name), new=is_new)
     verdict.write(workspace.verdict)
+    banner.update(workspace.report, verdict)
     lines = [*_scores(scores, card.metric), *_outcome(verdict, earlier), *_next_steps(workspace, verdict)]
     progress.result("\n".join(lines))
 
 
-def _is_reported(workspace: Workspace, verdict: Verdict) -> bool:
-    files = (workspace.report, workspace.verdict)
-    return all(path.is_file() and verdict.run_id.encode() in path.read_bytes() for path in files) and (
-        Verdict.recall(workspace.verdict) == verdict
+def _is_recorded(workspace: Workspace, name: str, verdict: Verdict) -> bool:
+    """In the report, which names the run in its last line, and in git, which a change made in MLflow's UI misses."""
+    marked = Tags(workspace.home, name).champion()
+    return (
+        workspace.report.is_file()
+        and verdict.run_id.encode() in workspace.report.read_bytes()
+        and Verdict.recall(workspace.verdict) == verdict
+        and (marked and marked.version) == champion_of(workspace, name)
     )
 
 

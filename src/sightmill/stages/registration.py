@@ -8,25 +8,35 @@ from dataclasses import replace
 from mlflow.entities.model_registry import ModelVersion
 
 from sightmill.artifacts import ByClass, Card, Decision, Examples, Findings, Results, Training, Verdict
-from sightmill.core import InputError, git, lockfile, storage
+from sightmill.core import InputError, lockfile, storage
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import TRACKED_FILES, Workspace
+from sightmill.core.workspace import Workspace
 from sightmill.evaluation.comparison import Champion, ChampionComparison
 from sightmill.registry import champions, runs, versions
 from sightmill.reports import model_report
 from sightmill.stages import STAGES, unfinished
 from sightmill.stages.store import open_store
+from sightmill.stages.tags import Tags
 
 _EXPERIMENT = Decision("experiment", "experiments are logged, and never change the champion")
 
 
 class Registration:
-    def __init__(self, workspace: Workspace, params: Params, scores: Mapping[str, float], tested: ByClass) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        params: Params,
+        scores: Mapping[str, float],
+        tested: ByClass,
+        evaluation: str,
+        rules: str,
+    ) -> None:
+        """`evaluation` and `rules` are as in a `Verdict`."""
         self._workspace, self._params, self._scores, self._tested = workspace, params, scores, tested
         self._card, self._training = Card.read(workspace.export), Training.read(workspace.training)
         self._results, self._store = Results.read(workspace.results), open_store(workspace)
         self._score_tags = {**{name: str(value) for name, value in scores.items()}, "test_set": storage.digest(tested)}
-        self._rules = storage.digest(params.gate.model_dump())
+        self._evaluation, self._rules, self._tags = evaluation, rules, Tags(workspace.root, self._store.name)
         self._run = unfinished.begin(workspace, params, self._card.fingerprint, self._store).info
 
     def run(self) -> Verdict:
@@ -39,20 +49,19 @@ class Registration:
                 self._log_training()
                 model_id = versions.find_or_log(store, run_id, self._workspace.export, self._card)
                 if not is_experiment:
-                    version = versions.register(
-                        store, run_id, model_id, self._card, self._score_tags, self._highest_tag()
-                    )
+                    version = versions.register(store, run_id, model_id, self._card, self._score_tags, self._taken())
             elif not is_experiment and not self._score_tags.items() <= version.tags.items():
                 version = self._score_again(version)
             elif not is_experiment and version.tags.get("rules", self._rules) != self._rules:
                 version = self._reopen(version)
             if version is not None and self._was_judged(version):
-                store.client.download_artifacts(version.run_id, "verdict.json", str(self._workspace.reports))
-                verdict = self._publish(Verdict.read(self._workspace.verdict), to_mlflow=not is_experiment)
+                verdict = self._publish(self._earlier_verdict(version), to_mlflow=not is_experiment)
             else:
                 verdict = self._publish(self._judge(None if is_experiment else version), to_mlflow=True, is_fresh=True)
             if version is not None and verdict.version is not None and "verdict" not in version.tags:
                 self._carry_out(version, verdict)
+            if not is_experiment and (champion := store.champion()) and not self._absent_champion():
+                self._tags.mark_champion(champion)
             store.client.set_terminated(run_id, "FINISHED")
             unfinished.end(self._workspace, run_id)
         return verdict
@@ -92,31 +101,48 @@ class Registration:
     def _was_judged(self, version: ModelVersion) -> bool:
         """A crash may have come between a promotion and its record."""
         promoted = self._store.champion() == int(version.version) or bool(champions.promotions(version))
-        return "verdict" in version.tags or (
-            promoted and runs.has_artifact(self._store, version.run_id, "verdict.json")
-        )
+        return "verdict" in version.tags or (promoted and runs.verdict(self._store, version.run_id) is not None)
+
+    def _earlier_verdict(self, version: ModelVersion) -> Verdict:
+        """If its run was deleted in MLflow, or the file is damaged, the version's tags have the gist."""
+        if verdict := runs.verdict(self._store, version.run_id):
+            return verdict
+        self._log_training()
+        outcome = version.tags["verdict"].replace(champions.APPROVED, "needs approval")
+        return self._verdict(Decision(outcome, version.tags["reason"]), int(version.version))
 
     def _judge(self, version: ModelVersion | None) -> Verdict:
         number = int(version.version) if version else None
+        return self._verdict(self._decide(number) if number else _EXPERIMENT, number)
+
+    def _verdict(self, decision: Decision, number: int | None) -> Verdict:
         return Verdict(
-            **vars(self._decide(number) if number else _EXPERIMENT),
+            **vars(decision),
             fingerprint=self._card.fingerprint,
             experiment_id=self._run.experiment_id,
             run_id=self._run.run_id,
             version=number,
-            git_tag=self._tag(number) if number else None,
+            git_tag=self._tags.add_version(number, self._card.fingerprint, decision, self._run.run_id)
+            if number
+            else None,
             base=self._training.origin.base,
         )
 
     def _decide(self, number: int) -> Decision:
         workspace, store = self._workspace, self._store
         champion, best = store.champion(), champions.best(store)
+        if not champion and (marked := self._tags.champion()) and marked.fingerprint == self._card.fingerprint:
+            return Decision("promoted", f"it is {marked.tag}, which git's tags name as the champion")
         if best == champion or best not in store.model_versions():
             best = None
         examples, holds = Examples.read(workspace.examples).examples, []
         comparison = ChampionComparison(workspace.export, examples, workspace.images, workspace.caches)
         if rollback := champions.last_rollback(store):
             holds.append(f"version {rollback[0]} was rolled back to {rollback[1]}, and none has been promoted since")
+        if absent := self._absent_champion():
+            holds.append(
+                f"it cannot be compared with version {absent}, which git has a tag for and this MLflow store lacks"
+            )
 
         def decide(rivals: set[int]) -> Decision:
             present, past = (self._champion(rival) if rival and rival in rivals else None for rival in (champion, best))
@@ -147,12 +173,12 @@ class Registration:
 
     def _publish(self, verdict: Verdict, to_mlflow: bool, is_fresh: bool = False) -> Verdict:
         workspace, client = self._workspace, self._store.client
-        verdict = replace(verdict, evaluation=storage.digest(self._tested, self._scores), rules=self._rules)
-        findings = Findings.read(workspace.findings)
+        verdict = replace(verdict, evaluation=self._evaluation, rules=self._rules)
+        serving = verdict.version if is_fresh and verdict.outcome == "promoted" else self._store.champion()
+        verdict, findings = replace(verdict, champion=serving), Findings.read(workspace.findings)
         model = model_report.Evaluated(self._card, self._training.history, self._results, self._scores, findings)
         model_report.write(workspace.report, self._store.name, verdict, model, workspace.images, workspace.plots)
-        serving = verdict.version if is_fresh and verdict.outcome == "promoted" else self._store.champion()
-        replace(verdict, champion=serving).write(workspace.verdict)
+        verdict.write(workspace.verdict)
         if to_mlflow:
             for path in (workspace.report, workspace.verdict):
                 client.log_artifact(verdict.run_id, str(path))
@@ -174,14 +200,18 @@ class Registration:
             store.client.set_tag(verdict.run_id, key, value)
         store.tag(version, rules=self._rules, **tags)
 
-    def _highest_tag(self) -> int:
-        """A clone, or a store from an older backup, lacks versions that git knows."""
-        root, pattern = self._workspace.root, rf"{re.escape(self._store.name)}[/-]v(\d+)(\.\d+)?"
-        tags = git.version_tags(root) if git.head(root) else []
-        return max((int(match[1]) for tag in tags if (match := re.fullmatch(pattern, tag))), default=0)
+    def _taken(self) -> int:
+        """The highest number that git knows. In a new store, as in a clone, a tagged version keeps its own."""
+        tagged = self._tags.versions()
+        own = [version.version for version in tagged if version.fingerprint == self._card.fingerprint]
+        if own and self._store.model() is None:
+            return own[-1] - 1
+        return tagged[-1].version if tagged else 0
 
-    def _tag(self, number: int) -> str:
-        root, name = self._workspace.root, self._store.name
-        git.start(root, TRACKED_FILES)
-        message = f"Version {number} of {name}\n\nMLflow run {self._run.run_id}"
-        return git.tag_files(root, (*TRACKED_FILES, "dvc.lock"), f"{name}/v{number}", message)
+    def _absent_champion(self) -> int | None:
+        """In a clone, or after a store was lost: the champion, or in format 1 a version that may have been it."""
+        known = self._store.model_versions()
+        prints = {version.tags.get("fingerprint") for version in known.values()}
+        marked = self._tags.champion()
+        likely = [marked] if marked else [] if self._store.champion() else self._tags.versions()
+        return max((v.version for v in likely if v.version not in known and v.fingerprint not in prints), default=None)

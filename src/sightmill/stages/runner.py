@@ -40,7 +40,7 @@ def _run(name: str, workspace: Workspace) -> None:
 
 
 def _require_unchanged(before: params_file.Settings, params: Params) -> None:
-    if changed := [key for key, value in params.flat().items() if before.get(key, ...) != value]:
+    if changed := [key for key, value in params.flat().items() if not before or before.get(key, value) != value]:
         raise InputError(
             f"{changed[0]} has changed since this run's ingest stage, so its outputs would mix two settings. "
             "Run the whole pipeline again; finished work is reused."

@@ -23,7 +23,7 @@ def open_store(workspace: Workspace) -> "Store":
 
 
 def require_not_lost(workspace: Workspace) -> None:
-    """A new store would make the next model the champion, with nothing to compare it with."""
+    """A new store would silently forget the champion, and every version."""
     if location.store_exists(workspace.store):
         return
     last = Workspace.at(workspace.home).verdict

@@ -10,11 +10,11 @@ from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.networks import catalogue
 from sightmill.networks.weight_files import is_readable
-from sightmill.registry import champions
+from sightmill.registry import champions, runs
 from sightmill.registry.live import LiveRun
 from sightmill.stages import fingerprints, unfinished, weights
 from sightmill.stages.store import export_of, open_store
-from sightmill.training import devices, loop, margins, tf_config
+from sightmill.training import devices, journal, loop, margins, tf_config
 from sightmill.training.plan import Plan
 from sightmill.training.warm_start import Base
 
@@ -48,6 +48,8 @@ def run(workspace: Workspace, params: Params) -> None:
     rows = [(*astuple(epoch), history.train_loss(epoch)) for epoch in history.epochs]
     tables.write_csv(workspace.reports / "history.csv", header, rows)
     best, metric = history.best, history.metric.replace("_", " ")
+    scores = {"val_accuracy": best.val_accuracy, "val_balanced_accuracy": best.val_balanced_accuracy}
+    storage.save(workspace.validation_metrics, scores)
     progress.note(
         f"Kept epoch {best.epoch} of {len(history.epochs)}: validation {metric} {best.score(history.metric):.1%}"
     )
@@ -80,20 +82,26 @@ def _base(workspace: Workspace, params: Params, plan: Plan) -> Base | None:
         try:
             base = Base.read(number, export_of(workspace, number))
         except (InputError, OSError, ValueError):
-            progress.note(f"Training in full, since the store has no whole model of version {number} to go on from")
+            _say_why_in_full(plan, f"the store has no whole model of version {number} to go on from")
             return None
         if base.training.origin.recipe == plan.recipe:
             break
-    obstacle = base.obstacle(plan)
-    if not obstacle and number in champions.rolled_back(open_store(workspace)):
+    store = open_store(workspace)
+    obstacle = base.obstacle(plan, runs.changed_params(store, number, params.flat()))
+    if not obstacle and number in champions.rolled_back(store):
         obstacle = f"version {number} was rolled back"
     if not obstacle and not is_readable(base.export):
         obstacle = f"the weights of version {number} are damaged"
     if obstacle:
-        progress.note(f"Training in full, since {obstacle}")
+        _say_why_in_full(plan, obstacle)
         return None
     progress.note(f"Images have only been added, so this is a short retraining of version {number}")
     return base
+
+
+def _say_why_in_full(plan: Plan, reason: str) -> None:
+    if not journal.has_finished(plan):
+        progress.note(f"Training in full, since {reason}")
 
 
 class _Watch:

@@ -1,6 +1,8 @@
 """Keep a training's history and its best weights on disk, so that both survive a crash."""
 
+import json
 import math
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,12 +11,33 @@ import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
 from sightmill.artifacts import Epoch, History, StepMetrics
-from sightmill.core import storage
+from sightmill.core import progress, storage
 from sightmill.networks.weight_files import Arrays, read_checkpoint
 from sightmill.training.hooks import Answers, diverged
 from sightmill.training.plan import Plan
 
 Watcher = Callable[[StepMetrics | Epoch], None]
+_HISTORY = "history.json"
+
+
+def has_finished(plan: Plan) -> bool:
+    return storage.recall(plan.folder / _HISTORY, History, History(plan.metric, 0)).finished
+
+
+def discard_if_damaged(plan: Plan) -> None:
+    """The files of a training depend on each other, so if one cannot be read, it starts again."""
+    try:
+        for path in plan.folder.rglob("[!.]*"):
+            if path.suffix == ".json":
+                json.loads(path.read_bytes())
+            if path.name == _HISTORY and (history := storage.load(path, History)).epochs:
+                load_file(path.with_name(f"best-{history.best.step}.safetensors"))
+            elif path.name == "checkpoint":
+                read_checkpoint(tf.train.latest_checkpoint(str(path.parent)))
+    # Each kind of file has its own reader, and each reader its own errors.
+    except Exception:
+        progress.note(f"A file in {plan.folder} is damaged, so this training starts again")
+        shutil.rmtree(plan.folder)
 
 
 class Journal(tf.estimator.Exporter):
@@ -25,7 +48,7 @@ class Journal(tf.estimator.Exporter):
     def __init__(self, plan: Plan, watch: Watcher) -> None:
         self._plan, self._watch = plan, watch
         self.answers = Answers()
-        self._path = plan.folder / "history.json"
+        self._path = plan.folder / _HISTORY
         self.history = storage.load(self._path, History, History(plan.metric, plan.data.size("val")))
 
     def add_step(self, point: StepMetrics) -> None:

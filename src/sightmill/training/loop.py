@@ -12,7 +12,7 @@ from sightmill.core import InputError, progress
 from sightmill.networks.weight_files import Arrays, read_start
 from sightmill.training import cluster, estimator, frozen, hooks, tf_config
 from sightmill.training.devices import Placement
-from sightmill.training.journal import Journal, Watcher
+from sightmill.training.journal import Journal, Watcher, discard_if_damaged
 from sightmill.training.plan import Plan
 
 # Of the weights, at the peak: three checkpoints, each with the optimizer's two moments, and two best epochs.
@@ -26,6 +26,7 @@ def train(
     """Write the whole network, as it was after its best epoch, to a checkpoint in `output`."""
     _require_even_shares(plan, placement)
     start = read_start(plan.network, plan.start_weights, plan.analysis.classes)
+    discard_if_damaged(plan)
     plan.folder.mkdir(parents=True, exist_ok=True)
     journal, backbone = Journal(plan, watch), frozen.identify(plan, start)
     if journal.history.finished:

@@ -1,17 +1,20 @@
 """Decide whether a retraining may be a short one that goes on from an earlier version."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 from sightmill.artifacts import Card, SuspectLabel, Training
 from sightmill.core import storage
+from sightmill.core.errors import some
 from sightmill.training.plan import Plan
 
 # Of a full training's epochs, and of its peak learning rate.
 _EPOCHS, _RATE = 0.25, 0.25
 _MOST_GROWTH = 0.25
+_IN_THE_RECIPE = ("image.", "model.", "train.", "runtime.strategy", "runtime.replicas", "runtime.precision")
 
 
 @dataclass(frozen=True)
@@ -25,18 +28,25 @@ class Base:
     def read(version: int, export: Path) -> "Base":
         return Base(version, export, Card.read(export), Training.read(export))
 
-    def obstacle(self, plan: Plan) -> str | None:
-        """Why the training must be a full one. A network cannot unlearn an image, so they may only be added."""
+    def obstacle(self, plan: Plan, changed: Sequence[str] = ()) -> str | None:
+        """Why the training must be a full one, given the params that have `changed` since this version.
+
+        A network cannot unlearn an image, so they may only be added.
+        """
         before, now = _labelled(self.card.seen), _labelled(plan.data.seen)
         origin = self.training.origin
         if origin.base is not None:
             return f"version {self.version} was itself a short retraining"
         if origin.recipe != plan.recipe:
-            return f"the params or the code have changed since version {self.version}"
+            if named := [key for key in changed if key.startswith(_IN_THE_RECIPE)]:
+                return f"{some(named)} changed since version {self.version}"
+            return f"version {self.version} was trained with other code, starting weights or hardware"
         if origin.data == plan.data.fingerprint:
             return f"the images are those of version {self.version}"
         if not before <= now:
-            return f"images have been removed or relabelled since version {self.version}"
+            known = {digest for _, digest in now}
+            change = "relabelled" if known >= self._digests() else "removed, changed or moved out of training"
+            return f"images that version {self.version} learned from have been {change}"
         if set(origin.validation) != set(plan.data.validation) & self._digests():
             return f"images have changed split since version {self.version}"
         if set(self.card.classes) != set(plan.analysis.classes):

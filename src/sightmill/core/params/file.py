@@ -4,6 +4,7 @@ import difflib
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from importlib.resources import files
 from pathlib import Path
@@ -28,6 +29,7 @@ def read(path: Path) -> Settings:
     """What the file sets, unchecked."""
     try:
         text = path.read_text(encoding="utf-8")
+        _require_whole(path, text)
         document = YAML(typ="safe").load(text)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
@@ -37,7 +39,7 @@ def read(path: Path) -> Settings:
         problem = getattr(error, "problem", None) or " ".join(str(error).split())
         raise InputError(f"{path} is not valid YAML{where}: {problem}. Correct it and run again.") from None
     if not isinstance(document, dict):
-        raise InputError(f"{path} holds no sections such as `train:`. Restore it with `git checkout {path.name}`.")
+        raise InputError(f"{path} holds no sections such as `train:`. {way_back(path)}")
     for section, values in document.items():
         if "." in str(section) and not isinstance(values, dict):
             # DVC would not see a change to such a line.
@@ -121,6 +123,40 @@ def write(path: Path, changes: Mapping[str, Any]) -> None:
     text = io.StringIO()
     yaml.dump(document, text)
     storage.write_if_changed(path, text.getvalue().encode())
+    keep_copy(path)
+
+
+def keep_copy(path: Path) -> None:
+    """Git may have only the workspace's first settings, since committing is up to the user."""
+    storage.write_if_changed(_copy_of(path), path.read_bytes())
+
+
+def way_back(path: Path) -> str:
+    if (copy := _copy_of(path)).is_file() and copy.stat().st_size:
+        return f"To get back the settings that were last used, copy {copy} over it."
+    return f"To get back the settings of version N, run `git checkout classifier/vN -- {path.name}`."
+
+
+def _copy_of(path: Path) -> Path:
+    return path.parent / ".sightmill" / path.name
+
+
+def _require_whole(path: Path, text: str) -> None:
+    """A param that is left out takes its default, so a file that has lost its end would otherwise pass."""
+    if not _copy_of(path).is_file():
+        return
+    whole = _copy_of(path).read_text(encoding="utf-8", errors="replace")
+    # Without the values, since the cut may have come with an edit.
+    outline, whole_outline = (re.sub(r"(?m)^( *\w+:).*", r"\1", content) for content in (text, whole))
+    if len(outline) >= len(whole_outline.rstrip()) or not whole_outline.startswith(outline):
+        return
+    with suppress(YAMLError):
+        lost = flatten(YAML(typ="safe").load(whole) or {}).items()
+        # A file that is cut at the end of a line, and loses only defaults, still means the same.
+        kept = flatten(YAML(typ="safe").load(text) or {}) if text.endswith("\n") else None
+        if kept is not None and all(key in kept or value == defaults().get(key) for key, value in lost):
+            return
+    raise InputError(f"{path} has lost its end. {way_back(path)} If you meant to shorten it, delete that copy.")
 
 
 def _comment_on(section: str, name: str) -> str:

@@ -28,12 +28,17 @@ def too_many_skipped(skipped: Sequence[Skipped], readable: int, most: float) -> 
         )
 
 
-def too_few(splits: Counts, left_out: Sequence[Skipped]) -> Iterator[str]:
+def too_few(splits: Counts, left_out: Sequence[Skipped], groups: Collection[str]) -> Iterator[str]:
     reasons = {file.reason for file in left_out}
     fix = (
         "Each class needs at least three images that are neither duplicates nor of one group, "
         "and the same name in every split."
     )
+    if groups:
+        fix += (
+            f" data.group_pattern or data.group_column puts the images in {len(groups):,} "
+            f"group{'s' * (len(groups) > 1)}: {some(sorted(groups))}."
+        )
     if assignment.TWO_LABELS in reasons:
         fix = f"Files that have two labels are left out; give each one label. {fix}"
     if assignment.STRADDLE in reasons:

@@ -44,7 +44,8 @@ def review(
         *checks.unused_bits(readable, images, pixels.image.bits),
     ]
     left_out, conflicts = assigned.left_out, [files for files in copies if len(set(files.labels)) > 1]
-    errors = [*checks.too_many_skipped(skipped, len(readable), max_skipped), *checks.too_few(splits, left_out)]
+    groups = {entry.group for entry in readable if entry.group}
+    errors = [*checks.too_many_skipped(skipped, len(readable), max_skipped), *checks.too_few(splits, left_out, groups)]
     skipped += index.unlabelled
     findings = Findings(classes, splits, skipped, left_out, copies, conflicts, leaked, warnings, errors)
     return Review(examples, assigned.ledger, findings)
