@@ -1,15 +1,19 @@
 """A damaged cache is rebuilt. Any other damaged file is named."""
 
 import io
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
 from PIL import Image, PngImagePlugin
-from support import run_stages, verdict
+from support import run_stages, set_params, verdict
 
 from sightmill.core import InputError, errors
+from sightmill.core.params import file as params_file
 from sightmill.inference.normalise import normalise
+from sightmill.operations.setup import prepare
 
 
 def cut(path, share):
@@ -54,3 +58,16 @@ def test_png_with_megabytes_of_metadata_is_not_damaged():
     for file, options in zip(files, ({}, {"pnginfo": notes, "icc_profile": bytes(2 << 20)}), strict=True):
         Image.new("RGB", (8, 8), "red").save(file, "PNG", **options)
     assert normalise(files[1].getvalue(), 4, 4) == normalise(files[0].getvalue(), 4, 4)
+
+
+@pytest.mark.parametrize("ending", ["", "  batch_size: 4\n", "  learning_rate: 0.0", "  name: classi"])
+def test_params_that_lost_their_end_are_not_filled_with_defaults(workspace, ending):
+    set_params(workspace, {"train.seed": 7})
+    whole = workspace.params.read_text()
+    workspace.params.write_text(whole[: whole.index(ending) + len(ending)].replace("epochs: 2", "epochs: 3"))
+    with pytest.raises(InputError, match=rf"{workspace.params} has lost its end.*copy (\S+) over it") as refusal:
+        prepare(workspace.root, None, {})
+    assert Path(re.search(r"copy (\S+) over", str(refusal.value))[1]).read_text() == whole
+
+    workspace.params.write_text(whole.partition("\nprune:")[0])
+    assert params_file.load(prepare(workspace.root, None, {}).params).train.seed == 7

@@ -56,3 +56,9 @@ def test_stale_git_lock_is_named(workspace):
     storage.write_bytes(lock := workspace.root / ".git/refs/tags/classifier/v1.lock", b"")
     with pytest.raises(InputError, match=f"{lock} is in the way.*delete it"):
         tag_files(workspace.root, TRACKED_FILES, "classifier/v1", "Version 1")
+
+
+def test_brace_in_a_workspaces_path_is_refused_even_after_a_move(workspace, tmp_path):
+    for folder in (tmp_path / "{new}", workspace.root.rename(tmp_path / "{moved}")):
+        with pytest.raises(InputError, match=r"would read the \{"):
+            prepare(folder, None, {})

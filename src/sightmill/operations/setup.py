@@ -47,6 +47,12 @@ def prepared(folder: Path, data: str | None, overrides: Settings, network: str |
 
 def _prepare(workspace: Workspace, data: str | None, overrides: Settings, network: str | None) -> Changes:
     is_new = not workspace.exists()
+    # A workspace that was moved to a path with one of the others may still work.
+    if special := set("[]{}*?#%" if is_new else "{}") & set(str(workspace.root)):
+        raise InputError(
+            f"TensorFlow, DVC or MLflow would read the {min(special)} in {workspace.root} as part of a pattern or an "
+            "address. Choose a workspace path with none of [ ] { } * ? # %."
+        )
     current = params_file.defaults() if is_new else params_file.read(workspace.params)
     if data is not None:
         overrides = {**overrides, "data.path": _data_path(workspace, data)}
@@ -135,11 +141,6 @@ def _data_path(workspace: Workspace, data: str) -> str:
 
 def _create(workspace: Workspace) -> None:
     root = workspace.root
-    if special := set("[]*?#%") & set(str(root)):
-        raise InputError(
-            f"TensorFlow or MLflow would read the {min(special)} in {root} as part of a pattern or an address. "
-            "Choose a workspace path with none of [ ] * ? # %."
-        )
     names = ("dvc.yaml", "dvc.lock", "params.yaml", "prefect.yaml", *OWNED_FOLDERS)
     if clashes := [name for name in names if (root / name).exists()]:
         raise InputError(
