@@ -24,7 +24,7 @@ def pytest_collection_modifyitems(items):
     gc.freeze()
     gc.set_threshold(50_000)
     for item in items:
-        if {"trained", "registered", "warm"} & set(item.fixturenames):
+        if {"trained", "registered", "two_versions", "warm"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -135,6 +135,20 @@ def registered(tmp_path, empty_store):
     write_classes(tmp_path / "images/test", 20, prefix="t")
     synthetic.run(workspace := empty_store(make_workspace(tmp_path / "ws", tmp_path / "images")))
     return workspace
+
+
+@pytest.fixture(scope="session")
+def two_versions(built_once, empty_store, tmp_path_factory):
+    """Makes a copy of a workspace with two synthetic versions, of which the first is the champion."""
+
+    def build(folder):
+        write_classes(folder / "images/train", 10)
+        write_classes(folder / "images/test", 20, prefix="t")
+        synthetic.run(workspace := empty_store(make_workspace(folder / "ws", folder / "images")))
+        set_params(workspace, {"gate.manual_approval": True})
+        synthetic.run(workspace, temperature=2)
+
+    return lambda: copy_workspace(built_once("two", build) / "ws", tmp_path_factory.mktemp("two") / "ws")
 
 
 @pytest.fixture

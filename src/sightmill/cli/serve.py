@@ -1,5 +1,6 @@
 """`sightmill serve`."""
 
+import gc
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -29,13 +30,16 @@ def serve(
         from sightmill.stages.store import open_store
         from sightmill.training import devices
         from sightmill.web import server
+        from sightmill.web.champion import Champion
 
+        # A collection stops every thread, and would spend most of its time on the libraries' own objects.
+        gc.freeze()
         if gpu and not devices.usable_gpus():
             raise InputError("--gpu was given, but TensorFlow sees no GPU. Leave it out, or see `sightmill doctor`.")
-        champion = server.Champion(open_store(workspace))
+        champion = Champion(open_store(workspace))
         url = f"http://{host}:{port}/invocations"
         progress.result(
-            f"Serving version {champion.version} at {url}\n\n"
+            f"Serving version {champion.serving.version} at {url}\n\n"
             """  printf '{"inputs": {"image": ["%s"]}}' "$(base64 -w0 photo.jpg)" |\n"""
             f"    curl -H 'Content-Type: application/json' --data-binary @- {url}\n\n"
             "Ctrl-C stops it."

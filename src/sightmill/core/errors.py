@@ -1,5 +1,6 @@
 """Failures that a user sees as one message, with no traceback."""
 
+import errno
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -33,6 +34,11 @@ def disk_full(said: str) -> Failure | None:
     if any(words in said for words in ("No space left on device", "Disk quota exceeded", "database or disk is full")):
         return Failure("The disk is full. Make room, with `sightmill prune` or otherwise, and run again.")
     return None
+
+
+def is_read_only(error: OSError) -> bool:
+    """Whether a write failed for want of permission, or on a read-only file system."""
+    return error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 def explain(error: Exception, log: Path | None = None) -> Failure:

@@ -7,6 +7,8 @@ from typing import TextIO
 
 from rich.console import Console
 
+from sightmill.core.errors import is_read_only
+
 _kept: dict[int, TextIO] = {}
 _logs: list[Path] = []
 
@@ -30,12 +32,21 @@ def console(stream: TextIO) -> Console:
 
 
 def divert_libraries(log: Path) -> None:
-    """For the rest of the process. It works on descriptors, because TensorFlow prints from C++."""
-    log.parent.mkdir(parents=True, exist_ok=True)
-    _logs.append(log)
+    """For the rest of the process. It works on descriptors, because TensorFlow prints from C++.
+
+    A read-only workspace gets no log.
+    """
+    try:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        file = log.open("wb")
+        _logs.append(log)
+    except OSError as error:
+        if not is_read_only(error):
+            raise
+        file = Path(os.devnull).open("wb")  # noqa: SIM115
     sys.stdout.flush()
     sys.stderr.flush()
-    with log.open("wb") as file:
+    with file:
         for descriptor in (1, 2):
             if descriptor not in _kept:
                 _kept[descriptor] = os.fdopen(os.dup(descriptor), "w", buffering=1, errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Answer with an exported model. Evaluation, `predict` and the MLflow model all use this.
+"""Answer with an exported model. Evaluation, `predict`, `serve` and the MLflow model all use this.
 
 The MLflow model carries a copy of this file, so it imports nothing from Sightmill.
 """
@@ -31,7 +31,8 @@ class Classifier:
         card = json.loads((export / "card.json").read_bytes())
         self.classes: list[str] = card["classes"]
         self._image, self._thresholds = card["image"], card["thresholds"]
-        self._batch_size = max(1, min(256, _BATCH_PIXELS // (self._image["height"] * self._image["width"])))
+        self.height, self.width = self._image["height"], self._image["width"]
+        self._batch_size = max(1, min(256, _BATCH_PIXELS // (self.height * self.width)))
         # The model's own copy, so that it reads images as it did in training whatever is installed now.
         self._normalising = runpy.run_path(str(export / "normalise.py"))
         self._model = tf.saved_model.load(str(export / "servo"))
@@ -49,11 +50,11 @@ class Classifier:
             ahead: deque[Future[bytes | str]] = deque()
             while True:
                 # One batch is decoded while the one before it is scored.
-                ahead += (pool.submit(self._normalise, x) for x in islice(remaining, 2 * self._batch_size - len(ahead)))
+                ahead += (pool.submit(self.normalise, x) for x in islice(remaining, 2 * self._batch_size - len(ahead)))
                 batch = [ahead.popleft().result() for _ in range(min(self._batch_size, len(ahead)))]
                 if not batch:
                     return
-                rows = iter(self._score([png for png in batch if isinstance(png, bytes)]))
+                rows = iter(self.score([png for png in batch if isinstance(png, bytes)]))
                 yield from (next(rows) if isinstance(png, bytes) else png for png in batch)
 
     def describe(self, probabilities: np.ndarray) -> dict[str, Any]:
@@ -64,13 +65,14 @@ class Classifier:
             "probabilities": dict(sorted(zip(self.classes, probabilities.tolist(), strict=True))),
         }
 
-    def _normalise(self, image: Path | bytes) -> bytes | str:
+    def normalise(self, image: Path | bytes) -> bytes | str:
+        """What `score` takes, or the reason that the image cannot be read."""
         try:
             return self._normalising["normalise"](image, **self._image, compress=False)
         except self._normalising["UnreadableImage"] as error:
             return str(error)
 
-    def _score(self, pngs: list[bytes]) -> np.ndarray:
+    def score(self, pngs: list[bytes]) -> np.ndarray:
         if not pngs:
             return np.empty((0, len(self.classes)))
         return self._call(pngs).numpy()

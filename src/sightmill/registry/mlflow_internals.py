@@ -1,5 +1,6 @@
 """What MLflow's client cannot do, or only after seconds of imports. Tests hold it to the pinned MLflow's tables."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -20,7 +21,7 @@ _BUSY_SECONDS = 60
 
 def follow_move(database: Path, artifacts: Path) -> None:
     """Point a store that was moved, copied or restored at its own files, and no longer at the original's."""
-    if not database.is_file():
+    if not database.is_file() or not is_writable(database):
         return
     here = artifacts.as_uri()
     with _connected(database) as connection, connection:
@@ -32,6 +33,11 @@ def follow_move(database: Path, artifacts: Path) -> None:
                     f"WHERE substr({column}, 1, length(:old)) = :old",
                     {"here": here, "old": old},
                 )
+
+
+def is_writable(database: Path) -> bool:
+    """SQLite also writes a journal beside it."""
+    return os.access(database, os.W_OK) and os.access(database.parent, os.W_OK)
 
 
 def aliased(database: Path, name: str, alias: str) -> int | None:

@@ -1,5 +1,6 @@
 """An MLflow store, and the model versions in it."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -108,6 +109,9 @@ class Store:
         """The version's MLflow model. One on a server is downloaded once."""
         try:
             address = self.client.get_model_version_download_uri(self.name, version.version)
+            if not location.server_uri():
+                # A read-only store that has moved cannot be corrected, and still names its old place.
+                address = re.sub("^file://.*/mlflow/artifacts(?=/)", location.artifacts(self.folder).as_uri(), address)
             if address.startswith(("file:", "/")):
                 return Path(download_artifacts(address))
             folder = self._downloads / f"{version.run_id}-{version.version}"

@@ -1,6 +1,5 @@
 """Log an export as an MLflow model, and register it as a version."""
 
-import base64
 import filecmp
 import io
 from collections.abc import Mapping
@@ -10,7 +9,6 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
-import pandas as pd
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
@@ -90,12 +88,13 @@ def register(
         return store.client.create_model_version(store.name, f"models:/{model_id}", run_id, tags, model_id=model_id)
 
 
-def require_working(store: Store, number: int) -> None:
+def require_working(store: Store, number: int) -> classifier.Classifier:
     """Load the version and have it answer, so that damage is found here and not in service."""
     export = store.export_of(number)
     try:
         Card.read(export)
-        [answer] = classifier.Classifier(export).probabilities([_grey_png()])
+        model = classifier.Classifier(export)
+        [answer] = model.probabilities([_grey_png()])
         if isinstance(answer, str) or not np.isfinite(answer).all():
             raise ValueError(answer)
     except (InputError, MemoryError):
@@ -106,10 +105,7 @@ def require_working(store: Store, number: int) -> None:
             f"Version {number} cannot be loaded, since a file in {export} is damaged or missing. "
             "Restore that folder from a backup, or promote another version."
         ) from error
-
-
-def example() -> pd.DataFrame:
-    return pd.DataFrame({"image": [base64.b64encode(_grey_png()).decode()]})
+    return model
 
 
 def _grey_png() -> bytes:

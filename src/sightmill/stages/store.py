@@ -1,5 +1,9 @@
 """Open a workspace's MLflow store. MLflow is slow to import, so that waits until a store is opened."""
 
+import atexit
+import os
+import shutil
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +23,17 @@ def open_store(workspace: Workspace) -> "Store":
     require_not_lost(workspace)
     # Only the name is read, so that a mistake elsewhere in params.yaml does not stop predictions.
     name = params_file.check_part(params_file.read(workspace.params), "registry.name").registry.name
-    return Store(workspace.store, name, workspace.cache("models"))
+    return Store(workspace.store, name, _downloads(workspace))
+
+
+def _downloads(workspace: Workspace) -> Path:
+    """For a read-only workspace, a server's models are kept only until the command ends."""
+    cache = workspace.cache("models")
+    if not location.server_uri() or os.access(next(filter(Path.exists, [cache, *cache.parents])), os.W_OK):
+        return cache
+    folder = tempfile.mkdtemp(prefix="sightmill-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def require_not_lost(workspace: Workspace) -> None:

@@ -44,6 +44,9 @@ def own(workspace: Workspace) -> list[str]:
 
 
 def abandoned(workspace: Workspace) -> list[str]:
+    """Someone who may only read the workspace can neither try its lock nor mark a run."""
+    if not os.access(_folder(workspace), os.W_OK):
+        return []
     return [run_id for run_id, root in _roots(workspace).items() if not locks.is_held(Workspace.at(root).lock)]
 
 

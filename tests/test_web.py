@@ -1,0 +1,221 @@
+"""The real server, in this process, with a model that needs no training."""
+
+import base64
+import io
+import json
+import os
+import shutil
+import socket
+import threading
+import time
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+from PIL import Image
+from support import COLOURS, request
+
+from sightmill.core import ports
+from sightmill.registry import versions
+from sightmill.stages.store import open_store
+from sightmill.web import connections, intake, server
+from sightmill.web.answers import MOST_IMAGES, Answerer
+from sightmill.web.champion import Champion
+
+
+def encoded(image, **options):
+    image.save(file := io.BytesIO(), "PNG", **options)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+BLUE = encoded(Image.new("RGB", (8, 8), COLOURS["blue"]))
+HEAD = b"POST /invocations HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+
+
+@pytest.fixture(scope="module")
+def store(two_versions):
+    return open_store(two_versions())
+
+
+@pytest.fixture(scope="module")
+def model(store):
+    return Champion(store).serving
+
+
+class Running(connections.Server):
+    def __init__(self, model):
+        self.intake, self.listener = intake.Intake(model, Answerer()), ports.listen(ports.LOOPBACK, 0, "")
+        super().__init__(server.application(self.intake))
+        self.address = self.listener.getsockname()
+
+    def ask(self, body=None, path="invocations", kind="application/json"):
+        return request(f"http://{ports.LOOPBACK}:{self.address[1]}/{path}", body, kind)
+
+    def send(self, data):
+        (client := socket.create_connection(self.address, 60)).sendall(data)
+        return client
+
+
+@contextmanager
+def running(model):
+    web = Running(model)
+    (thread := threading.Thread(target=web.run, args=[[web.listener]], daemon=True)).start()
+    try:
+        yield web
+    finally:
+        web.should_exit = True
+        thread.join(60)
+    assert not thread.is_alive()
+
+
+@pytest.fixture
+def web(model):
+    with running(lambda: model) as web:
+        yield web
+
+
+def until(condition):
+    assert any(condition() or time.sleep(0.01) for _ in range(6000))
+
+
+def is_closed(client):
+    try:
+        return client.recv(1) == b""
+    except ConnectionError:
+        return True
+
+
+def test_every_form_of_request_is_answered(web):
+    forms = [
+        {"inputs": {"image": [BLUE]}},
+        {"inputs": {"image": BLUE}},
+        {"inputs": [BLUE]},
+        {"inputs": BLUE},
+        {"inputs": [{"image": BLUE}]},
+        {"instances": [{"image": BLUE}]},
+        {"instances": [BLUE]},
+        {"dataframe_records": [{"image": BLUE, "name": "a.png", "other": 1}]},
+        {"dataframe_split": {"columns": ["name", "image"], "data": [[None, BLUE]], "index": [0]}},
+        {"dataframe_split": {"data": [[BLUE]]}},
+    ]
+    [plain] = web.ask(forms[0])[1]["predictions"]
+    assert list(plain) == ["label", "confidence", "probabilities", "version"]
+    assert (plain["label"], plain["version"]) == ("blue", 1)
+    for body in forms:
+        assert web.ask(body, kind="Application/JSON; charset=UTF-8") == (200, {"predictions": [plain]}), body
+    for table in (f"image\n{BLUE}\n", f',name,image\r\n0,,"{BLUE[:8]}\n{BLUE[8:]}"\r\n'):
+        assert web.ask(table.encode(), kind="Text/CSV") == (200, {"predictions": [plain]})
+    for step in (0, 1e-7):
+        params = {"params": {"min_confidence": plain["confidence"] + step}}
+        assert web.ask(forms[0] | params)[1]["predictions"] == [plain | {"review": bool(step)}]
+    assert web.ask({"inputs": []}) == (200, {"predictions": []})
+    assert web.ask(path="ping") == web.ask(path="health") == (200, "\n")
+    with closing(web.send(b"GET /version HTTP/1.0\r\n\r\n")) as client:
+        assert client.makefile("rb").read().endswith(f"\r\n\r\n{server.mlflow.__version__}".encode())
+
+
+def test_most_images_are_answered_in_order(web):
+    images = [encoded(Image.new("RGB", (8, 8), colour)) for colour in COLOURS.values()]
+    answers = web.ask({"inputs": (images * MOST_IMAGES)[:MOST_IMAGES]})[1]["predictions"]
+    assert [answer["label"] for answer in answers] == (list(COLOURS) * MOST_IMAGES)[:MOST_IMAGES]
+
+
+def test_every_bad_request_is_explained_and_never_quoted(web):
+    vast = encoded(Image.new("1", (6100, 6100)), transparency=0)
+    invalid = [
+        ({"inputs": {"image": [BLUE, "dGV4dA=="], "name": ["a.png", "b.png"]}}, "Image 1 (b.png) cannot be read"),
+        ({"inputs": [BLUE, vast]}, "6100x6100 pixels would take about 672 MB to decode, and the limit is 640 MB"),
+        ({"inputs": [BLUE, "é"]}, "Image 1 is not base64"),
+        ({"inputs": [BLUE, None]}, "Image 1 is not base64"),
+        ({"inputs": [BLUE] * (MOST_IMAGES + 1)}, "1,000 images at most"),
+        ({"inputs": [[]] * 300_000}, "too many values"),
+        ({"dataframe_records": [{"picture": BLUE}]}, "no `image` column"),
+        ({"inputs": [BLUE], "params": {"top": 3}}, "can hold only min_confidence"),
+        ({"inputs": [BLUE], "params": {"min_confidence": 90}}, "a number from 0 to 1"),
+    ]
+    malformed = [
+        (json.dumps({"inputs": [BLUE]}).encode()[:-1], "not valid JSON"),
+        (b'{"inputs": "\xff"}', "not valid JSON"),
+        (b"[" * 100_000, "nested too deeply"),
+        ([BLUE], "exactly one of"),
+        ({"inputs": [BLUE], "instances": [BLUE]}, "exactly one of"),
+        ({"inputs": {"image": [BLUE], "name": []}}, "same length"),
+        ({"dataframe_split": [BLUE]}, "must have `columns`"),
+    ]
+    for code, cases in (("INVALID_PARAMETER_VALUE", invalid), ("BAD_REQUEST", malformed)):
+        for body, cause in cases:
+            status, answer = web.ask(body)
+            assert (status, answer["error_code"], cause in answer["message"]) == (400, code, True), answer
+            assert BLUE not in str(answer)
+    for table in (b"picture\nabc\n", b'image\n"abc', b"image\n\xff", b"\n"):
+        assert web.ask(table, kind="text/csv")[0] == 400
+    assert web.ask(b" " * (intake.MOST_BYTES + 1)) == (413, "Content Too Large")
+    wrong = (415, {"message": "Send Content-Type application/json or text/csv."})
+    assert web.ask(b"PAR1", kind="application/vnd.apache.parquet") == wrong
+    assert web.ask(b"{}", kind="application/json; charset=latin-1")[0] == 415
+    assert web.ask(path="nothing") == (404, {"detail": "Not Found"})
+
+
+def test_stalled_clients_give_way_and_are_closed_without_a_word(web, capfd, caplog):
+    web.most = 20
+    with ExitStack() as stack:
+        starts = [b"", b"POST /invoc", HEAD % 10**6 + bytes(50_000)]
+        stalled = [stack.enter_context(web.send(start)) for start in starts * 20]
+        assert web.ask(path="ping")[0] == web.ask({"inputs": [BLUE]})[0] == 200
+        assert len(web.open) <= 20
+        web.patience = 0
+        assert all(map(is_closed, stalled))
+    until(lambda: web.intake.spooled == 0)
+    assert "Traceback" not in capfd.readouterr().err + caplog.text
+
+
+def test_answer_may_outlast_the_patience_and_a_full_queue_is_refused(model, monkeypatch):
+    go, body = threading.Event(), json.dumps({"inputs": [BLUE]}).encode()
+    with running(lambda: go.wait(60) and model) as web, web.send(HEAD % len(body) + body) as waiting:
+        until(lambda: web.intake.queued)
+        monkeypatch.setattr(intake, "MOST_QUEUED", 1)
+        assert web.ask(body)[0] == 503
+        monkeypatch.setattr(intake, "MOST_SPOOLED", 0)
+        assert "too many uploads" in web.ask(body + b" " * 50_000)[1]["message"]
+        web.patience = 0
+        with web.send(b"") as idle:
+            assert is_closed(idle)
+        web.patience = 60
+        go.set()
+        assert waiting.makefile("rb").readline() == b"HTTP/1.1 200 OK\r\n"
+
+
+def test_work_stops_when_its_client_leaves(model, monkeypatch):
+    go, body, decoded = threading.Event(), json.dumps({"inputs": [BLUE]}).encode(), []
+    monkeypatch.setattr(model.classifier, "normalise", decoded.append)
+    with running(lambda: go.wait(60) and model) as web:
+        with web.send(HEAD % len(body) + body):
+            until(lambda: web.intake.queued)
+        until(lambda: not web.open)
+        assert web.ask(path="ping")[0] == 200
+        go.set()
+        until(lambda: not web.intake.queued)
+    assert decoded == []
+
+
+def test_damaged_champion_is_tried_once_and_taken_up_when_repaired(store, monkeypatch, capsys, tmp_path):
+    champion, loads, load = Champion(store), [], versions.require_working
+    monkeypatch.setattr(versions, "require_working", lambda *given: loads.append(given[1]) or load(*given))
+    graph = store.export_of(2) / "servo/saved_model.pb"
+    whole, status = shutil.copy(graph, tmp_path), graph.stat()
+    # The size and the modification time give nothing away.
+    graph.write_bytes(bytes(status.st_size))
+    os.utime(graph, ns=(status.st_atime_ns, status.st_mtime_ns))
+    try:
+        store.client.set_registered_model_alias(store.name, "champion", "2")
+        for _ in range(3):
+            champion.look()
+        assert (champion.serving.version, loads) == (1, [2])
+        assert capsys.readouterr().err.count("Still serving version 1") == 1
+        shutil.copy(whole, graph)
+        os.utime(graph, ns=(status.st_atime_ns, status.st_mtime_ns))
+        champion.look()
+        assert champion.serving.version == 2
+    finally:
+        store.client.set_registered_model_alias(store.name, "champion", "1")
+    champion.look()
+    assert (champion.serving.version, loads) == (1, [2, 2, 1])
