@@ -1,5 +1,6 @@
 """What MLflow's client cannot do, or only after seconds of imports. Tests hold it to the pinned MLflow's tables."""
 
+import os
 import sqlite3
 import sys
 import tempfile
@@ -25,7 +26,7 @@ _BUSY_SECONDS = 60
 
 def follow_move(database: Path, artifacts: Path) -> None:
     """Point a store that was moved, copied or restored at its own files, and no longer at the original's."""
-    if not database.is_file():
+    if not database.is_file() or not is_writable(database):
         return
     here = artifacts.as_uri()
     with _connected(database) as connection, connection:
@@ -60,6 +61,11 @@ def _copy(source: Path, target: Path) -> None:
     """In one transaction, and safely while others have either open."""
     with _connected(source) as original, _connected(target) as copy:
         original.backup(copy)
+
+
+def is_writable(database: Path) -> bool:
+    """SQLite also writes a journal beside it."""
+    return os.access(database, os.W_OK) and os.access(database.parent, os.W_OK)
 
 
 def aliased(database: Path, name: str, alias: str) -> int | None:
