@@ -2,7 +2,10 @@ import gc
 import os
 import shutil
 import tarfile
+import threading
+from contextlib import ExitStack
 from contextvars import copy_context
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import synthetic
@@ -143,6 +146,41 @@ def copied(trained, tmp_path):
     workspace = copy_workspace(trained.root, tmp_path / "copied")
     set_params(workspace, {"data.path": str(shutil.copytree(trained.root.parent / "images", tmp_path / "images"))})
     return workspace
+
+
+@pytest.fixture
+def mock_server():
+    """Starts a server on loopback and gives its address. `answer` maps a request to a status, headers and a body."""
+
+    def start(answer):
+        class Handler(BaseHTTPRequestHandler):
+            def respond(self):
+                self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                status, headers, body = answer(self)
+                self.send_response(status)
+                for name, value in {"Content-Length": len(body), **headers}.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(b"" if self.command == "HEAD" else body)
+
+            do_GET = do_HEAD = do_POST = do_CONNECT = respond
+
+        server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        stack.callback(server.shutdown)
+        return f"http://127.0.0.1:{server.server_port}"
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def proxy(mock_server):
+    """The variables that name a proxy which forwards nothing. The test fails if anything asks it."""
+    asked = []
+    address = mock_server(lambda request: asked.append(request.requestline) or (502, {}, b""))
+    yield {"http_proxy": address, "https_proxy": address, "no_proxy": "", "NO_PROXY": ""}
+    assert asked == []
 
 
 @pytest.fixture
