@@ -57,6 +57,8 @@ def read_start(network: Network, path: Path | None, classes: Sequence[str]) -> A
         except (KeyError, ValueError) as error:
             raise _unfit(str(error)) from None
         return {name: value for name, value in arrays.items() if not name.startswith(network.file_head)}
+    if not is_readable(path):
+        raise InputError(f"The weights in {path} are damaged. Restore them from a backup, or change model.weights.")
     arrays = read_checkpoint(path / SAVED_MODEL / "variables/variables")
     before = Card.read(path).classes
     for name in (f"{HEAD}/kernel", f"{HEAD}/bias"):

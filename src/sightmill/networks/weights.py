@@ -1,34 +1,40 @@
 """Fetch and check files of pretrained weights. It needs no TensorFlow."""
 
+import re
 from pathlib import Path
 
-from sightmill.core import InputError, progress
+from sightmill.core import InputError, progress, storage
 
 
 def local_file(path: Path) -> Path:
-    from safetensors import SafetensorError, safe_open
-
     if not path.is_file():
         raise InputError(
             f"model.weights names {path}, which is not a file. Give a .safetensors file, auto, none or version:N."
         )
-    try:
-        with safe_open(path, framework="numpy"):
-            return path
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"{path} is not a readable .safetensors file ({error}). Download it again.") from None
+    if fault := _fault(path):
+        raise InputError(f"{path} is not a readable .safetensors file ({fault}). Download it again.")
+    return path
 
 
-def download(name: str, repository: str, revision: str) -> Path:
+def download(name: str, repository: str, revision: str, thorough: bool = True) -> Path:
+    """A damaged copy in the cache is replaced. Unless `thorough`, only its header and length are checked."""
     from huggingface_hub import hf_hub_download, logging, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors", revision=revision), str):
+    cached = try_to_load_from_cache(repository, "model.safetensors", revision=revision)
+    if isinstance(cached, str) and _is_whole(Path(cached), thorough):
         return Path(cached)
-    progress.heading(f"Downloading {repository} from huggingface.co")
+    damaged = isinstance(cached, str)
+    progress.heading(f"Downloading {repository} from huggingface.co{', since the cached copy is damaged' * damaged}")
     # Its retries and notices would come on top of the one message below.
     logging.set_verbosity(logging.CRITICAL)
     try:
-        return Path(hf_hub_download(repository, "model.safetensors", revision=revision))
+        path = Path(hf_hub_download(repository, "model.safetensors", revision=revision, force_download=damaged))
+        # The client may have linked to a copy that it had already.
+        if not _is_whole(path):
+            path = Path(hf_hub_download(repository, "model.safetensors", revision=revision, force_download=True))
+        if not _is_whole(path):
+            raise OSError("the file arrived damaged")
+        return path
     # The hub client raises its own errors and those of its HTTP library.
     except Exception as error:
         cause = str(error.__cause__ or error).strip().split("\n")[0].rstrip(".")
@@ -37,3 +43,21 @@ def download(name: str, repository: str, revision: str) -> Path:
             f"https://huggingface.co/{repository}/resolve/{revision}/model.safetensors elsewhere "
             "and set model.weights to that file."
         ) from None
+
+
+def _is_whole(cached: Path, thorough: bool = True) -> bool:
+    if _fault(cached):
+        return False
+    # The cache links each file to one that is named by its SHA-256, where the file system has links.
+    name = cached.readlink().name if cached.is_symlink() else ""
+    return not thorough or not re.fullmatch(r"[0-9a-f]{64}", name) or storage.file_digest(cached) == name
+
+
+def _fault(path: Path) -> str | None:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, framework="numpy") as file:
+            return None if file.keys() else "it holds no weights"
+    except (SafetensorError, OSError) as error:
+        return str(error)

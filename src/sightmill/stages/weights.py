@@ -21,7 +21,8 @@ def identify(workspace: Workspace, params: Params) -> StartingWeights:
     catalogue.check_size(network, params.image)
     if version_of(model):
         return _identify_version(workspace, model)
-    if (path := locate(workspace, model)) is None:
+    # Every run comes here, so the file is read in full only by a training.
+    if (path := locate(workspace, model, thorough=False)) is None:
         if model.trainable != "all":
             raise InputError(
                 f"model.trainable is {model.trainable}, which would freeze random weights: {model.name} starts "
@@ -33,13 +34,13 @@ def identify(workspace: Workspace, params: Params) -> StartingWeights:
     return StartingWeights("file", storage.file_digest(path), IMAGENET)
 
 
-def locate(workspace: Workspace, model: ModelParams) -> Path | None:
+def locate(workspace: Workspace, model: ModelParams, thorough: bool = True) -> Path | None:
     """A .safetensors file, an exported model's folder, or None for random weights."""
     if number := version_of(model):
         return export_of(workspace, number)
     if model.weights.lower() == "auto":
         hub = catalogue.find(model.name).hub
-        return download(model.name, *hub) if hub else None
+        return download(model.name, *hub, thorough) if hub else None
     return None if model.weights.lower() == "none" else local_file(workspace.resolve(model.weights))
 
 
