@@ -6,6 +6,8 @@ from PIL import Image
 from support import make_workspace, run_stages, set_params, write_classes
 
 from sightmill.artifacts import Analysis
+from sightmill.core import InputError, errors
+from sightmill.preprocessing import runners
 
 
 @pytest.fixture(scope="module")
@@ -46,3 +48,38 @@ def test_multi_process_runner_finds_the_same(prepared):
     set_params(prepared, {"preprocess.beam_options": options})
     run_stages(prepared, "preprocess", "preprocess")
     assert Analysis.read(prepared.transform) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--runner=DataflowRunner", "cannot read or write the workspace's files"),
+        ("--runner=apache_beam.runners.dask.dask_runner.DaskRunner", "cannot run tf.Transform"),
+        ("--runner=FlinkRunner --flink_master=cluster:8081", "stock Docker image"),
+        ("--runner=SparkRunner --spark_master_url=spark://cluster:7077", "stock Docker image"),
+        ("--runner=PortableRunner --job_endpoint=cluster:8099", "stock Docker image"),
+        ("--runner=no.such.Runner", "No module named 'no'"),
+        ("--runner=FlinkRunner --environment_type=PROCESS", "validations errors: .*process_command"),
+    ],
+)
+def test_runner_that_cannot_work_is_refused_with_the_cause(options, message):
+    with pytest.raises(InputError, match=message):
+        runners.pipeline(options.split())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--runner=FlinkRunner",
+        "--runner=SparkRunner",
+        "--runner=FlinkRunner --flink_master=cluster:8081 --environment_type=EXTERNAL --environment_config=pool:50000",
+        "--runner=PortableRunner --job_endpoint=cluster:8099 --environment_type=LOOPBACK",
+    ],
+)
+def test_runner_whose_workers_can_have_sightmill_is_accepted(options):
+    assert type(runners.pipeline(options.split()).runner).__name__ in options
+
+
+def test_error_of_a_beam_worker_is_given_without_its_traceback():
+    said = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    g()\nOSError: no such shard\n'
+    assert str(errors.explain(RuntimeError(said))) == "RuntimeError: OSError: no such shard"

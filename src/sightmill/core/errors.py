@@ -1,7 +1,7 @@
 """Failures that a user sees as one message, with no traceback."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from pathlib import Path
 
 from sightmill.core.secrets import without_passwords
@@ -38,11 +38,21 @@ def disk_full(said: str) -> Failure | None:
 def explain(error: Exception, log: Path | None = None) -> Failure:
     if isinstance(error, Failure):
         return error
-    lines = [line.strip() for line in str(error).strip().splitlines() if line.strip()] or [""]
+    cause = f"{type(error).__name__}: {cause_of(error)}"
+    return disk_full(str(error)) or Failure(f"{cause}. The details are in {log}." if log else cause)
+
+
+def cause_of(error: BaseException) -> str:
+    """The part of a library's message that says what went wrong, as one line."""
+    text = without_passwords(str(error))
+    # Beam passes on a worker's whole traceback, in which the error follows the indented frames.
+    if (frames := text.rpartition("Traceback (most recent call last):\n"))[1]:
+        text = "\n".join(dropwhile(lambda line: line.startswith(" "), frames[2].splitlines()))
+    lines = [line.strip() for line in text.splitlines() if line.strip()] or [""]
     # TensorFlow gives the cause after the stack of the operation that failed, and before that operation's name.
     causes = [line for line, following in pairwise(lines) if following.startswith("[[")]
-    cause = f"{type(error).__name__}: {without_passwords(next(iter(causes), lines[0]))[:300].rstrip('.')}"
-    return disk_full(str(error)) or Failure(f"{cause}. The details are in {log}." if log else cause)
+    # A first line that ends in a colon only introduces the others.
+    return " ".join(causes[:1] or (lines if lines[0].endswith(":") else lines[:1]))[:300].rstrip(".")
 
 
 def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:

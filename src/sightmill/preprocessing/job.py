@@ -9,12 +9,11 @@ import apache_beam as beam
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
-from apache_beam.options.pipeline_options import PipelineOptions
 from tfx_bsl.public import tfxio
 
 from sightmill.artifacts import Analysis, PixelStatistics, Summary
 from sightmill.artifacts.records import features, shards
-from sightmill.core import InputError
+from sightmill.preprocessing import runners
 from sightmill.preprocessing.transform import VOCABULARY, preprocess
 
 _BATCH_PIXELS = 4_000_000
@@ -32,7 +31,7 @@ def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence
     # Beside the output, so that workers that can reach one can reach the other.
     with (
         tempfile.TemporaryDirectory(dir=output.parent) as temporary,
-        _pipeline(beam_options) as pipeline,
+        runners.pipeline(beam_options) as pipeline,
         tft_beam.Context(temp_dir=temporary),
     ):
         # TFXIO's own reader ends in a Flatten, at which the local runner holds every record in memory.
@@ -43,15 +42,6 @@ def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence
     analysis = _read_back(records, output)
     analysis.write(output)
     return analysis
-
-
-def _pipeline(beam_options: Sequence[str]) -> beam.Pipeline:
-    try:
-        # Left to itself, Beam picks a runner that downloads a program. A later --runner overrides this one.
-        return beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner", *beam_options]))
-    except (ValueError, SystemExit) as error:
-        detail = "a value is not of the right kind" if isinstance(error, SystemExit) else str(error).split("\n")[0]
-        raise InputError(f"Beam refuses preprocess.beam_options ({detail}). Correct them.") from None
 
 
 def _read_back(records: Path, output: Path) -> Analysis:
