@@ -1,9 +1,12 @@
 """GPU settings are tested as far as the configuration that TensorFlow receives."""
 
+import io
 import json
 
 import pytest
+import tensorflow as tf
 from support import command
+from tensorflow.python.eager import context
 
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
@@ -23,6 +26,7 @@ def runtime(**settings):
         ({}, 1, Placement("single", 1, (0,))),
         ({}, 3, Placement("mirrored", 3, (0, 1, 2))),
         ({"gpus": [0, 2]}, 3, Placement("mirrored", 2, (0, 2))),
+        ({"gpus": [2, 0]}, 3, Placement("mirrored", 2, (0, 2))),
         ({"gpus": []}, 3, Placement("single", 1, ())),
         ({"device": "/GPU:1"}, 3, Placement("single", 1, (1,))),
         ({"device": "/cpu:0"}, 3, Placement("single", 1, ())),
@@ -96,6 +100,38 @@ def test_settings_reach_the_run_config(tmp_path):
     assert (session.allow_soft_placement, session.log_device_placement) == (False, True)
     assert (config.tf_random_seed, config.save_checkpoints_secs) == (7, 120)
     assert (config.train_distribute, session.device_count["GPU"]) == (None, 1)
+
+
+@pytest.mark.parametrize("strategy", ["mirrored", "multi_worker"])
+@pytest.mark.parametrize("share", [None, 0.3])
+def test_whatever_reaches_the_cards_first_has_the_settings(monkeypatch, tmp_path, strategy, share):
+    """A new eager context with three pretended cards. It, and each session, is traced in place of starting."""
+    starts, eager = [], context.Context()
+
+    class Started(Exception):
+        pass
+
+    def start_eagerly():
+        starts.append(eager.config.gpu_options)
+        raise Started
+
+    def session(graph, config):
+        starts.append(config.gpu_options)
+        return io.StringIO()
+
+    with monkeypatch.context() as patch:
+        names = [b"/physical_device:CPU:0", *(b"/physical_device:GPU:%d" % number for number in range(3))]
+        patch.setattr(context.pywrap_tfe, "TF_ListPhysicalDevices", lambda: names)
+        patch.setattr(context, "_context", eager)
+        patch.setattr(eager, "ensure_initialized", start_eagerly)
+        patch.setattr(tf.compat.v1, "Session", session)
+        settings = runtime(strategy=strategy, gpus=[2, 0], gpu_memory_fraction=share)
+        devices.claim(settings, (placement := devices.place(settings, 3)).gpus)
+        with pytest.raises(Started):
+            devices.run_config(settings, placement, tmp_path, seed=0)
+    wanted = devices.session_config(settings, placement).gpu_options
+    assert {options.visible_device_list for options in (*starts, wanted)} == {"0,2"}
+    assert (starts[0].allow_growth, starts[0].per_process_gpu_memory_fraction) == (share is None, share or 0)
 
 
 def test_gpu_memory_grows_by_default():

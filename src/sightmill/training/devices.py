@@ -106,7 +106,8 @@ def _cards(runtime: RuntimeParams, usable: int) -> tuple[int, ...]:
         seen = f"only {usable}, numbered from 0" if usable else "no GPU"
         fix = "Choose one of those." if usable else f"Remove that setting to use the CPU. Or: {_GPU_FIX}"
         raise InputError(f"{setting} asks for GPU {absent[0]}, but TensorFlow sees {seen}. {fix}")
-    return tuple(dict.fromkeys(asked))
+    # TensorFlow's eager side numbers the cards in this order whatever it is given, and sessions must agree with it.
+    return tuple(sorted(set(asked)))
 
 
 def claim(runtime: RuntimeParams, gpus: Sequence[int]) -> None:
@@ -122,6 +123,11 @@ def claim(runtime: RuntimeParams, gpus: Sequence[int]) -> None:
         for number in gpus:
             if runtime.gpu_memory_fraction is None:
                 tf.config.experimental.set_memory_growth(cards[number], True)
+    if gpus and runtime.gpu_memory_fraction is not None:
+        # The eager side has no setting for a share, and making a strategy starts it. So a session goes first.
+        tf.compat.v1.Session(
+            graph=tf.Graph(), config=session_config(runtime, Placement("single", 1, tuple(gpus)))
+        ).close()
 
 
 def session_config(runtime: RuntimeParams, placement: Placement) -> tf.compat.v1.ConfigProto:

@@ -20,7 +20,7 @@ def work(plan: Plan) -> None:
     # Otherwise the strategy starts an eager server on the port that the Estimator needs.
     tf.compat.v1.disable_eager_execution()
     # The parent has hidden the cards that are not this worker's.
-    runtime = plan.runtime.model_copy(update={"gpus": "auto"})
+    runtime = plan.runtime.model_copy(update={"gpus": "auto", "device": None})
     placement, start = devices.place(runtime, len(devices.usable_gpus())), load_file(plan.workers_start)
     devices.claim(runtime, placement.gpus)
     if count := frozen.fill(plan, start, placement, tf_config.member()):
