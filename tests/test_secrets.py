@@ -1,6 +1,11 @@
+import json
+import os
+from base64 import b64encode
+
+import mlflow
 import pygit2
 
-from sightmill.core import errors, secrets
+from sightmill.core import errors, processes, secrets
 from sightmill.core.git import tag_files
 from sightmill.core.workspace import TRACKED_FILES
 from sightmill.operations import addresses
@@ -29,3 +34,22 @@ def test_password_of_a_server_is_in_no_link_or_error(workspace, monkeypatch):
 def test_webhook_is_named_by_its_host_alone():
     said = f"404 for url 'https://ana:{PLANTED}@hooks.example/T0/B1?key=2'"
     assert secrets.hosts_only(said) == "404 for url 'https://hooks.example'"
+
+
+def test_login_leaves_a_servers_address_and_still_reaches_it(mock_server, monkeypatch):
+    sent = []
+    address = mock_server(lambda request: sent.append(request.headers["Authorization"]) or (200, {}, b"{}"))
+    given = address.replace("//", f"//ana:{PLANTED}%2F@")
+    moved = secrets.logins_moved({"MLFLOW_TRACKING_URI": given, "PREFECT_API_URL": f"{given}/api"})
+    assert (moved["MLFLOW_TRACKING_URI"], moved["PREFECT_API_URL"]) == (address, f"{address}/api")
+    assert moved["PREFECT_API_AUTH_STRING"] == f"ana:{PLANTED}/"
+    assert secrets.logins_moved(moved) == {}
+    monkeypatch.setattr(os, "environ", os.environ | moved)
+    mlflow.MlflowClient(address, address).search_experiments()
+    login = f"Basic {b64encode(f'ana:{PLANTED}/'.encode()).decode()}"
+    assert {*sent, json.loads(moved["PREFECT_CLIENT_CUSTOM_HEADERS"])["Authorization"]} == {login}
+
+
+def test_password_of_a_database_is_in_no_traceback(capsys):
+    assert processes.exit_status(lambda: int(f"postgresql://ana:{PLANTED}@db/mlflow")) == 1
+    assert "w0rd" not in capsys.readouterr().err

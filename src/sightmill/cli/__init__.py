@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sightmill.cli import check, doctor, models, pipeline, predict, serve, up
-from sightmill.core import ports, processes
+from sightmill.core import ports, processes, secrets
 
 app = typer.Typer(
     help="Turn a folder of labelled images into a versioned, evaluated, servable classifier.",
@@ -41,7 +41,7 @@ app.command(hidden=True)(pipeline.stage)
 def main() -> None:
     # Imports make many objects and no garbage. At the usual threshold, looking for any takes a tenth of their time.
     gc.set_threshold(50_000)
-    os.environ.update(ports.proxy_bypass(os.environ))
+    os.environ.update(ports.proxy_bypass(os.environ) | secrets.logins_moved(os.environ))
     status = processes.exit_status(app)
     processes.finish()
     os._exit(status)

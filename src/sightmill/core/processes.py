@@ -14,7 +14,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
-from sightmill.core import progress, terminal
+from sightmill.core import progress, secrets, terminal
 from sightmill.core.errors import Failure, explain
 
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -51,7 +51,7 @@ def exit_status(work: Callable[[], object]) -> int:
         if not isinstance(error, Failure):
             # The log may be on the disk that is full.
             with suppress(OSError):
-                traceback.print_exc()
+                print(secrets.without_passwords(traceback.format_exc()), end="", file=sys.stderr)
         progress.failure(failure := explain(error, terminal.log_file()))
         return failure.exit_code
     return 0
