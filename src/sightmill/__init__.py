@@ -10,6 +10,8 @@ for _name, _value in {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    # Half a minute for a server that is down. MLflow's own seven take four minutes for each request.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "4",
     # MLflow imports GitPython, which complains where there is no git program.
     "GIT_PYTHON_REFRESH": "quiet",
     # Off by default on some processors, where it trains up to 1.7 times faster.

@@ -27,7 +27,7 @@ def test_mirrored_training_learns(prepared):
 
 
 @pytest.mark.slow
-def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys):
+def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys, proxy, monkeypatch):
     set_params(prepared, MULTI_WORKER | {"train.epochs": 6, "runtime.checkpoint_seconds": 1})
     run_stages(prepared, last="ingest")
     with background(BIN / "sightmill", "stage", "train", cwd=prepared.root) as stage:
@@ -45,6 +45,8 @@ def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys):
     assert not any(worker.is_running() for worker in workers)
     assert exposed == ("other machines can reach" in output)
 
+    for name, value in proxy.items():
+        monkeypatch.setenv(name, value)
     run_stages(prepared, "train")
     assert "Resuming" in capsys.readouterr().err
     assert [epoch.epoch for epoch in Training.read(prepared.training).history.epochs] == list(range(1, 7))
@@ -98,13 +100,13 @@ def hosts():
 
 
 @pytest.mark.slow
-def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts):
+def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts, proxy):
     set_params(prepared, MULTI_WORKER)
 
     def start(index):
         config = {"cluster": {"worker": ["10.9.0.1:2222", "10.9.0.2:2222"]}, "task": {"type": "worker", "index": index}}
         return background(
-            *hosts[index], BIN / "sightmill", "run", cwd=prepared.root, env={"TF_CONFIG": json.dumps(config)}
+            *hosts[index], BIN / "sightmill", "run", cwd=prepared.root, env=proxy | {"TF_CONFIG": json.dumps(config)}
         )
 
     with start(1) as worker, start(0) as chief:

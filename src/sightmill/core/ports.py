@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from sightmill.core import InputError
 
 LOOPBACK = "127.0.0.1"
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "grpc_proxy")
 
 
 def listen(host: str, port: int, option: str) -> socket.socket:
@@ -28,8 +29,18 @@ def free() -> int:
 
 def proxy_bypass(variables: Mapping[str, str]) -> dict[str, str]:
     """The variables that keep loopback traffic from a proxy, if one is set. Libraries read one case or the other."""
-    if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy", "grpc_proxy") for name in variables):
+    if without_proxies(variables) == dict(variables):
         return {}
-    given = ",".join(variables.get(name, "") for name in ("no_proxy", "NO_PROXY")).replace(" ", "").split(",")
-    hosts = "*" if "*" in given else ",".join(dict.fromkeys([*filter(None, given), LOOPBACK, "localhost"]))
-    return {"no_proxy": hosts, "NO_PROXY": hosts}
+    hosts = _with_loopback(",".join(variables.get(name, "") for name in ("no_proxy", "NO_PROXY")))
+    # If this is set, gRPC reads it in place of the others.
+    grpc = {"no_grpc_proxy": _with_loopback(variables["no_grpc_proxy"])} if "no_grpc_proxy" in variables else {}
+    return {"no_proxy": hosts, "NO_PROXY": hosts} | grpc
+
+
+def without_proxies(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name.lower() not in _PROXIES}
+
+
+def _with_loopback(hosts: str) -> str:
+    given = hosts.replace(" ", "").split(",")
+    return "*" if "*" in given else ",".join(dict.fromkeys([*filter(None, given), LOOPBACK, "localhost"]))

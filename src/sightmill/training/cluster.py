@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 
 from sightmill.artifacts import StepMetrics
-from sightmill.core import errors, progress, storage
+from sightmill.core import errors, ports, progress, storage
 from sightmill.training import devices, heartbeats, isolation, tf_config
 from sightmill.training.devices import Placement
 from sightmill.training.plan import Plan
@@ -82,7 +82,8 @@ def _start(stack: ExitStack, launcher: list[str], plan_file: Path, variables: di
     # A worker ends when its standard input closes, so none outlives this process.
     worker = subprocess.Popen(
         [*launcher, sys.executable, "-P", "-m", "sightmill.training.worker", plan_file],
-        env=os.environ | variables | {progress.RELAY_VARIABLE: "1"},
+        # Workers talk only to each other, and gRPC would send even that to a proxy.
+        env=ports.without_proxies(os.environ) | variables | {progress.RELAY_VARIABLE: "1"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
