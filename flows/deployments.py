@@ -1,27 +1,41 @@
 """Put a workspace's deployments on a Prefect server."""
 
+import re
 from contextlib import suppress
 
 from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import StateType
 from prefect.events.worker import EventsWorker
-from prefect.exceptions import ObjectAlreadyExists
+from prefect.exceptions import ObjectAlreadyExists, PrefectHTTPStatusError
 from prefect.logging.handlers import APILogWorker
 from prefect.states import Crashed
 from ruamel.yaml import YAML, YAMLError
 
-from sightmill.core import InputError, processes
+from sightmill.core import InputError, processes, progress, secrets, storage
 from sightmill.core.workspace import Workspace
+
+LOGIN_VARIABLE = "PREFECT_API_AUTH_STRING"
 
 
 def require_server() -> None:
     with get_client(sync_client=True) as client:
-        if client.api_healthcheck() is not None:
+        address = secrets.without_passwords(str(client.api_url)).rstrip("/")
+        # The health check needs no credentials, so it cannot show that they are right.
+        if (error := client.api_healthcheck()) is None:
+            try:
+                client.read_flows(limit=1)
+            except PrefectHTTPStatusError as refusal:
+                error = refusal
+        if isinstance(error, PrefectHTTPStatusError) and error.response.status_code in (401, 403):
             raise InputError(
-                f"No Prefect server answers at {str(client.api_url).rstrip('/')}. Start it, or unset PREFECT_API_URL."
+                f"The Prefect server at {address} refuses these credentials, or needs some. "
+                f"Set {LOGIN_VARIABLE} to USER:PASSWORD, or PREFECT_API_KEY for Prefect Cloud."
             )
+        if error is not None:
+            raise InputError(f"No Prefect server answers at {address}. Start it, or unset PREFECT_API_URL.")
 
 
 def flush() -> None:
@@ -41,7 +55,7 @@ def pools(workspace: Workspace) -> list[str]:
         ) from None
 
 
-def deploy(workspace: Workspace) -> list[str]:
+def deploy(workspace: Workspace, own_server: bool) -> list[str]:
     """Afresh every time, since a deployment stores the workspace's path. Returns each one's name and schedule."""
     from prefect.workers.process import ProcessWorker
 
@@ -51,12 +65,14 @@ def deploy(workspace: Workspace) -> list[str]:
             with suppress(ObjectAlreadyExists):
                 client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
         command = ["prefect", "--no-prompt", "deploy", "--all"]
-        with processes.start(command, workspace.root, {"COLUMNS": "1000"}) as process:
+        settings = {"COLUMNS": "1000", "PREFECT_DEPLOYMENTS_CLEAR_SCHEDULES_ON_EMPTY": "true"}
+        with processes.start(command, workspace.root, settings) as process:
             output, errors = process.communicate()
         print(output, errors, flush=True)
         if process.returncode:
             cause = (errors.strip() or output.strip()).splitlines()[-3:]
             raise InputError(f"Prefect refuses prefect.yaml: {' '.join(' '.join(cause).split())[:400]}")
+        remove_dropped(client, workspace, own_server, re.findall(r"created with id '([\w-]+)'", output))
         return sorted(
             f"{client.read_flow(deployment.flow_id).name}/{deployment.name}"
             + "".join(
@@ -65,6 +81,22 @@ def deploy(workspace: Workspace) -> list[str]:
             for deployment in client.read_deployments()
             if deployment.work_pool_name in pools(workspace)
         )
+
+
+def remove_dropped(client: SyncPrefectClient, workspace: Workspace, own_server: bool, made: list[str]) -> None:
+    """A deployment that was renamed in prefect.yaml, or taken out of it, would otherwise keep its schedule."""
+    if not made:
+        return
+    before = storage.recall(workspace.deployed, list[str], [])
+    here = {"prefect.deployments.steps.set_working_directory": {"directory": str(workspace.root)}}
+    for deployment in client.read_deployments():
+        # An earlier release kept no list.
+        from_file = str(deployment.id) in before if before else (deployment.entrypoint or "").startswith("sightmill.")
+        # On a shared server, a copy of a workspace must leave the original's alone.
+        if from_file and str(deployment.id) not in made and (own_server or here in (deployment.pull_steps or ())):
+            client.delete_deployment(deployment.id)
+            progress.heading(f"Removed the deployment {deployment.name}, which prefect.yaml no longer lists")
+    storage.save(workspace.deployed, made)
 
 
 def close_abandoned_runs() -> None:

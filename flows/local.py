@@ -44,13 +44,17 @@ def using(settings: dict[str, str]) -> Iterator[None]:
         yield
 
 
+def server_command(port: int) -> list[str]:
+    app = ["--factory", "sightmill.flows.server:create_app"]
+    return ["uvicorn", *app, "--log-level", "warning", "--host", ports.LOOPBACK, "--port", str(port)]
+
+
 def _start(services: Services, settings: dict[str, str]) -> int:
     """As Prefect's client would itself, but so that it outlives a Ctrl-C and does not outlive a kill."""
     progress.heading("Starting a temporary Prefect server")
     port = ports.free()
-    server = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "error"]
-    settings |= {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1", "PREFECT__SERVER_FINAL": "1"}
+    settings |= {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
     # A block registers its own type when it is saved, and `up` registers them all for its UI.
     settings["PREFECT_API_BLOCKS_REGISTER_ON_START"] = "false"
-    services.start("temporary-prefect", [*server, "--host", ports.LOOPBACK, "--port", str(port)], settings)
+    services.start("temporary-prefect", server_command(port), settings)
     return port

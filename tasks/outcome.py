@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager
 
 from prefect import get_run_logger, runtime
 from prefect.artifacts import create_markdown_artifact
+from prefect.blocks.abstract import NotificationError
 from prefect.blocks.core import Block
 from prefect.blocks.notifications import NotificationBlock
+from pydantic import Secret, SecretStr
 
 from sightmill.artifacts import Verdict
 from sightmill.core import progress, secrets
-from sightmill.core.errors import InputError, explain
+from sightmill.core.errors import InputError, cause_of, explain
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
 from sightmill.operations import addresses
@@ -63,6 +65,7 @@ class Reporter(AbstractContextManager["Reporter"]):
         """A notification that cannot be sent is no reason to fail, or to hide the failure that it was about."""
         if not self._block:
             return
+        block = None
         try:
             block = Block.load(self._block)
             if not isinstance(block, NotificationBlock):
@@ -71,9 +74,20 @@ class Reporter(AbstractContextManager["Reporter"]):
                 title = f"{self._workspace.root.name}: {subject}"
                 _ = block.notify(f"{subject} (flow run {runtime.flow_run.name})\n{body}", title)
         except Exception as error:
-            warning = f"Could not notify through notify.block {self._block}: {secrets.hosts_only(str(error))}"
+            warning = f"Could not notify through notify.block {self._block}: {why_not_sent(error, block)}"
             get_run_logger().warning("%s", warning)
             progress.heading(warning)
+
+
+def why_not_sent(error: Exception, block: object) -> str:
+    """Without the block's secrets. Blocks such as Slack's give the cause in a log, and not in the message."""
+    if isinstance(error, NotificationError):
+        lines = [line for line in error.log.splitlines() if not line.startswith(("[DEBUG]", "[INFO]", "[TRACE]"))]
+        error = Exception(" ".join(re.sub(r"^\[\w+\]: ", "", line) for line in lines) or "the service refused it")
+    fields = getattr(block, "__dict__", {}).values()
+    held = [field.get_secret_value() for field in fields if isinstance(field, SecretStr | Secret)]
+    values = [str(value) for secret in held for value in (secret.values() if isinstance(secret, dict) else [secret])]
+    return cause_of(Exception(secrets.without_values(secrets.hosts_only(str(error)), values))) or type(error).__name__
 
 
 def as_text(text: str) -> str:

@@ -3,48 +3,65 @@
 import json
 import re
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import httpx
 import psutil
 import pytest
+from prefect import get_client
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from running import schedule, up
-from support import STAGES, command, request, set_params, survivors, verdict, versions
+from support import STAGES, command, request, set_params, survivors, verdict
+
+from sightmill.core import storage
+from sightmill.flows import deployments
+from sightmill.flows.local import using
+from sightmill.registry import listing
+from sightmill.stages.store import open_store
 
 pytestmark = pytest.mark.slow
 
-SAVE_BLOCK = """
-import sys
-from prefect.blocks.notifications import CustomWebhookNotificationBlock as Block
-Block(name="test", url=sys.argv[1], json_data={"text": "{{body}}"}).save("alerts")
-"""
-
 
 @pytest.fixture
-def webhook():
+def webhook(mock_server):
     """Its address, and the texts that it has been sent."""
     received = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", received
-        server.shutdown()
+    return mock_server(lambda sent: received.append(json.loads(sent.body)["text"]) or (200, {}, b"")), received
 
 
-def test_deployments_train_report_and_guard_and_sigterm_stops_everything(workspace, images, webhook, warm, empty_store):
+def check_other_sites_are_refused(address):
+    def status(**headers):
+        return httpx.post(
+            address, json={"max_results": 1} if "mlflow" in address else {}, headers=headers, trust_env=False
+        ).status_code
+
+    assert (status(), status(origin="http://other.example"), status(host="other.example")) == (200, 403, 403)
+
+
+def check_only_dropped_deployments_are_removed(workspace, api):
+    with using({"PREFECT_API_URL": api}), get_client(sync_client=True) as client:
+        made = {deployment.name: deployment for deployment in client.read_deployments()}
+        assert set(storage.load(workspace.deployed, list[str])) == {str(each.id) for each in made.values()}
+        client.create_deployment(
+            made["default"].flow_id,
+            "by hand",
+            entrypoint=made["default"].entrypoint,
+            pull_steps=made["default"].pull_steps,
+        )
+        deployments.remove_dropped(client, workspace, False, [str(made["default"].id)])
+        assert {deployment.name for deployment in client.read_deployments()} == {"default", "by hand"}
+
+
+def test_deployments_train_report_and_guard_and_sigterm_stops_everything(
+    workspace, images, webhook, warm, empty_store, proxy
+):
     empty_store(workspace)
     schedule(workspace, None)
     set_params(workspace, {"retrain.quiet_seconds": 0, "notify.block": "custom-webhook/alerts"})
     (address, received), before = webhook, workspace.params.read_bytes()
-    with up(workspace, warm) as services:
+    with up(workspace, warm | proxy) as services:
         assert f"export PREFECT_API_URL={services.api}" in services.said
-        command("python", "-c", SAVE_BLOCK, address, env={"PREFECT_API_URL": services.api})
+        with using({"PREFECT_API_URL": services.api}):
+            CustomWebhookNotificationBlock(name="test", url=address, json_data={"text": "{{body}}"}).save("alerts")
         services.prefect("deployment", "run", "train/default", "-p", 'params={"train.epochs": 3}', "--watch")
         assert workspace.params.read_bytes() == before
         [run], run_id = services.ended_runs(), verdict(workspace)["run_id"]
@@ -58,6 +75,8 @@ def test_deployments_train_report_and_guard_and_sigterm_stops_everything(workspa
         assert {"key": "train.epochs", "value": "3"} in logged["data"]["params"]
         assert {"key": "flow_run", "value": run["id"]} in logged["data"]["tags"]
         assert logged["inputs"]["dataset_inputs"][0]["dataset"]["digest"] in workspace.dvc_lock.read_text()
+        check_other_sites_are_refused(f"{services.api}/flows/filter")
+        check_other_sites_are_refused(f"{mlflow}/ajax-api/2.0/mlflow/experiments/search")
 
         set_params(workspace, {"train.epochs": 3})
         state = services.run("retrain/nightly")
@@ -74,10 +93,12 @@ def test_deployments_train_report_and_guard_and_sigterm_stops_everything(workspa
         assert (state["type"], "class blue has vanished" in state["message"]) == ("FAILED", True)
         assert [text.split(" (")[0] for text in received] == ["Version 1: promoted", "The run failed"]
 
+        check_only_dropped_deployments_are_removed(workspace, services.api)
+
         family = psutil.Process(services.process.pid).children(recursive=True)
         listeners = [c.laddr.ip for member in family for c in member.net_connections() if c.status == "LISTEN"]
         assert set(listeners) == {"127.0.0.1"}
         services.process.terminate()
         assert services.process.wait(120) == 0
         assert survivors(family) == []
-    assert [version["champion"] for version in versions(workspace.root)] == [True]
+    assert [version.champion for version in listing.versions(open_store(workspace))] == [True]

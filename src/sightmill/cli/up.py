@@ -45,7 +45,7 @@ def _start(
     workspace: Workspace, stack: ExitStack, services: "Services", prefect_port: int, mlflow_port: int | None
 ) -> None:
     from sightmill.core import locks, secrets, storage
-    from sightmill.flows.local import API_VARIABLE, using
+    from sightmill.flows.local import API_VARIABLE, server_command, using
     from sightmill.operations import addresses, setup
     from sightmill.operations.services import answers
     from sightmill.registry.location import server_uri
@@ -68,8 +68,7 @@ def _start(
     api = own_api if own_prefect else str(given)
     settings = addresses.prefect_settings(workspace) | {API_VARIABLE: api} if own_prefect else {}
     if own_prefect:
-        server = ["prefect", "--no-prompt", "server", "start", "--host", ports.LOOPBACK, "--port", str(prefect_port)]
-        services.start("prefect", server, settings)
+        services.start("prefect", server_command(prefect_port), settings)
     from sightmill.flows import deployments
     from sightmill.stages.store import open_store
 
@@ -83,7 +82,7 @@ def _start(
         if not locks.is_held(workspace.lock):
             deployments.close_abandoned_runs()
     deployments.require_server()
-    names = deployments.deploy(workspace)
+    names = deployments.deploy(workspace, own_prefect)
     for pool in pools:
         services.start(f"worker-{pool}", ["prefect", "--no-prompt", "worker", "start", "--pool", pool], {})
     if mlflow_port:
@@ -93,13 +92,14 @@ def _start(
     mlflow = f"http://{ports.LOOPBACK}:{mlflow_port}" if mlflow_port else secrets.without_passwords(str(server_uri()))
     found = addresses.Addresses(api, mlflow)
     bypass = f"  export no_proxy={shlex.quote(os.environ['no_proxy'])}\n" if ports.proxy_bypass(os.environ) else ""
+    login = f"  export {deployments.LOGIN_VARIABLE}=USER:PASSWORD\n" if deployments.LOGIN_VARIABLE in os.environ else ""
     storage.save(workspace.addresses, found)
     progress.result(
         f"Prefect      {api.removesuffix('/api')}\n"
         f"MLflow       {addresses.mlflow_page(found.mlflow, experiment)}\n"
         f"Deployments  {', '.join(names)}\n\n"
         "To train now, paste into another terminal that has Sightmill's environment:\n\n"
-        f"{bypass}  export {API_VARIABLE}={shlex.quote(api)}\n"
+        f"{bypass}{login}  export {API_VARIABLE}={shlex.quote(api)}\n"
         f"  prefect deployment run {first.partition(' (')[0]} --watch\n\n"
         "Ctrl-C stops all of it."
     )

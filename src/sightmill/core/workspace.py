@@ -69,6 +69,8 @@ class Workspace:
     queue_lock = _UnderRoot(".sightmill/queue.lock")
     services_lock = _UnderRoot(".sightmill/up.lock")
     addresses = _UnderRoot(".sightmill/up.json")
+    # The ids of the deployments that `up` last made from prefect.yaml.
+    deployed = _UnderRoot(".sightmill/deployed.json")
     prefect = _UnderRoot(".sightmill/prefect")
     overrides = _UnderRoot(".sightmill/overrides.json")
     # The defaults that params.yaml began with, by which the user's edits are told from a later release's defaults.

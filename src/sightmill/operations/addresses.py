@@ -1,5 +1,6 @@
 """Where a workspace's services answer."""
 
+import os
 from dataclasses import dataclass
 
 from dotenv import dotenv_values
@@ -47,6 +48,8 @@ def prefect_settings(workspace: Workspace) -> dict[str, str]:
     return {
         "PREFECT_HOME": str(workspace.prefect),
         "PREFECT_UI_STATIC_DIRECTORY": str(workspace.prefect / "ui"),
+        # The UI calls the API by whichever name and port it was itself reached.
+        "PREFECT_UI_API_URL": os.environ.get("PREFECT_UI_API_URL", "/api"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         # Forget flow runs after 90 days. MLflow keeps the record of every model.
         "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "true",
