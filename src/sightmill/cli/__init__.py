@@ -38,10 +38,14 @@ for command in (pipeline.init, check.check, *_MODEL_COMMANDS, up.up, doctor.doct
 app.command(hidden=True)(pipeline.stage)
 
 
+def _run() -> None:
+    os.environ.update(ports.proxy_bypass(os.environ) | secrets.logins_moved(os.environ))
+    app()
+
+
 def main() -> None:
     # Imports make many objects and no garbage. At the usual threshold, looking for any takes a tenth of their time.
     gc.set_threshold(50_000)
-    os.environ.update(ports.proxy_bypass(os.environ) | secrets.logins_moved(os.environ))
-    status = processes.exit_status(app)
+    status = processes.exit_status(_run)
     processes.finish()
     os._exit(status)
