@@ -25,7 +25,9 @@ def one_of_each_kind(root):
         name = re.sub(r"[0-9a-f]{12,}|\b[0-9a-f]{2}\b|\d+|red|green|blue", "*", str(path.relative_to(root)))
         kinds.setdefault(name, path)
     # DVC and git check their own stores of objects, with `dvc status` and `git fsck`.
-    return [path for name, path in kinds.items() if not name.startswith((".dvc/cache", ".git/objects", ".git/hooks"))]
+    # The copy of params.yaml is what shows that the file itself was cut.
+    spared = (".dvc/cache", ".git/objects", ".git/hooks", ".sightmill/params.yaml")
+    return [path for name, path in kinds.items() if not name.startswith(spared)]
 
 
 @pytest.mark.parametrize("share", [0, 0.5])

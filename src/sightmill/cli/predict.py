@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from itertools import chain, tee
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sightmill.cli.options import WorkspaceOption
 from sightmill.core import InputError, progress, tables, terminal
 from sightmill.core.workspace import Workspace
+
+if TYPE_CHECKING:
+    from sightmill.inference.classifier import Classifier
 
 Row = dict[str, Any]
 
@@ -43,9 +46,11 @@ def predict(
     terminal.divert_libraries(workspace.log("predict"))
     # On the CPU, as in evaluation, so that the two agree and a training keeps its card.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    from sightmill.stages.store import export_of
+    from sightmill.registry.versions import require_working
+    from sightmill.stages.store import trained_store
 
-    rows = _classify(export_of(workspace, model), _files(paths), count)
+    store = trained_store(workspace)
+    rows = _classify(require_working(store, int(store.find(model).version)), _files(paths), count)
     if min_confidence is not None:
         rows = _mark(rows, min_confidence)
     first = next(rows, None)
@@ -60,11 +65,10 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
     return (file for path in paths for file in (walk(path) if path.is_dir() else [path]) if file.is_file())
 
 
-def _classify(export: Path, files: Iterable[Path], count: int) -> Iterator[Row]:
+def _classify(classifier: "Classifier", files: Iterable[Path], count: int) -> Iterator[Row]:
     from sightmill.data.sources.trees import printable
-    from sightmill.inference.classifier import Classifier
 
-    classifier, (ahead, behind) = Classifier(export), tee(files)
+    ahead, behind = tee(files)
     answers = classifier.probabilities(ahead)
     # On a terminal the rows themselves show the progress.
     if not terminal.stdout().isatty():

@@ -57,7 +57,12 @@ def champion_of(workspace: Workspace, name: str) -> int | None:
 
 
 def export_of(workspace: Workspace, which: str | int) -> Path:
+    return trained_store(workspace).export_of(which)
+
+
+def trained_store(workspace: Workspace) -> "Store":
+    """For a reader, who must not make one."""
     require_not_lost(workspace)
     if not location.store_exists(workspace.store):
         raise InputError(f"{workspace.home} has no model yet. Train one with `sightmill run`.")
-    return open_store(workspace).export_of(which)
+    return open_store(workspace)
