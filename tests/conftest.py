@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from contextvars import copy_context
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pygit2
 import pytest
 import synthetic
 from filelock import FileLock
@@ -27,7 +28,7 @@ def pytest_collection_modifyitems(items):
     gc.freeze()
     gc.set_threshold(50_000)
     for item in items:
-        if {"trained", "registered", "warm"} & set(item.fixturenames):
+        if {"trained", "registered", "two_versions", "warm"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -140,6 +141,20 @@ def registered(tmp_path, empty_store):
     return workspace
 
 
+@pytest.fixture(scope="session")
+def two_versions(built_once, empty_store, tmp_path_factory):
+    """Makes a copy of a workspace with two synthetic versions, of which the first is the champion."""
+
+    def build(folder):
+        write_classes(folder / "images/train", 10)
+        write_classes(folder / "images/test", 20, prefix="t")
+        synthetic.run(workspace := empty_store(make_workspace(folder / "ws", folder / "images")))
+        set_params(workspace, {"gate.manual_approval": True})
+        synthetic.run(workspace, temperature=2)
+
+    return lambda: copy_workspace(built_once("two", build) / "ws", tmp_path_factory.mktemp("two") / "ws")
+
+
 @pytest.fixture
 def copied(trained, tmp_path):
     """A copy of that workspace, with a copy of its images, for a test to change."""
@@ -195,3 +210,16 @@ def page():
         page.set_default_timeout(120_000)
         yield page
         browser.close()
+
+
+@pytest.fixture
+def no_identity(tmp_path, monkeypatch):
+    """Git knows no user's name, in this process or in those that it starts. Returns the global config file."""
+    level, home = pygit2.enums.ConfigLevel.GLOBAL, tmp_path / "home"
+    home.mkdir()
+    for name in [name for name in os.environ if name.startswith(("GIT_AUTHOR", "GIT_COMMITTER"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    before, pygit2.settings.search_path[level] = pygit2.settings.search_path[level], str(home)
+    yield home / ".gitconfig"
+    pygit2.settings.search_path[level] = before
