@@ -9,7 +9,9 @@ from contextlib import suppress
 from statistics import linear_regression
 
 import psutil
+import pygit2
 import pytest
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from running import classify, schedule, serving, up
 from support import (
     BIN,
@@ -32,10 +34,12 @@ from support import (
 
 from sightmill.core import ports
 from sightmill.core.workspace import Workspace
+from sightmill.flows.local import using
 from sightmill.operations.services import answers
 from sightmill.stages.store import open_store
 
 pytestmark = pytest.mark.soak
+PASSWORD = "pl4nted-w0rd"
 SETTINGS = {"train.batch_size": 8, "retrain.quiet_seconds": 1}
 
 
@@ -255,16 +259,21 @@ def test_twenty_retrains_level_off_and_can_still_be_rolled_back_and_restored(wor
     assert open_store(Workspace.open(clone)).export_of("champion").is_relative_to(clone)
 
 
-def test_teams_own_servers_are_used_and_images_come_from_a_dvc_remote(tmp_path, images):
+def test_teams_own_servers_and_remote_are_used_and_their_password_is_written_nowhere(tmp_path, images, mock_server):
     (team := tmp_path / "team").mkdir()
     prefect, mlflow = ports.free(), ports.free()
-    env = {"PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api", "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{mlflow}"}
+    login, sent = f"http://ana:{PASSWORD}@127.0.0.1", []
+    env = {"PREFECT_API_URL": f"{login}:{prefect}/api", "MLFLOW_TRACKING_URI": f"{login}:{mlflow}"}
+    # It fails, so that the failure is logged.
+    webhook = mock_server(lambda request: sent.append(request.body.decode()) or (500, {}, b""))
     quiet = {"PREFECT_HOME": str(team), "PREFECT_UI_ENABLED": "0", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     workspace = make_workspace(tmp_path / "ws", images, SETTINGS)
     schedule(workspace, None)
     command("dvc", "remote", "add", "photos", images.parent, cwd=workspace.root)
     command("dvc", "import-url", "remote://photos/images", "photos", cwd=workspace.root)
-    set_params(workspace, {"data.path": "photos"})
+    set_params(workspace, {"data.path": "photos", "notify.block": "custom-webhook/alerts"})
+    with (config := workspace.root / ".dvc/config").open("a") as file:
+        file.write(f"['remote \"nas\"']\n    url = {login}:{ports.free()}\n    password = {PASSWORD}\n")
     with (
         background(BIN / "prefect", "server", "start", "--port", prefect, cwd=team, env=quiet) as first,
         background(BIN / "mlflow", "server", "--port", mlflow, "--workers", 1, cwd=team, env=quiet) as second,
@@ -272,7 +281,10 @@ def test_teams_own_servers_are_used_and_images_come_from_a_dvc_remote(tmp_path, 
         # Nobody reads their logs, which would fill the pipes.
         drains = [subprocess.Popen(["cat"], stdin=p.stdout, stdout=subprocess.DEVNULL) for p in (first, second)]
         wait_for(lambda: answers(prefect, "/api/health") and answers(mlflow, "/health"), first, 1)
-        command("sightmill", "run", cwd=workspace.root, env=env)
+        with using({"PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api"}):
+            address = f"{webhook}/{PASSWORD}"
+            CustomWebhookNotificationBlock(name="test", url=address, json_data={"text": "{{body}}"}).save("alerts")
+        said = str(vars(command("sightmill", "run", cwd=workspace.root, env=env)))
         with up(workspace, env) as services, serving(workspace, env) as url:
             assert classify(url, images / "blue/0.png")["version"] == 1
             add_images(images, "new")
@@ -280,8 +292,14 @@ def test_teams_own_servers_are_used_and_images_come_from_a_dvc_remote(tmp_path, 
             assert len(services.ended_runs()) == 2
             wait_for(lambda: classify(url, images / "blue/0.png")["version"] == 2, services.process, 1)
             os.kill(services.process.pid, signal.SIGINT)
-            assert read_until(services.process, "Stopped")
+            said += services.said + read_until(services.process, "Stopped")
         assert answers(prefect, "/api/health")
     assert [drain.wait() for drain in drains] == [0, 0]
     assert sum(verdict(workspace)["drift"]["new_mix"].values()) == 3
     assert not [*workspace.store.glob("*.db"), *workspace.root.glob(".sightmill/prefect/*.db")]
+
+    assert (len(sent), "Could not notify" in said, PASSWORD in said + str(sent)) == (2, True, False)
+    repository = pygit2.Repository(str(workspace.root))
+    assert not [name for name in repository.odb if PASSWORD.encode() in repository[name].read_raw()]
+    files = [path for folder in (workspace.root, team) for path in folder.rglob("*") if path.is_file()]
+    assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == [config]

@@ -44,7 +44,7 @@ def test_commands_work_or_name_the_file(workspace, warm, share):
         while (result := command("sightmill", *arguments, cwd=root, env=warm, check=False)).returncode:
             said = result.stderr.splitlines()[-1]
             print(arguments[0], said)
-            places = {root / word.strip("'`.,()") for word in said.split()} - {root}
+            places = {root / word.strip("'`,()").rstrip(".") for word in said.split() if "/" in word} - {root}
             named = [path for path in whole if places & {path, *path.parents} - set(root.parents)]
             assert (result.returncode, bool(named)) == (2, True), result.stderr
             for path in named:

@@ -9,9 +9,10 @@ from pathlib import Path
 from shlex import quote
 
 import pygit2
-from pygit2.enums import ConfigLevel, FileMode, ObjectType, ReferenceFilter
+from pygit2.enums import ConfigLevel, FileMode, ObjectType, ReferenceFilter, RepositoryOpenFlag
 
 from sightmill.core import InputError, secrets
+from sightmill.core.errors import DamagedFile
 
 
 def start(root: Path, files: Iterable[str]) -> None:
@@ -21,6 +22,11 @@ def start(root: Path, files: Iterable[str]) -> None:
             pygit2.init_repository(root, initial_head="main")
     with _opened(root) as repository:
         _provide_identity(repository)
+        try:
+            repository.index.read()
+        except pygit2.GitError:
+            # DVC would stumble on it later, without naming it.
+            raise DamagedFile(f"{root / '.git/index'} is damaged. Delete it, and run `git reset`.") from None
         if repository.head_is_unborn:
             for name in files:
                 repository.index.add(_entry(repository, root, name))
@@ -91,7 +97,7 @@ def tag_files(root: Path, files: Iterable[str], name: str, message: str) -> str:
 @contextmanager
 def _opened(root: Path) -> Iterator[pygit2.Repository]:
     with _explained(root):
-        yield pygit2.Repository(str(root))
+        yield pygit2.Repository(str(root), RepositoryOpenFlag.NO_SEARCH)
 
 
 @contextmanager

@@ -5,6 +5,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from sightmill.core import Failure, InputError, processes
+from sightmill.core.errors import DamagedFile
+from sightmill.stages import STAGES
 
 
 def run(root: Path, *arguments: str, program: str = "dvc") -> str:
@@ -21,8 +23,19 @@ def stage_order(root: Path) -> list[str]:
     try:
         chart = run(root, "dag", "--mermaid")
     except Failure as error:
+        if "dvc.lock" in str(error):
+            raise DamagedFile(
+                f"{root / 'dvc.lock'} is damaged ({error}). Delete it, and run again; finished work is reused."
+            ) from None
+        if "config file error" in str(error):
+            raise InputError(f"Correct {root / '.dvc/config'}, or config.local beside it: {error}") from None
         raise InputError(f"DVC cannot read the pipeline in {root}: {error}") from None
     names, order = dict(re.findall(r'(node\d+)\["(.*)"\]', chart)), TopologicalSorter[str]()
+    if absent := [stage for stage in STAGES if stage not in names.values()]:
+        raise DamagedFile(
+            f"{root / 'dvc.yaml'} has no {absent[0]} stage. To get back the file of version N, run "
+            "`git checkout classifier/vN -- dvc.yaml`."
+        )
     for before, after in re.findall(r"(node\d+)-->(node\d+)", chart):
         order.add(after, before)
     for node in names:

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import re
 import signal
 import subprocess
 import time
@@ -11,6 +12,7 @@ from contextlib import AbstractContextManager, closing, suppress
 import psutil
 
 from sightmill.core import Failure, processes
+from sightmill.core.errors import DamagedFile
 from sightmill.core.ports import LOOPBACK
 from sightmill.core.workspace import Workspace
 
@@ -47,6 +49,12 @@ class Services(AbstractContextManager["Services"]):
     def require_alive(self) -> None:
         for name, process in self._running.items():
             if process.poll() is not None:
+                said = self._workspace.log(name).read_text(errors="replace")
+                if "prefect" in name and re.search("disk image is malformed|file is not a database", said):
+                    raise DamagedFile(
+                        f"{self._workspace.prefect / 'prefect.db'} is damaged. Restore it from a backup, or delete "
+                        "its folder, which loses Prefect's blocks and its list of runs, but no model."
+                    )
                 raise Failure(f"{name} stopped, with status {process.returncode}. See {self._workspace.log(name)}.")
 
 
