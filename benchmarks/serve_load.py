@@ -64,6 +64,11 @@ def post(content, clients=1, kind="application/json"):
     return ", ".join(f"{count} x {status}" for status, count in statuses.items())
 
 
+def together(*contents):
+    with ThreadPoolExecutor() as pool:
+        return " and ".join(pool.map(partial(post, clients=2), contents))
+
+
 def stall(sent, wait):
     """1,100 clients send this and no more. With `wait`, until the server has closed them all."""
     with ExitStack() as stack:
@@ -112,7 +117,6 @@ def trials(store):
         "8 clients, a 35-megapixel transparent PNG": lambda: partial(post, body(blank("RGBA", 5900)), 8),
         "4 clients, a 200-megapixel JPEG": lambda: partial(post, body(photo(PHONE)), 4),
         "4 clients, a 200-megapixel progressive JPEG": lambda: partial(post, body(photo(PHONE, progressive=True)), 4),
-        "1,000 photos": lambda: partial(post, body(*[photo((640, 480))] * 1000)),
         "16 clients, 63 MB": lambda: partial(post, body(small + bytes(47_000_000), small), 16),
         "63 MB of CSV": lambda: partial(post, b"image\n" + base64.b64encode(small + bytes(47_000_000)), 2, "text/csv"),
         "Nested JSON": lambda: partial(post, b"[" * 60_000_000),
@@ -121,7 +125,10 @@ def trials(store):
         "1,100 stalled uploads": lambda: partial(stall, upload + bytes(200_000), True),
         "A damaged champion": lambda: partial(promote, store, True),
         "A promotion and a rollback": lambda: partial(promote, store, False),
-        "Then a progressive JPEG again": lambda: partial(post, body(photo(PHONE, progressive=True))),
+        "Then progressive JPEGs among small photos": lambda: partial(
+            together, body(*[small] * 40), body(photo(PHONE, progressive=True))
+        ),
+        "1,000 photos": lambda: partial(post, body(*[photo((640, 480))] * 1000)),
     }
 
 

@@ -27,6 +27,8 @@ def serve(
         terminal.divert_libraries(workspace.log(f"serve-{port}"))
         processes.interrupt_on_signals()
         os.environ.update({"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if gpu else {"CUDA_VISIBLE_DEVICES": ""})
+        # TensorFlow's own allocator would never give back the memory of a model that has been replaced.
+        os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
         from sightmill.stages.store import open_store
         from sightmill.training import devices
         from sightmill.web import server

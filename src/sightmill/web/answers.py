@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from sightmill.inference.classifier import Classifier
 from sightmill.web import decoding_cost
 from sightmill.web.memory import Budget
@@ -17,8 +19,10 @@ from sightmill.web.refusals import Refusal
 MOST_IMAGES = 1000
 # For one image, and for all together. A progressive JPEG of 200 megapixels just fits.
 DECODING_BYTES = 640_000_000
-# TensorFlow keeps the memory of its largest batch for good, and other requests wait while a batch is scored.
+# Small, since other requests wait while a batch is scored.
 _BATCH_PIXELS = 4 * 224 * 224
+# About what DINOv2-small takes for such a batch.
+_SCORING_BYTES = 100_000_000
 _LONGEST_NAME = 255
 
 
@@ -65,7 +69,7 @@ class Answerer:
                     ahead.append(self._decoders.submit(self._decode, classifier, image, cost))
                 if not (batch := [ahead.popleft().result() for _ in range(min(size, len(ahead)))]):
                     return
-                for row in map(classifier.describe, self._scorer.submit(classifier.score, batch).result()):
+                for row in map(classifier.describe, self._scorer.submit(self._score, classifier, batch).result()):
                     least = question.min_confidence
                     yield row if least is None else row | {"review": row["confidence"] < least}
         finally:
@@ -81,6 +85,10 @@ class Answerer:
                 "Send a smaller copy, or a JPEG that is not progressive."
             )
         return cost.bytes
+
+    def _score(self, classifier: Classifier, batch: list[bytes]) -> np.ndarray:
+        with self.budget.using(_SCORING_BYTES, keep=True):
+            return classifier.score(batch)
 
     def _decode(self, classifier: Classifier, image: Upload, cost: int) -> bytes:
         with self.budget.using(cost):

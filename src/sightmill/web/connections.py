@@ -4,11 +4,13 @@ import asyncio
 import resource
 import socket
 import time
+from collections import OrderedDict
 from functools import partial
 from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 MOST_CONNECTIONS = 1000
@@ -40,10 +42,12 @@ class _Connection(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        # Just enough for uvicorn to pause after one read. asyncio would take four times that from every client.
+        transport.max_size = HIGH_WATER_LIMIT + 1024  # type: ignore[attr-defined]
         self._owner.admit(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._owner.open.discard(self)
+        self._owner.open.pop(self, None)
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -52,11 +56,14 @@ class _Connection(H11Protocol):
             self._idle = False
             self.renew()
         self.expiry = min(self.expiry + len(data) / _SLOWEST_BYTES_A_SECOND, time.monotonic() + self._owner.patience)
+        self._owner.open.move_to_end(self)
         super().data_received(data)
 
     def on_response_complete(self) -> None:
         self._idle = True
         self.renew()
+        if self in self._owner.open:
+            self._owner.open.move_to_end(self)
         super().on_response_complete()
 
 
@@ -74,16 +81,17 @@ class Server(uvicorn.Server):
                 timeout_keep_alive=PATIENCE_SECONDS,
             )
         )
-        self.open: set[_Connection] = set()
+        # The one that was heard from last is last.
+        self.open: OrderedDict[_Connection, None] = OrderedDict()
         self.patience: float = PATIENCE_SECONDS
         # Each may have a file for its upload, besides its socket.
         self.most = max(1, min(MOST_CONNECTIONS, (_raise_file_limit() - _SPARE_FILES) // 2))
 
     def admit(self, connection: _Connection) -> None:
         """When it is full, the client that has been silent longest gives way, so a health check always gets in."""
-        self.open.add(connection)
+        self.open[connection] = None
         if len(self.open) > self.most:
-            self._drop(min(filter(_Connection.awaits_client, self.open), key=lambda other: other.expiry))
+            self._drop(next(filter(_Connection.awaits_client, self.open)))
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -106,7 +114,7 @@ class Server(uvicorn.Server):
                     self._drop(connection)
 
     def _drop(self, connection: _Connection) -> None:
-        self.open.discard(connection)
+        self.open.pop(connection, None)
         connection.transport.abort()
 
 

@@ -38,6 +38,7 @@ class Intake:
         """`model` gives the one in service. A request is answered wholly by one version."""
         self._model, self._answerer = model, answerer
         self._small, self._large = anyio.CapacityLimiter(_SMALL_AT_ONCE), anyio.CapacityLimiter(1)
+        self._door = asyncio.Lock()
         self.queued = self.spooled = 0
 
     async def respond(self, request: Request, read: Reader) -> Response:
@@ -53,6 +54,9 @@ class Intake:
     @asynccontextmanager
     async def _received(self, request: Request) -> AsyncIterator[tuple[BinaryIO, int]]:
         size = 0
+        # One upload begins in each turn of the event loop, so that a burst of them does not hold up a health check.
+        async with self._door:
+            await asyncio.sleep(0)
         try:
             with SpooledTemporaryFile(_IN_MEMORY) as body:
                 async for chunk in request.stream():

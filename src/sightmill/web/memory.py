@@ -17,16 +17,21 @@ class Budget:
         self._turn = threading.Lock()
 
     @contextmanager
-    def using(self, amount: int) -> Iterator[None]:
-        """Wait until that many bytes are free. Whoever needs more than the total has all of it."""
+    def using(self, amount: int, keep: bool = False) -> Iterator[None]:
+        """Wait until that many bytes are free. Whoever needs more than the total has all of it.
+
+        `keep` leaves the memory with the thread afterwards, for work that it will soon do again.
+        """
         amount = min(amount, self.total)
         with self._turn, self._freed:
             self._freed.wait_for(lambda: amount <= self._free)
             self._free -= amount
         try:
+            if amount > self.total / 2:
+                return_freed()
             yield
         finally:
-            if amount >= _WORTH_RETURNING:
+            if amount >= _WORTH_RETURNING and not keep:
                 return_freed()
             with self._freed:
                 self._free += amount
