@@ -1,9 +1,10 @@
 import gc
+import io
 import os
 import shutil
 import tarfile
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stderr
 from contextvars import copy_context
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,6 +17,7 @@ from support import SHARED, copy_workspace, make_workspace, run_stages, set_para
 
 from sightmill.core import processes
 from sightmill.core.workspace import Workspace
+from sightmill.evaluation import calibration
 from sightmill.operations import launcher
 from sightmill.registry import location
 from sightmill.registry.store import Store
@@ -28,7 +30,7 @@ def pytest_collection_modifyitems(items):
     gc.freeze()
     gc.set_threshold(50_000)
     for item in items:
-        if {"trained", "registered", "two_versions", "warm"} & set(item.fixturenames):
+        if {"trained", "registered", "two_versions", "recalling", "warm"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -120,6 +122,23 @@ def trained(built_once, _preprocessed, tmp_path_factory):
     own = shutil.copytree(built_once("trained", build), tmp_path_factory.mktemp("trained") / "all", symlinks=True)
     open_store(workspace := Workspace.at(own / "wörk space"))
     return workspace
+
+
+@pytest.fixture(scope="session")
+def recalling(built_once, trained):
+    """As `trained`, with a second version that has a recall class and TensorFlow Lite. Tests must not change it."""
+
+    def build(folder):
+        workspace = copy_workspace(trained.root, folder)
+        set_params(workspace, {"export.recall_class": "blue", "export.target_recall": 0.99, "export.tflite": True})
+        with pytest.MonkeyPatch.context() as patch, redirect_stderr(said := io.StringIO()):
+            # Three clear images would set a threshold so high that it never decides anything.
+            fit = calibration.threshold
+            patch.setattr(calibration, "threshold", lambda *given: fit(*given) / 10)
+            run_stages(workspace, "export")
+        (folder / "said.txt").write_text(said.getvalue())
+
+    return Workspace.at(built_once("recalling", build))
 
 
 @pytest.fixture(scope="session")

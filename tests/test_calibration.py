@@ -71,29 +71,23 @@ def test_min_confidence_marks_the_doubtful_images(trained, tmp_path):
     assert "1 of 2 images" in result.stderr
 
 
-def test_threshold_and_temperature_travel_with_every_form_of_the_model(copied, tmp_path, capsys):
-    set_params(copied, {"export.recall_class": "blue", "export.target_recall": 0.99, "export.tflite": True})
-    with pytest.MonkeyPatch.context() as patch:
-        # Three clear images would set a threshold so high that it never decides anything.
-        fit = calibration.threshold
-        patch.setattr(calibration, "threshold", lambda *given: fit(*given) / 10)
-        run_stages(copied, "export")
-    said, card = capsys.readouterr().err, Card.read(copied.export)
+def test_threshold_and_temperature_travel_with_every_form_of_the_model(recalling, tmp_path):
+    said, card = (recalling.root / "said.txt").read_text(), Card.read(recalling.export)
     assert "assure a recall of only 75%" in said
-    assert "blue is answered from a probability of" in copied.report.read_text()
-    assert (verdict(copied)["version"], card.temperature != 1) == (2, True)
+    assert "blue is answered from a probability of" in recalling.report.read_text()
+    assert (verdict(recalling)["version"], card.temperature != 1) == (2, True)
 
     files = [write_image(tmp_path / f"{blue}.png", (240 - blue, 40, blue)) for blue in range(40, 200, 5)]
-    classifier = Classifier(copied.export)
+    classifier = Classifier(recalling.export)
     rows = [classifier.describe(row) for row in classifier.probabilities(files)]
     labels = [row["label"] for row in rows]
     assert labels == ["blue" if row["probabilities"]["blue"] >= card.thresholds["blue"] else "red" for row in rows]
     assert any(row["label"] == "blue" and row["confidence"] < row["probabilities"]["red"] for row in rows)
 
-    serve = tf.saved_model.load(str(copied.export / "servo")).signatures["serving_default"]
+    serve = tf.saved_model.load(str(recalling.export / "servo")).signatures["serving_default"]
     assert serve(image=tf.constant([f.read_bytes() for f in files]))["label"].numpy().astype(str).tolist() == labels
 
-    folder = open_store(copied).export_of(2) / "tflite"
+    folder = open_store(recalling).export_of(2) / "tflite"
     interpreter, names = tf.lite.Interpreter(str(folder / "model.tflite")), (folder / "labels.txt").read_text().split()
     interpreter.allocate_tensors()
     outputs = {output["name"]: output["index"] for output in interpreter.get_output_details()}

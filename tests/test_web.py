@@ -5,20 +5,19 @@ import io
 import json
 import os
 import shutil
-import socket
 import threading
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
+import httpx
 import pytest
 from PIL import Image
-from support import COLOURS, request
+from support import COLOURS
+from web import running
 
-from sightmill.core import ports
-from sightmill.registry import versions
 from sightmill.stages.store import open_store
-from sightmill.web import connections, intake, server
-from sightmill.web.answers import MOST_IMAGES, Answerer
+from sightmill.web import intake, server
+from sightmill.web.answers import MOST_IMAGES
 from sightmill.web.champion import Champion
 
 
@@ -39,32 +38,6 @@ def store(two_versions):
 @pytest.fixture(scope="module")
 def model(store):
     return Champion(store).serving
-
-
-class Running(connections.Server):
-    def __init__(self, model):
-        self.intake, self.listener = intake.Intake(model, Answerer()), ports.listen(ports.LOOPBACK, 0, "")
-        super().__init__(server.application(self.intake))
-        self.address = self.listener.getsockname()
-
-    def ask(self, body=None, path="invocations", kind="application/json"):
-        return request(f"http://{ports.LOOPBACK}:{self.address[1]}/{path}", body, kind)
-
-    def send(self, data):
-        (client := socket.create_connection(self.address, 60)).sendall(data)
-        return client
-
-
-@contextmanager
-def running(model):
-    web = Running(model)
-    (thread := threading.Thread(target=web.run, args=[[web.listener]], daemon=True)).start()
-    try:
-        yield web
-    finally:
-        web.should_exit = True
-        thread.join(60)
-    assert not thread.is_alive()
 
 
 @pytest.fixture
@@ -198,8 +171,8 @@ def test_work_stops_when_its_client_leaves(model, monkeypatch):
 
 
 def test_damaged_champion_is_tried_once_and_taken_up_when_repaired(store, monkeypatch, capsys, tmp_path):
-    champion, loads, load = Champion(store), [], versions.require_working
-    monkeypatch.setattr(versions, "require_working", lambda *given: loads.append(given[1]) or load(*given))
+    champion, loads, load = Champion(store), [], store.load
+    monkeypatch.setattr(store, "load", lambda number: loads.append(number) or load(number))
     graph = store.export_of(2) / "servo/saved_model.pb"
     whole, status = shutil.copy(graph, tmp_path), graph.stat()
     # The size and the modification time give nothing away.
@@ -219,3 +192,54 @@ def test_damaged_champion_is_tried_once_and_taken_up_when_repaired(store, monkey
         store.client.set_registered_model_alias(store.name, "champion", "1")
     champion.look()
     assert (champion.serving.version, loads) == (1, [2, 2, 1])
+
+
+def test_predict_takes_a_body_of_any_type_or_a_form_and_refuses_as_invocations_does(web):
+    png = base64.b64decode(BLUE)
+    for kind in ("application/x-www-form-urlencoded", "image/jpeg", "application/json", ""):
+        status, answer = web.ask(png, "predict?top=2&min_confidence=1", kind)
+        [row] = answer["predictions"]
+        assert (status, row["review"], row["version"], len(row["top"]), row["top"][0]["label"]) == (
+            200,
+            True,
+            1,
+            2,
+            "blue",
+        )
+
+    def form(*files, **fields):
+        response = httpx.post(
+            f"{web.url}predict", files=[("any", file) for file in files], data=fields, trust_env=False
+        )
+        return response.status_code, response.json()
+
+    refusals = {
+        "Image 1 (é.png) cannot be read": form(("a.png", png), ("é.png", b"text")),
+        "1,000 images at most": form(*[("a.png", b".")] * (MOST_IMAGES + 1)),
+        "Put top in the address": form(("a.png", png), top="2"),
+        "has lost its end": web.ask(
+            b"--b\r\nContent-Type: x\r\n\r\n" + png, "predict", "Multipart/Form-Data; boundary=b"
+        ),
+        "form cannot be read": web.ask(b"--b\r\n" + png, "predict", "multipart/form-data; boundary=b"),
+        "top must be": web.ask(png, "predict?top=0"),
+        "min_confidence must be": web.ask(png, "predict?min_confidence=nan"),
+        "no parameter topp": web.ask(png, "predict?topp=2"),
+    }
+    for cause, (status, answer) in refusals.items():
+        assert (status, cause in answer["message"]) == (400, True), answer
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_page_classifies_what_is_chosen_or_dropped_and_fits_the_screen(web, page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(web.url)
+    name = f"<img src=x>{'long' * 30}.png"
+    page.set_input_files("#files", {"name": name, "mimeType": "image/png", "buffer": base64.b64decode(BLUE)})
+    page.get_by_role("heading", name="blue").wait_for()
+    assert page.locator("small").inner_text() == f"{name} · version 1"
+    dropped = page.evaluate_handle(
+        "() => { const d = new DataTransfer(); d.items.add(new File(['x'], 'a.txt')); return d }"
+    )
+    page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
+    page.get_by_role("heading", name="This file cannot be read").wait_for()
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -1,20 +1,29 @@
-"""Sightmill. Its Python modules are internal; docs/reference.md lists what is public."""
+"""Train an image classifier from a folder of labelled images, and predict with it.
 
-import os
+    verdict = sightmill.run("photos", workspace="ws")
+    [answer] = sightmill.load("ws").predict(["new.jpg"])
 
-# The libraries read these as they are imported, so they are set before any of them can be.
-for _name, _value in {
-    "DO_NOT_TRACK": "true",
-    "DVC_NO_ANALYTICS": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    # Half a minute for a server that is down. MLflow's own seven take four minutes for each request.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "4",
-    # MLflow imports GitPython, which complains where there is no git program.
-    "GIT_PYTHON_REFRESH": "quiet",
-    # Off by default on some processors, where it trains up to 1.7 times faster.
-    "TF_ENABLE_ONEDNN_OPTS": "1",
-}.items():
-    os.environ.setdefault(_name, _value)
+The names in `__all__` are public. Every module is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sightmill.core import Failure, InputError
+
+if TYPE_CHECKING:
+    from sightmill.api import Findings, Verdict, check, load, run
+    from sightmill.api.model import Model, Prediction
+
+__all__ = ["Failure", "Findings", "InputError", "Model", "Prediction", "Verdict", "check", "load", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, since every command imports this package too."""
+    if name not in __all__:
+        raise AttributeError(f"module 'sightmill' has no attribute {name!r}")
+    return getattr(import_module("sightmill.api.model" if name in ("Model", "Prediction") else "sightmill.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

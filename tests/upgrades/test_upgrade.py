@@ -9,12 +9,14 @@ import pytest
 from ruamel.yaml import YAML
 from support import BIN, CHECKOUT, command, copy_workspace, git, read_json, stages_run, verdict, versions, write_classes
 
+import sightmill
 from sightmill.artifacts import Card, Training
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import FORMAT, Workspace
 from sightmill.inference.classifier import Classifier
 from sightmill.operations import upgrade
+from sightmill.operations.export import export
 from sightmill.operations.setup import prepare
 from sightmill.operations.writer import writing
 from sightmill.registry import listing
@@ -69,6 +71,12 @@ def test_reading_commands_give_what_they_gave_and_upgrade_nothing(old, answers):
     assert_same_answers(json.loads(printed), answers["3"])
     assert_models_answer_as_they_did(old, answers)
     assert contents(old) == before
+
+
+def test_old_version_is_exported_with_the_answers_that_it_gave(old, answers, tmp_path):
+    export(old, "3", tmp_path / "out", "onnx", int8=False)
+    predictions = sightmill.load(tmp_path / "out").predict(old.root / row["path"] for row in answers["3"])
+    assert_same_answers(list(map(vars, predictions)), answers["3"])
 
 
 def test_run_upgrades_keeps_all_that_was_there_and_gates_against_the_old_champion(old, answers, warm):

@@ -13,6 +13,7 @@ from sightmill.artifacts.dataset import (
     Leak,
     Skipped,
 )
+from sightmill.artifacts.exported import Exported, ModelFormat
 from sightmill.artifacts.history import Epoch, History, StepMetrics
 from sightmill.artifacts.records import Summary
 from sightmill.artifacts.results import Answer, ClassResult, Results

@@ -132,6 +132,7 @@ class Verdict(Decision, Stored):
     evaluation: str = ""
     # A hash of the gate's params when it was judged.
     rules: str = ""
-    # These two describe the latest run, and not the version: the champion after it, and whether it made this verdict.
+    # These describe the latest run: its test score, the champion after it, and whether it made this verdict.
+    accuracy: float | None = field(default=None, compare=False)
     champion: int | None = field(default=None, compare=False)
     new: bool = field(default=True, compare=False)

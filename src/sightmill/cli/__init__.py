@@ -2,13 +2,14 @@
 
 import gc
 import os
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from sightmill.cli import check, doctor, models, pipeline, predict, serve, up
-from sightmill.core import ports, processes, secrets
+from sightmill.cli import check, doctor, evaluate, export, models, pipeline, predict, serve, up
+from sightmill.core import environment, ports, processes, secrets
 
 app = typer.Typer(
     help="Turn a folder of labelled images into a versioned, evaluated, servable classifier.",
@@ -32,20 +33,28 @@ def _options(_: _Version = False) -> None: ...
 
 
 app.command(cls=pipeline.RunCommand)(pipeline.run)
-_MODEL_COMMANDS = (predict.predict, models.models, models.promote, models.prune, serve.serve)
+_MODEL_COMMANDS = (
+    predict.predict,
+    evaluate.evaluate,
+    export.export,
+    models.models,
+    models.promote,
+    models.prune,
+    serve.serve,
+)
 for command in (pipeline.init, check.check, *_MODEL_COMMANDS, up.up, doctor.doctor):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)
 
 
-def _run() -> None:
-    os.environ.update(ports.proxy_bypass(os.environ) | secrets.logins_moved(os.environ))
-    app()
+def main(work: Callable[[], object] = app) -> None:
+    def run() -> None:
+        environment.set_defaults()
+        os.environ.update(ports.proxy_bypass(os.environ) | secrets.logins_moved(os.environ))
+        work()
 
-
-def main() -> None:
     # Imports make many objects and no garbage. At the usual threshold, looking for any takes a tenth of their time.
     gc.set_threshold(50_000)
-    status = processes.exit_status(_run)
+    status = processes.exit_status(run)
     processes.finish()
     os._exit(status)

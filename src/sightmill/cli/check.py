@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from sightmill.core import InputError, progress, terminal
+from sightmill.cli.options import DataArgument, ReportOption, check_report
+from sightmill.core import progress, terminal
 
 if TYPE_CHECKING:
     from sightmill.artifacts import Findings
@@ -20,11 +21,9 @@ _NAMED_ON_SCREEN = 10
 
 
 def check(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder, a CSV or TSV manifest, or an archive.")],
+    data: DataArgument,
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with the pictures.")
-    ] = None,
+    report: ReportOption = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set-param", "-S", metavar="KEY=VALUE", help="A data, split or image param. Repeatable."),
@@ -36,7 +35,7 @@ def check(
 
     data, settings = data.expanduser(), parse_overrides(overrides or ())
     if report:
-        _check_destination(report, data)
+        check_report(report, data)
     # The page needs TensorFlow, and there is no workspace log to take its chatter.
     warnings.simplefilter("ignore", FutureWarning)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -51,15 +50,6 @@ def check(
         progress.heading(f"Wrote {report}")
     elif not as_json:
         progress.heading("For the pictures, add --report FILE.html.")
-
-
-def _check_destination(report: Path, data: Path) -> None:
-    if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
-        raise InputError(f"--report {report} is not an HTML file's name. Give one such as report.html.")
-    if report.resolve().is_relative_to(data.resolve()):
-        raise InputError(f"{report} would be among the images, where Sightmill never writes. Choose another place.")
-    if not os.access(report.parent, os.W_OK) or not report.parent.is_dir():
-        raise InputError(f"{report.parent} is not a folder that you can write to. Choose another place for the report.")
 
 
 def _print(findings: "Findings") -> None:

@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from sightmill.core import InputError
 
 
 def port_option(purpose: str, default: str | bool = True) -> Any:
@@ -13,3 +16,17 @@ def port_option(purpose: str, default: str | bool = True) -> Any:
 WorkspaceOption = Annotated[
     Path, typer.Option("--workspace", "-w", metavar="DIR", help="The workspace.", show_default="the current folder")
 ]
+DataArgument = Annotated[Path, typer.Argument(metavar="DATA", help="A folder, a CSV or TSV manifest, or an archive.")]
+ModelOption = Annotated[
+    str, typer.Option(metavar="champion|N|FOLDER", help="A version, or a folder that `sightmill export` wrote.")
+]
+ReportOption = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with the pictures.")]
+
+
+def check_report(report: Path, data: Path) -> None:
+    if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
+        raise InputError(f"--report {report} is not an HTML file's name. Give one such as report.html.")
+    if report.resolve().is_relative_to(data.resolve()):
+        raise InputError(f"{report} would be among the images, where Sightmill never writes. Choose another place.")
+    if not os.access(report.parent, os.W_OK) or not report.parent.is_dir():
+        raise InputError(f"{report.parent} is not a folder that you can write to. Choose another place for the report.")

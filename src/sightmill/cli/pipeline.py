@@ -3,7 +3,7 @@
 import shlex
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -12,6 +12,9 @@ from sightmill.cli.options import WorkspaceOption
 from sightmill.core import InputError, processes, progress, terminal
 from sightmill.core.workspace import Workspace
 from sightmill.operations import launcher
+
+if TYPE_CHECKING:
+    from sightmill.artifacts import Verdict
 
 _DATA_HELP = "A folder of class folders, a CSV or TSV manifest, or an archive."
 
@@ -44,9 +47,6 @@ def run(
 ) -> None:
     """Train, evaluate and register a model. Only the stages that a change affects are run."""
     from sightmill.core.params.file import parse_overrides
-    from sightmill.flows.local import prefect_server
-    from sightmill.operations.setup import prepared
-    from sightmill.stages.register import CALLER_VARIABLE
     from sightmill.training import tf_config
 
     if (member := tf_config.member()) and member.rank:
@@ -56,7 +56,15 @@ def run(
 
         join(workspace.cache("checkpoints"), member)
         return
-    settings = parse_overrides(overrides or ())
+    train(folder, data, parse_overrides(overrides or ()), network)
+
+
+def train(folder: Path, data: str | None, settings: dict[str, Any], network: str | None) -> "Verdict":
+    from sightmill.artifacts import Verdict
+    from sightmill.flows.local import prefect_server
+    from sightmill.operations.setup import prepared
+    from sightmill.stages.register import CALLER_VARIABLE
+
     with (
         prepared(folder, data, settings, network) as workspace,
         processes.passing_on({CALLER_VARIABLE: str(Path.cwd())}),
@@ -64,12 +72,13 @@ def run(
         terminal.divert_libraries(workspace.log("run"))
         try:
             with launcher.running(workspace.log("launcher")), prefect_server(workspace):
-                from sightmill.flows.train import train
+                from sightmill.flows.train import train as flow
 
-                train(str(workspace.root))
+                flow(str(workspace.root))
         except KeyboardInterrupt:
             progress.heading("Interrupted. Run the same command to go on from where it stopped.")
             raise
+        return Verdict.read(workspace.verdict)
 
 
 def init(

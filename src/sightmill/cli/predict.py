@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sightmill.cli.options import WorkspaceOption
+from sightmill.cli.options import ModelOption, WorkspaceOption
 from sightmill.core import InputError, progress, tables, terminal
-from sightmill.core.workspace import Workspace
 
 if TYPE_CHECKING:
     from sightmill.inference.classifier import Classifier
@@ -29,28 +28,33 @@ class Format(StrEnum):
 def predict(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders to search for them.")],
     folder: WorkspaceOption = Path(),
-    model: Annotated[str, typer.Option(metavar="champion|N", help="The version to use.")] = "champion",
+    model: ModelOption = "champion",
     output: Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print.")] = Format.table,
     min_confidence: Annotated[
         float | None, typer.Option(metavar="P", help="Mark answers less sure than this, such as 0.9, for review.")
     ] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="K", min=1, help="Show K classes for each image: the answer and its runners-up."),
+    ] = None,
 ) -> None:
     """Classify images. A file that cannot be read is named and passed over."""
-    workspace = Workspace.open(folder)
+    from sightmill.operations import models
+
+    workspace = models.workspace_of(folder, model)
     if min_confidence is not None and not 0 <= min_confidence <= 1:
         raise InputError(f"--min-confidence is {min_confidence:g}. It must be a number from 0 to 1 (0.9 is 90%).")
     if missing := [path for path in paths if not path.exists()]:
         raise InputError(f"{missing[0]} does not exist. Give image files, or a folder of them.")
     if not (count := sum(1 for _ in _files(paths))):
         raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
-    terminal.divert_libraries(workspace.log("predict"))
+    terminal.divert_libraries(workspace.log("predict") if workspace else None)
     # On the CPU, as in evaluation, so that the two agree and a training keeps its card.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    from sightmill.registry.versions import require_working
-    from sightmill.stages.store import trained_store
+    from sightmill.exporting import loading
 
-    store = trained_store(workspace)
-    rows = _classify(require_working(store, int(store.find(model).version)), _files(paths), count)
+    located = models.locate(workspace, model)
+    rows = _classify(loading.load(located.folder, located.version), _files(paths), count, top)
     if min_confidence is not None:
         rows = _mark(rows, min_confidence)
     first = next(rows, None)
@@ -65,7 +69,7 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
     return (file for path in paths for file in (walk(path) if path.is_dir() else [path]) if file.is_file())
 
 
-def _classify(classifier: "Classifier", files: Iterable[Path], count: int) -> Iterator[Row]:
+def _classify(classifier: "Classifier", files: Iterable[Path], count: int, top: int | None) -> Iterator[Row]:
     from sightmill.data.sources.trees import printable
 
     ahead, behind = tee(files)
@@ -77,7 +81,7 @@ def _classify(classifier: "Classifier", files: Iterable[Path], count: int) -> It
         if isinstance(answer, str):
             progress.heading(f"Skipped {printable(str(file))}: {answer}")
         else:
-            yield {"path": printable(str(file)), **classifier.describe(answer)}
+            yield {"path": printable(str(file)), **classifier.describe(answer, top)}
 
 
 def _mark(rows: Iterable[Row], least: float) -> Iterator[Row]:
@@ -96,12 +100,18 @@ def _print_table(first: Row, rows: Iterable[Row]) -> None:
     for row in rows:
         review = f"{'review' * row['review']:8}" if "review" in row else ""
         print(f"{row['label']:{width}}  {row['confidence']:10.1%}  {review}{row['path']}", file=terminal.stdout())
+        for other in row.get("top", ())[1:]:
+            print(f"{other['label']:{width}}  {other['confidence']:10.1%}", file=terminal.stdout())
 
 
 def _print_csv(first: Row, rows: Iterable[Row]) -> None:
-    header = [name for name in first if name != "probabilities"]
-    cells = ([round(row[name], 6) if name == "confidence" else row[name] for name in header] for row in rows)
-    tables.write_rows(terminal.stdout(), header, cells)
+    def cells(row: Row) -> Row:
+        own = {name: value for name, value in row.items() if name not in ("probabilities", "top")}
+        others = enumerate(row.get("top", ())[1:], start=2)
+        flat = own | {f"{name}_{place}": value for place, other in others for name, value in other.items()}
+        return {name: round(value, 6) if isinstance(value, float) else value for name, value in flat.items()}
+
+    tables.write_rows(terminal.stdout(), list(cells(first)), (list(cells(row).values()) for row in rows))
 
 
 def _print_json(first: Row, rows: Iterable[Row]) -> None:

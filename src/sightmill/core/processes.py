@@ -15,6 +15,7 @@ from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 from sightmill.core import progress, secrets, terminal
+from sightmill.core.environment import DEFAULTS
 from sightmill.core.errors import Failure, explain
 
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -80,7 +81,7 @@ def environment(**extra: str) -> dict[str, str]:
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     # DVC runs each stage with $SHELL, and a service account's refuses to run anything.
     shell = {"SHELL": "/bin/sh"} if Path(os.environ.get("SHELL", "")).name in ("nologin", "false") else {}
-    return os.environ | {"PATH": path} | shell | _passed_on.get({}) | extra
+    return DEFAULTS | os.environ | {"PATH": path} | shell | _passed_on.get({}) | extra
 
 
 def start(module: Sequence[str], cwd: Path | None, variables: dict[str, str], **options: Any) -> Popen[str]:

@@ -31,22 +31,23 @@ def console(stream: TextIO) -> Console:
     return Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
 
 
-def divert_libraries(log: Path) -> None:
+def divert_libraries(log: Path | None) -> None:
     """For the rest of the process. It works on descriptors, because TensorFlow prints from C++.
 
-    A read-only workspace gets no log.
+    With no log, or in a read-only workspace, it is dropped.
     """
     try:
-        log.parent.mkdir(parents=True, exist_ok=True)
-        file = log.open("wb")
-        _logs.append(log)
+        if log:
+            log.parent.mkdir(parents=True, exist_ok=True)
+            log.write_bytes(b"")
+            _logs.append(log)
     except OSError as error:
         if not is_read_only(error):
             raise
-        file = Path(os.devnull).open("wb")  # noqa: SIM115
+        log = None
     sys.stdout.flush()
     sys.stderr.flush()
-    with file:
+    with (log or Path(os.devnull)).open("wb") as file:
         for descriptor in (1, 2):
             if descriptor not in _kept:
                 _kept[descriptor] = os.fdopen(os.dup(descriptor), "w", buffering=1, errors="backslashreplace")

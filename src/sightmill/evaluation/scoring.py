@@ -34,10 +34,10 @@ def score(
         / f"{card.identity}{'-rough' * bool(rough and card.backbone and card.backbone.suffix)}.npz"
     )
     rows = cached(path, [example.digest for example in examples], ask)
-    return [_answer(example, row, card) for example, row in zip(examples, rows, strict=True)]
+    return [answer_of(example, row, card) for example, row in zip(examples, rows, strict=True)]
 
 
-def _answer(example: Example, probabilities: np.ndarray, card: Card) -> Answer:
+def answer_of(example: Example, probabilities: np.ndarray, card: Card) -> Answer:
     chosen = choose(probabilities, card.classes, card.thresholds)
     predicted = card.classes[chosen] if probabilities.any() else ""
     return Answer(example.path, example.digest, example.label, predicted, round(float(probabilities[chosen]), 6))

@@ -1,19 +1,21 @@
 """Answer with an exported model. Evaluation, `predict`, `serve` and the MLflow model all use this.
 
-The MLflow model carries a copy of this file, so it imports nothing from Sightmill.
+The MLflow model and every exported folder carry a copy of this file, so it imports nothing from Sightmill.
 """
 
+import io
 import json
 import os
 import runpy
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 _BATCH_PIXELS = 16 * 224 * 224
 
@@ -26,8 +28,6 @@ def choose(probabilities: Any, classes: Sequence[str], thresholds: Mapping[str, 
 
 class Classifier:
     def __init__(self, export: Path) -> None:
-        import tensorflow as tf
-
         card = json.loads((export / "card.json").read_bytes())
         self.classes: list[str] = card["classes"]
         self._image, self._thresholds = card["image"], card["thresholds"]
@@ -35,13 +35,7 @@ class Classifier:
         self._batch_size = max(1, min(256, _BATCH_PIXELS // (self.height * self.width)))
         # The model's own copy, so that it reads images as it did in training whatever is installed now.
         self._normalising = runpy.run_path(str(export / "normalise.py"))
-        self._model = tf.saved_model.load(str(export / "servo"))
-        # Called directly, an Estimator's signature first prints every image into an error that it then discards.
-        self._call = tf.function(
-            lambda pngs: self._model.signatures["serving_default"](image=pngs)["probabilities"],
-            input_signature=[tf.TensorSpec([None], tf.string)],
-            autograph=False,
-        )
+        self._score = (_converted if (export / "runtime.py").is_file() else _saved_model)(export)
 
     def probabilities(self, images: Iterable[Path | bytes]) -> Iterator[np.ndarray | str]:
         """For each image in turn, a probability for each class, or the reason that it cannot be read."""
@@ -57,13 +51,18 @@ class Classifier:
                 rows = iter(self.score([png for png in batch if isinstance(png, bytes)]))
                 yield from (next(rows) if isinstance(png, bytes) else png for png in batch)
 
-    def describe(self, probabilities: np.ndarray) -> dict[str, Any]:
+    def describe(self, probabilities: np.ndarray, top: int | None = None) -> dict[str, Any]:
+        """`top` adds a list of that many classes: the answer, and then the likeliest others."""
         chosen = choose(probabilities, self.classes, self._thresholds)
-        return {
+        answer = {
             "label": self.classes[chosen],
             "confidence": float(probabilities[chosen]),
             "probabilities": dict(sorted(zip(self.classes, probabilities.tolist(), strict=True))),
         }
+        if top:
+            ranked = sorted(range(len(self.classes)), key=lambda index: (index != chosen, -probabilities[index]))
+            answer["top"] = [{"label": self.classes[n], "confidence": float(probabilities[n])} for n in ranked[:top]]
+        return answer
 
     def normalise(self, image: Path | bytes) -> bytes | str:
         """What `score` takes, or the reason that the image cannot be read."""
@@ -73,6 +72,22 @@ class Classifier:
             return str(error)
 
     def score(self, pngs: list[bytes]) -> np.ndarray:
-        if not pngs:
-            return np.empty((0, len(self.classes)))
-        return self._call(pngs).numpy()
+        return self._score(pngs) if pngs else np.empty((0, len(self.classes)))
+
+
+def _saved_model(export: Path) -> Callable[[list[bytes]], np.ndarray]:
+    import tensorflow as tf
+
+    model = tf.saved_model.load(str(export / "servo"))
+    # Called directly, an Estimator's signature first prints every image into an error that it then discards.
+    call = tf.function(
+        lambda pngs: model.signatures["serving_default"](image=pngs)["probabilities"],
+        input_signature=[tf.TensorSpec([None], tf.string)],
+        autograph=False,
+    )
+    return lambda pngs: call(pngs).numpy()
+
+
+def _converted(export: Path) -> Callable[[list[bytes]], np.ndarray]:
+    runtime = runpy.run_path(str(export / "runtime.py"))["Runtime"](export)
+    return lambda pngs: np.stack([runtime.probabilities(np.array(Image.open(io.BytesIO(png)))) for png in pngs])

@@ -51,6 +51,7 @@ class Network:
     presets: Mapping[str, Preset]
     # The repository and revision of its pretrained weights on huggingface.co.
     hub: tuple[str, str] | None = None
+    licence: str = ""
     # The name of the head in a file of its weights.
     file_head: str = HEAD
     # The side of the input that presets give it. None keeps the images' own shape.

@@ -88,12 +88,9 @@ def set_champion(store: Store, version: ModelVersion, by: str, is_best: bool) ->
 
 def promote(store: Store, which: str) -> tuple[ModelVersion, int | None]:
     """By a person's command. Returns the version, and the champion before."""
-    # Imported late: `sightmill models` has no use for pandas and Pillow.
-    from sightmill.registry.versions import require_working
-
     with store.lock:
         version, before = store.find(which), store.champion()
-        require_working(store, int(version.version))
+        store.load(int(version.version))
         if int(version.version) != before:
             # To overrule a rejection sets a new standard; otherwise no successor could pass either.
             overruled = version.tags.get("verdict") == "rejected"

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import filelock
 import mlflow
@@ -18,6 +19,9 @@ from sightmill.core import InputError
 from sightmill.registry import location, receipts
 from sightmill.registry.location import CHAMPION
 from sightmill.registry.mlflow_internals import follow_move, upgrade_schema
+
+if TYPE_CHECKING:
+    from sightmill.inference.classifier import Classifier
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
@@ -143,6 +147,12 @@ class Store:
 
     def export_of(self, which: str | int) -> Path:
         return self.model_folder(self.find(which)) / "artifacts/export"
+
+    def load(self, number: int) -> "Classifier":
+        # Imported late: `sightmill models` has no use for Pillow.
+        from sightmill.exporting import loading
+
+        return loading.load(self.export_of(number), number)
 
     def _connect(self) -> mlflow.MlflowClient:
         try:

@@ -1,22 +1,19 @@
 """Log an export as an MLflow model, and register it as a version."""
 
 import filecmp
-import io
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version as installed
 from pathlib import Path
 
 import mlflow
-import numpy as np
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import Map
-from PIL import Image
 
 from sightmill.artifacts import Card
-from sightmill.core import InputError, storage
+from sightmill.core import storage
 from sightmill.inference import classifier
 from sightmill.registry import location
 from sightmill.registry.store import Store
@@ -86,28 +83,3 @@ def register(
         store.client.delete_model_version(store.name, str(number))
     with store.as_default():
         return store.client.create_model_version(store.name, f"models:/{model_id}", run_id, tags, model_id=model_id)
-
-
-def require_working(store: Store, number: int) -> classifier.Classifier:
-    """Load the version and have it answer, so that damage is found here and not in service."""
-    export = store.export_of(number)
-    try:
-        Card.read(export)
-        model = classifier.Classifier(export)
-        [answer] = model.probabilities([_grey_png()])
-        if isinstance(answer, str) or not np.isfinite(answer).all():
-            raise ValueError(answer)
-    except (InputError, MemoryError):
-        raise
-    # Each of a model's files has its own reader, and each reader its own errors.
-    except Exception as error:
-        raise InputError(
-            f"Version {number} cannot be loaded, since a file in {export} is damaged or missing. "
-            "Restore that folder from a backup, or promote another version."
-        ) from error
-    return model
-
-
-def _grey_png() -> bytes:
-    Image.new("RGB", (8, 8), "grey").save(png := io.BytesIO(), "PNG")
-    return png.getvalue()

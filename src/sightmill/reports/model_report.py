@@ -2,18 +2,17 @@
 
 import base64
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from sightmill.artifacts import Card, Findings, History, Results, Verdict
-from sightmill.data.audit import text
+from sightmill.artifacts import Card, History, Results, Verdict
 from sightmill.evaluation import calibration, confidence, intervals
 from sightmill.inference.normalise import normalise
 from sightmill.reports import banner, render
 
-_PAIRS, _FINDINGS_NAMED = 6, 5
+_PAIRS = 6
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,14 @@ class Evaluated:
     history: History
     results: Results
     metrics: Mapping[str, float]
-    findings: Findings
+    # What the images are, in a few words, and a line for each thing that is wrong with them.
+    sizes: str
+    faults: Sequence[str]
 
 
-def write(path: Path, name: str, verdict: Verdict, model: Evaluated, images: Path, plots: Path) -> None:
-    card, results, findings, answers = model.card, model.results, model.findings, model.results.answers
+def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, images: Path, plots: Path) -> None:
+    """There is no verdict on images that are not the workspace's test split."""
+    card, results, answers = model.card, model.results, model.results.answers
     mistakes = sorted((answer for answer in answers if not answer.right), key=lambda answer: -answer.confidence)
     pairs = defaultdict(list)
     for answer in mistakes:
@@ -44,9 +46,9 @@ def write(path: Path, name: str, verdict: Verdict, model: Evaluated, images: Pat
     render.write(
         path,
         "report.html",
-        name=name,
+        title=title,
         verdict=verdict,
-        banner=banner.html(verdict),
+        banner=verdict and banner.html(verdict),
         **vars(model),
         bounds=intervals.bounds(answers, card.metric),
         classes=results.classes,
@@ -58,8 +60,6 @@ def write(path: Path, name: str, verdict: Verdict, model: Evaluated, images: Pat
         by_path={answer.path: answer for answer in answers},
         coverage=confidence.coverage(answers),
         thresholds=[calibration.describe_threshold(*threshold) for threshold in card.thresholds.items()],
-        sizes=text.sizes(findings),
-        faults=list(text.faults(findings, _FINDINGS_NAMED)),
         address=address,
         chart=chart,
     )

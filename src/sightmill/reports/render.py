@@ -2,9 +2,10 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from PIL import Image
 
 from sightmill.core import storage
@@ -15,13 +16,16 @@ _SIDE = 128
 def write(path: Path, template: str, **values: object) -> None:
     environment = Environment(
         loader=PackageLoader("sightmill.reports"),
-        autoescape=True,
+        autoescape=select_autoescape(),
+        keep_trailing_newline=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["number"] = "{:,}".format
     environment.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
+    # For Markdown, in which a name must not become a link, a picture, HTML or another cell.
+    environment.filters["text"] = lambda words: re.sub(r"([\\`*\[\]<>|&])", r"\\\1", words)
     storage.write_bytes(path, environment.get_template(template).render(values).encode())
 
 

@@ -1,8 +1,10 @@
 """Export the best checkpoint, calibrated, with all that is needed to answer with it."""
 
 import shutil
+import tempfile
 from dataclasses import asdict
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -13,9 +15,12 @@ from sightmill.core.params.schema import ExportParams, Params
 from sightmill.core.workspace import Workspace
 from sightmill.data import records
 from sightmill.evaluation import calibration
+from sightmill.exporting import agreement
+from sightmill.exporting.folder import furnish
 from sightmill.inference import normalise
+from sightmill.inference.classifier import Classifier
 from sightmill.stages import fingerprints
-from sightmill.training import lite
+from sightmill.training import lite, pixel_graph
 from sightmill.training.export import export
 
 _IMAGES_CHECKED = 32
@@ -51,10 +56,20 @@ def run(workspace: Workspace, params: Params) -> None:
     card.write(folder)
     training.write(folder)
     if params.export.tflite:
-        lite.convert(params.model, card, checkpoint, folder)
-        pngs = records.fetch(set(sorted(chain(*data.seen.values()))[:_IMAGES_CHECKED]), workspace.records)
-        difference = lite.check(folder, list(pngs.values()))
-        progress.note(f"outputs/export/{lite.MODEL} is within {difference:.0e} of the SavedModel on {len(pngs)} images")
+        _add_tflite(folder, card, workspace.records)
+
+
+def _add_tflite(export: Path, card: Card, shards: Path) -> None:
+    pngs = records.fetch(set(sorted(chain(*card.seen.values()))[:_IMAGES_CHECKED]), shards)
+    (kept := export / "tflite").mkdir()
+    with tempfile.TemporaryDirectory(dir=export) as scratch:
+        trial = Path(scratch)
+        (trial / "model.tflite").write_bytes(lite.convert(pixel_graph.freeze(export, 1), int8=False))
+        furnish(trial, export, "tflite")
+        agreed = agreement.require(Classifier(export), Classifier(trial), list(pngs.values()), int8=False)
+        for name in ("model.tflite", "labels.txt"):
+            (trial / name).rename(kept / name)
+    progress.note(f"Against the SavedModel, outputs/export/tflite gives {agreed}")
 
 
 def _thresholds(wanted: ExportParams, classes: list[str], logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:

@@ -42,7 +42,7 @@ def run(workspace: Workspace, params: Params) -> None:
     for source, copy in ((workspace.index, workspace.accepted), (workspace.ledger, workspace.accepted_ledger)):
         storage.write_if_changed(copy, source.read_bytes())
     is_new = earlier is None or (earlier.outcome, earlier.reason) != (verdict.outcome, verdict.reason)
-    verdict = replace(verdict, champion=champion_of(workspace, name), new=is_new)
+    verdict = replace(verdict, accuracy=scores["accuracy"], champion=champion_of(workspace, name), new=is_new)
     verdict.write(workspace.verdict)
     banner.update(workspace.report, verdict)
     lines = [*_scores(scores, card.metric), *_outcome(verdict, earlier), *_next_steps(workspace, verdict)]

@@ -11,6 +11,7 @@ from sightmill.artifacts import ByClass, Card, Decision, Examples, Findings, Res
 from sightmill.core import InputError, lockfile, storage
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
+from sightmill.data.audit import text
 from sightmill.evaluation.comparison import Champion, ChampionComparison
 from sightmill.registry import champions, runs, versions
 from sightmill.reports import model_report
@@ -18,6 +19,7 @@ from sightmill.stages import STAGES, unfinished
 from sightmill.stages.store import open_store
 from sightmill.stages.tags import Tags
 
+_FINDINGS_NAMED = 5
 _EXPERIMENT = Decision("experiment", "experiments are logged, and never change the champion")
 
 
@@ -161,7 +163,7 @@ class Registration:
 
     def _works(self, number: int) -> bool:
         try:
-            versions.require_working(self._store, number)
+            self._store.load(number)
         except InputError:
             return False
         return True
@@ -175,9 +177,12 @@ class Registration:
         workspace, client = self._workspace, self._store.client
         verdict = replace(verdict, evaluation=self._evaluation, rules=self._rules)
         serving = verdict.version if is_fresh and verdict.outcome == "promoted" else self._store.champion()
-        verdict, findings = replace(verdict, champion=serving), Findings.read(workspace.findings)
-        model = model_report.Evaluated(self._card, self._training.history, self._results, self._scores, findings)
-        model_report.write(workspace.report, self._store.name, verdict, model, workspace.images, workspace.plots)
+        verdict = replace(verdict, champion=serving, accuracy=self._scores["accuracy"])
+        findings = Findings.read(workspace.findings)
+        audit = text.sizes(findings), list(text.faults(findings, _FINDINGS_NAMED))
+        model = model_report.Evaluated(self._card, self._training.history, self._results, self._scores, *audit)
+        title = f"{self._store.name}, {f'version {verdict.version}' if verdict.version else 'an experiment'}"
+        model_report.write(workspace.report, title, verdict, model, workspace.images, workspace.plots)
         verdict.write(workspace.verdict)
         if to_mlflow:
             for path in (workspace.report, workspace.verdict):

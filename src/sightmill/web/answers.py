@@ -37,6 +37,7 @@ class Upload:
 class Question:
     images: Sequence[Upload]
     min_confidence: float | None = None
+    top: int | None = None
 
 
 def title(position: int, name: str | None) -> str:
@@ -69,8 +70,8 @@ class Answerer:
                     ahead.append(self._decoders.submit(self._decode, classifier, image, cost))
                 if not (batch := [ahead.popleft().result() for _ in range(min(size, len(ahead)))]):
                     return
-                for row in map(classifier.describe, self._scorer.submit(self._score, classifier, batch).result()):
-                    least = question.min_confidence
+                for probabilities in self._scorer.submit(self._score, classifier, batch).result():
+                    row, least = classifier.describe(probabilities, question.top), question.min_confidence
                     yield row if least is None else row | {"review": row["confidence"] < least}
         finally:
             for future in ahead:

@@ -3,14 +3,14 @@
 import gc
 import logging
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from sightmill.core import InputError, progress
 from sightmill.core.errors import explain
 from sightmill.inference.classifier import Classifier
-from sightmill.registry import versions
 from sightmill.registry.location import CHAMPION
 from sightmill.registry.store import Store
 from sightmill.web import memory
@@ -32,9 +32,20 @@ class Champion:
         self._damaged: object = None
         self._complaint: str | None = None
 
-    def follow(self, stop: threading.Event) -> None:
-        while not stop.wait(_SECONDS_BETWEEN_LOOKS):
-            self.look()
+    @contextmanager
+    def following(self) -> Iterator[Callable[[], Model]]:
+        """Yield what gives the one in service."""
+
+        def follow() -> None:
+            while not stop.wait(_SECONDS_BETWEEN_LOOKS):
+                self.look()
+
+        stop = threading.Event()
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            yield lambda: self.serving
+        finally:
+            stop.set()
 
     def look(self) -> None:
         """Take up a new champion. One that fails is tried again only when its files have changed."""
@@ -60,7 +71,7 @@ class Champion:
         memory.return_freed()
 
     def _load(self, number: int) -> Model:
-        return Model(number, versions.require_working(self._store, number))
+        return Model(number, self._store.load(number))
 
     def _complain(self, error: Exception) -> None:
         if self._complaint != (complaint := str(explain(error))):

@@ -1,7 +1,8 @@
-"""The routes. They are those of MLflow's scoring server, and answer as it does."""
+"""The routes: the page and /predict, and those of MLflow's scoring server, which answer as it does."""
 
 import socket
-import threading
+from collections.abc import Callable
+from importlib.resources import files
 
 import mlflow
 from starlette.applications import Starlette
@@ -9,32 +10,33 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from sightmill.web import connections, invocations
+from sightmill.web import connections, invocations, uploads
 from sightmill.web.answers import Answerer
-from sightmill.web.champion import Champion
+from sightmill.web.champion import Model
 from sightmill.web.intake import MOST_BYTES, Intake
 from sightmill.web.refusals import Refusal
 
 
-def serve(champion: Champion, listener: socket.socket) -> None:
+def serve(model: Callable[[], Model], listener: socket.socket) -> None:
     """Until SIGINT or SIGTERM. Requests that are under way are finished first."""
-    stop = threading.Event()
-    threading.Thread(target=champion.follow, args=[stop], daemon=True).start()
-    try:
-        connections.Server(application(Intake(lambda: champion.serving, Answerer()))).run([listener])
-    finally:
-        stop.set()
+    connections.Server(application(Intake(model, Answerer()))).run([listener])
 
 
 def application(intake: Intake) -> Starlette:
     async def invoke(request: Request) -> Response:
         return await intake.respond(request, invocations.reader(request.headers.get("content-type", "")))
 
+    async def predict(request: Request) -> Response:
+        read = uploads.reader(request.headers.get("content-type", ""), request.query_params)
+        return await intake.respond(request, read)
+
     return Starlette(
         routes=[
+            Route("/", _page),
+            Route("/predict", predict, methods=["POST"]),
             Route("/invocations", invoke, methods=["POST"]),
             Route("/ping", _ping),
             Route("/health", _ping),
@@ -43,6 +45,10 @@ def application(intake: Intake) -> Starlette:
         middleware=[Middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)],
         exception_handlers={Refusal: _refuse, HTTPException: _refuse},
     )
+
+
+async def _page(_: Request) -> Response:
+    return HTMLResponse(files("sightmill.web").joinpath("drop.html").read_bytes())
 
 
 async def _ping(_: Request) -> Response:

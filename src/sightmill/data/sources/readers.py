@@ -15,7 +15,7 @@ from sightmill.data.sources.trees import Folder, Tree, printable
 _LAYOUT = "Put the images in one folder for each class, CLASS/* or {train,val,test}/CLASS/*, or give a CSV manifest."
 
 
-def read(source: Path, data: DataParams, avoid: frozenset[Path] = frozenset()) -> Listing:
+def read(source: Path, data: DataParams, avoid: frozenset[Path] = frozenset(), to_train: bool = True) -> Listing:
     """The dataset in a folder, manifest or archive."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Give the folder that holds your images, as DATA or data.path.")
@@ -33,7 +33,7 @@ def read(source: Path, data: DataParams, avoid: frozenset[Path] = frozenset()) -
         raise InputError(
             f"{source} is a file, and not a .csv or .tsv manifest or a .zip, .tar or .tar.gz archive. {_LAYOUT}"
         )
-    _require_classes(listing, source)
+    _require_classes(listing, source, to_train)
     if data.group_column not in ("auto", None) and not any(file.group for file in listing.files):
         raise InputError(
             f"data.group_column is {data.group_column}, but {source} gives no image a group in such a column. "
@@ -70,9 +70,11 @@ def _read_wrapped(tree: Tree, data: DataParams) -> Listing | Declined:
 READERS: tuple[Callable[[Tree, DataParams], Listing | Declined], ...] = (binaries.read, tables.read, _read_wrapped)
 
 
-def _require_classes(listing: Listing, source: Path) -> None:
+def _require_classes(listing: Listing, source: Path, to_train: bool) -> None:
     if not listing.files:
         raise InputError(f"{source} has no images in class folders. {_LAYOUT}")
+    if not to_train:
+        return
     labels = sorted({file.label for file in listing.files if file.split in (None, "train")})
     if not labels:
         raise InputError(f"{source} has no training images. Put them in train/CLASS/*, or mark their rows as train.")

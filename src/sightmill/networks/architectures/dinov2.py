@@ -154,7 +154,7 @@ NETWORKS = [
     Dinov2(
         name="dinov2_small",
         megabytes=90,
-        # Apache-2.0.
+        licence="Apache-2.0",
         hub=("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
         presets={
             "head": Preset(10, 32, 0.005, 0.01, crop=True, flip=False, least_steps=1000, refit=True),

@@ -61,7 +61,7 @@ NETWORKS = [
     EfficientNet(
         name="efficientnet_b0",
         megabytes=20,
-        # Apache-2.0.
+        licence="Apache-2.0",
         hub=("timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"),
         file_head="classifier",
         presets={

@@ -62,11 +62,17 @@ _FINE_TUNING = {
     "all": Preset(8, 16, 0.001, 0.01, crop=True, flip=True, least_steps=200),
 }
 _FROM_SCRATCH = {"all": Preset(10, 128, 0.01, 0.05, crop=True, flip=True, least_steps=600)}
-# Both are Apache-2.0.
 _HUB_50 = ("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef")
 _HUB_18 = ("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")
 _pretrained = partial(
-    ResNet, presets=_FINE_TUNING, side=224, least_side=32, crop_margin=32, map_crop=4 / 7, bfloat16=True
+    ResNet,
+    presets=_FINE_TUNING,
+    side=224,
+    least_side=32,
+    crop_margin=32,
+    map_crop=4 / 7,
+    bfloat16=True,
+    licence="Apache-2.0",
 )
 NETWORKS = [
     _pretrained(bottleneck, (3, 4, 6, 3), 64, for_photos=True, name="resnet50", megabytes=100, hub=_HUB_50),

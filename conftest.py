@@ -1,0 +1,5 @@
+"""It is read before tests/conftest.py imports the libraries, which is when they read their variables."""
+
+from sightmill.core import environment
+
+environment.set_defaults()

@@ -1,0 +1,126 @@
+"""What `import sightmill` offers. Nothing here changes the caller's environment, logging or working folder."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sightmill.api.model import Model
+from sightmill.artifacts import Exported, Findings, Verdict
+from sightmill.core import Failure, InputError, errors, processes, progress, storage
+from sightmill.core.params.file import flatten
+
+T = TypeVar("T")
+StrPath = str | os.PathLike[str]
+
+
+def run(
+    data: StrPath | None = None,
+    workspace: StrPath = ".",
+    params: Mapping[str, Any] | None = None,
+    *,
+    network: str | None = None,
+) -> Verdict:
+    """Train, evaluate and register a model, as `sightmill run` does, printing its progress.
+
+    Args:
+        data: A folder of class folders, a manifest or an archive. None is the workspace's own.
+        workspace: The workspace's folder, which is made if there is none.
+        params: Settings to save in params.yaml, such as `{"train.seed": 1}`.
+        network: A network to move to, with its preset.
+
+    Returns:
+        The verdict, whose attributes are the keys of verdict.json, such as `version`, `outcome` and `accuracy`.
+
+    Raises:
+        InputError: The data, a param or the workspace is at fault.
+        Failure: The run failed for another reason.
+    """
+    source = None if data is None else str(_path(data, "data"))
+    folder = _path(workspace, "workspace")
+    return _call(Verdict, "run", workspace=folder, data=source, params=_settings(params), network=network)
+
+
+def check(data: StrPath, params: Mapping[str, Any] | None = None) -> Findings:
+    """Audit a dataset without training, as `sightmill check` does.
+
+    Args:
+        data: A folder of class folders, a manifest or an archive.
+        params: Any `data`, `split` or `image` settings, such as `{"data.label_column": "species"}`.
+
+    Returns:
+        The findings, whose attributes are the keys of `check --json`, such as `classes`, `skipped` and `leaks`.
+
+    Raises:
+        InputError: The data cannot be read as a dataset, or a param is at fault.
+    """
+    return _call(Findings, "check", data=_path(data, "data"), params=_settings(params))
+
+
+def load(path: StrPath = ".", model: int | StrPath = "champion") -> Model:
+    """Load a model to predict with.
+
+    Args:
+        path: A workspace, or a folder that `sightmill export` wrote.
+        model: In a workspace, "champion" or a version's number.
+
+    Raises:
+        InputError: There is no such model, or its files are damaged.
+    """
+    folder, which = _path(path, "path"), str(model)
+    if not (folder / Exported.FILE).is_file():
+        found = _call(_Located, "locate", workspace=folder, model=which)
+        return Model(found.folder, found.version)
+    if which not in ("champion", str(version := Exported.read(folder).version)):
+        raise InputError(f"{folder} holds only version {version}. To load version {which}, give its workspace.")
+    return Model(folder, version)
+
+
+@dataclass(frozen=True)
+class _Located:
+    version: int
+    folder: Path
+
+
+def _path(given: StrPath, name: str) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"`{name}` must be a path, and is {given!r}.")
+    return Path(os.path.expanduser(given))  # noqa: PTH111, since Path's own raises for an unknown user.
+
+
+def _settings(params: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(params, Mapping | None):
+        raise InputError(f'`params` must be a dict such as {{"train.epochs": 5}}, and is {params!r}.')
+    return flatten(params or {})
+
+
+def _plain(value: Any) -> Any:
+    """For paths and NumPy's values. Anything else becomes text, which the param's own check then refuses."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _call(result: type[T], name: str, **arguments: Any) -> T:
+    with tempfile.TemporaryDirectory(prefix="sightmill-") as scratch:
+        (file := Path(scratch, "call.json")).write_text(json.dumps([name, arguments], default=_plain))
+        failure, said, relay = None, "", {progress.RELAY_VARIABLE: "1"}
+        with processes.start(["sightmill.cli.calls", str(file)], None, relay, stderr=subprocess.STDOUT) as process:
+            try:
+                for line in process.stdout or ():
+                    if (event := progress.Event.parse(line)) is None:
+                        said = line.strip()
+                    elif event.kind == "failure":
+                        failure = errors.with_exit_code(event.exit_code, event.text)
+                    else:
+                        progress.emit(event)
+            # A notebook's stop button interrupts only this process.
+            except BaseException:
+                process.terminate()
+                process.communicate()
+                raise
+        if process.returncode:
+            raise failure or Failure(f"Sightmill's process ended with status {process.returncode}. {said}")
+        return storage.load(file, result)

@@ -1,0 +1,1 @@
+"""Models that leave the workspace: ONNX, and the folder that works without Sightmill."""

@@ -1,0 +1,59 @@
+"""Hold an exported model to the answers of the version that it was made from."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from sightmill.core import Failure, progress
+from sightmill.inference.classifier import Classifier
+
+# In any probability. It allows for rounding, which can also change the label of an image that is this near a tie.
+TOLERANCE = 0.005
+# For a quantised model: the share of the labels that may change, and the mean difference.
+_MOST_CHANGED, _MOST_MEAN_DIFFERENCE = 0.03, 0.03
+_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Agreement:
+    images: int
+    same_labels: int
+    largest_difference: float
+    # The median for one image, without decoding it.
+    seconds: float
+
+    def __str__(self) -> str:
+        return (
+            f"the same label for {self.same_labels:,} of {self.images:,} images, "
+            f"and no probability more than {self.largest_difference:.2g} apart"
+        )
+
+
+def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], int8: bool) -> Agreement:
+    """`pngs` are normalised images."""
+    expected = np.concatenate([original.score(list(pngs[n : n + _BATCH])) for n in range(0, len(pngs), _BATCH)])
+    found, times = [], []
+    for png in progress.track(pngs, "Checking", len(pngs)):
+        started = time.perf_counter()
+        found.append(exported.score([png])[0])
+        times.append(time.perf_counter() - started)
+    differences = np.abs(expected - found).max(axis=1)
+    labels = [
+        [model.describe(row)["label"] for row in rows] for model, rows in ((original, expected), (exported, found))
+    ]
+    changed = np.not_equal(labels[0], labels[1])
+    result = Agreement(len(pngs), int((~changed).sum()), float(differences.max()), median(times))
+    if int8:
+        agrees = (changed & (differences > TOLERANCE)).mean() <= _MOST_CHANGED
+        agrees &= differences.mean() <= _MOST_MEAN_DIFFERENCE
+    else:
+        agrees = differences.max() <= TOLERANCE
+    if not agrees:
+        raise Failure(
+            f"The converted model disagrees with the original, so nothing was written. It gives {result}. "
+            f"Try {'it without --int8' if int8 else 'another format'}."
+        )
+    return result

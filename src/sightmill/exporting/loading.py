@@ -1,0 +1,31 @@
+"""Load a model, and have it answer, so that damage is found at once and is never taken for a bad image."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from sightmill.artifacts import Card, Exported
+from sightmill.core import InputError
+from sightmill.inference.classifier import Classifier
+
+
+def load(folder: Path, version: int) -> Classifier:
+    """From a version's own export, or from an exported folder."""
+    Image.new("RGB", (8, 8), "grey").save(png := io.BytesIO(), "PNG")
+    try:
+        card, model = Card.read(folder), Classifier(folder)
+        [answer] = model.probabilities([png.getvalue()])
+        if isinstance(answer, str) or len(answer) != len(card.classes) or not np.isfinite(answer).all():
+            raise ValueError(answer)
+    except (InputError, MemoryError):
+        raise
+    # Each of a model's files has its own reader, and each reader its own errors.
+    except Exception as error:
+        is_exported = (folder / Exported.FILE).is_file()
+        fix = "Export it again" if is_exported else "Restore that folder from a backup, or promote another version"
+        raise InputError(
+            f"Version {version} cannot be loaded, since a file in {folder} is damaged or missing. {fix}."
+        ) from error
+    return model

@@ -1,0 +1,68 @@
+"""Convert a graph from pixels to ONNX, and quantise it."""
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import tf2onnx
+from onnx import helper, numpy_helper
+from onnxruntime.quantization import QuantType, quantize_dynamic
+
+_OPSET = 17
+_INPUT, _OUTPUTS = "pixels", ("probabilities", "label")
+# How many weights a layer needs for it to pay to store them in 8 bits, and to compute in 8 bits.
+_WORTH_STORING, _WORTH_COMPUTING = 4096, 100_000
+
+
+def convert(graph: Any, path: Path, int8: bool) -> None:
+    names = {f"{name}:0": name for name in (_INPUT, *_OUTPUTS)}
+    model, _ = tf2onnx.convert.from_graph_def(
+        graph, "classifier", list(names)[:1], list(names)[1:], opset=_OPSET, tensors_to_rename=names
+    )
+    for tensor in (*model.graph.input, *model.graph.output):
+        tensor.type.tensor_type.shape.dim[0].dim_param = "images"
+    onnx.save(_quantised(model) if int8 else model, path)
+
+
+def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Large matrix products compute in 8 bits, with a range that is taken from each input, so nothing is calibrated.
+
+    Other weights are only stored in 8 bits: a convolution in 8 bits needs ranges that are fixed beforehand to be quick.
+    """
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    *products, _head = [node for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in weights]
+    if large := [node.name for node in products if math.prod(weights[node.input[1]].dims) >= _WORTH_COMPUTING]:
+        with tempfile.TemporaryDirectory() as folder:
+            quantize_dynamic(
+                model,
+                path := Path(folder, "model.onnx"),
+                ["MatMul"],
+                per_channel=True,
+                # With signed weights, a processor that lacks VNNI overflows.
+                weight_type=QuantType.QUInt8,
+                nodes_to_quantize=large,
+            )
+            model = onnx.load(path)
+    _store_in_8_bits(model.graph)
+    return model
+
+
+def _store_in_8_bits(graph: onnx.GraphProto) -> None:
+    """With a scale for each output channel. ONNX Runtime multiplies them out once, as it loads the model."""
+    channel_axes = {"Conv": 0, "MatMul": 1}
+    axes = {node.input[1]: channel_axes[node.op_type] for node in graph.node if node.op_type in channel_axes}
+    for tensor in [tensor for tensor in graph.initializer if tensor.name in axes and _is_large(tensor)]:
+        name, values = tensor.name, numpy_helper.to_array(tensor)
+        others = tuple(axis for axis in range(values.ndim) if axis != axes[name])
+        scale = np.maximum(np.abs(values).max(others, keepdims=True), 1e-12) / 127
+        tensor.CopyFrom(numpy_helper.from_array(np.round(values / scale).astype(np.int8), f"{name}/int8"))
+        graph.initializer.append(numpy_helper.from_array(scale.astype(np.float32), f"{name}/scale"))
+        graph.node.insert(0, helper.make_node("Mul", [f"{name}/float", f"{name}/scale"], [name]))
+        graph.node.insert(0, helper.make_node("Cast", [f"{name}/int8"], [f"{name}/float"], to=onnx.TensorProto.FLOAT))
+
+
+def _is_large(tensor: onnx.TensorProto) -> bool:
+    return tensor.data_type == onnx.TensorProto.FLOAT and math.prod(tensor.dims) >= _WORTH_STORING

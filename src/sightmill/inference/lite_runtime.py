@@ -1,0 +1,34 @@
+"""Run model.tflite. An exported folder has this as runtime.py."""
+
+import os
+import threading
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+
+class Runtime:
+    def __init__(self, folder: Path) -> None:
+        """With LiteRT, or with TensorFlow where that is what is installed."""
+        lite = (
+            import_module("ai_edge_litert.interpreter")
+            if find_spec("ai_edge_litert")
+            else import_module("tensorflow").lite
+        )
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self._interpreter, self._turn = (
+            lite.Interpreter(str(folder / "model.tflite"), num_threads=cores),
+            threading.Lock(),
+        )
+        self._interpreter.allocate_tensors()
+        self._input = self._interpreter.get_input_details()[0]["index"]
+        self._output = self._interpreter.get_output_details()[0]["index"]
+
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        """For one image."""
+        with self._turn:
+            self._interpreter.set_tensor(self._input, pixels[None])
+            self._interpreter.invoke()
+            return self._interpreter.get_tensor(self._output)[0]

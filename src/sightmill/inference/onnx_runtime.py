@@ -1,0 +1,24 @@
+"""Run model.onnx. An exported folder has this as runtime.py."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+
+class Runtime:
+    def __init__(self, folder: Path) -> None:
+        # It is read as the library loads, which would otherwise report to its maker.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        # Its own count is of the machine's cores, and not of those that this process may use.
+        if hasattr(os, "sched_getaffinity"):
+            options.intra_op_num_threads = len(os.sched_getaffinity(0))
+        self._session = onnxruntime.InferenceSession(str(folder / "model.onnx"), options, ["CPUExecutionProvider"])
+
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        """For one image. A quantised model's answer would depend on the others in a batch."""
+        return self._session.run(["probabilities"], {"pixels": pixels[None]})[0][0]

@@ -1,0 +1,48 @@
+"""The README of an exported folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from sightmill.artifacts import Card, Exported, Training
+from sightmill.evaluation.calibration import describe_threshold
+from sightmill.exporting.agreement import Agreement
+from sightmill.networks import catalogue
+from sightmill.reports import render
+
+
+@dataclass(frozen=True)
+class Record:
+    """What the store knows of a version."""
+
+    created: datetime
+    # Its scores and verdict among them.
+    tags: Mapping[str, str]
+    # The name of its dataset.
+    source: str | None
+
+
+def write(folder: Path, exported: Exported, record: Record, agreement: Agreement) -> None:
+    card, training = Card.read(folder), Training.read(folder)
+    render.write(
+        folder / "README.md",
+        "model_card.md",
+        card=card,
+        exported=exported,
+        **vars(record),
+        agreement=agreement,
+        images=sum(map(len, card.seen.values())),
+        weights=_weights(card.network, str(training.model.get("weights", "auto"))),
+        thresholds=[describe_threshold(*threshold) for threshold in card.thresholds.items()],
+    )
+
+
+def _weights(name: str, start: str) -> str:
+    network = catalogue.find(name)
+    if start.lower() == "none" or (start.lower() == "auto" and not network.hub):
+        return "Trained from random weights, so no other licence applies."
+    if start.lower() == "auto" and network.hub:
+        return f"Trained from {network.hub[0]} on Hugging Face, whose licence is {network.licence}."
+    published = f" The published {name} is under {network.licence}." if network.hub else ""
+    return f"Trained from {Path(start).name}, whose licence applies.{published}"

@@ -1,0 +1,53 @@
+"""An export's network as one graph of constants, from pixels to the answer. Other formats are converted from it.
+
+It is cut out of the SavedModel, and not built from today's network files, so it works for a version of any release.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from sightmill.artifacts import SAVED_MODEL, Card
+from sightmill.inference.classifier import choose
+from sightmill.preprocessing.transform import standardise
+
+_v1 = tf.compat.v1
+
+
+def freeze(export: Path, batch: int | None) -> Any:
+    """A GraphDef. Its input is `pixels`, in uint8, and its outputs are `probabilities` and `label`."""
+    card = Card.read(export)
+    shape = [card.image["height"], card.image["width"], 3]
+    with tf.Graph().as_default() as graph, _v1.Session(config=_v1.ConfigProto(device_count={"GPU": 0})) as session:
+        saved = _v1.saved_model.load(session, ["serve"], str(export / SAVED_MODEL))
+        output = graph.get_tensor_by_name(saved.signature_def["serving_default"].outputs["probabilities"].name)
+        cut, definition = _transformed(output, shape), graph.as_graph_def()
+        # The transform graph decodes files, which no other runtime can, so what is behind it becomes an input.
+        with tf.Graph().as_default():
+            definition.node.append(_v1.placeholder(tf.float32, [batch, *shape], "standardised").op.node_def)
+        for node in definition.node:
+            node.input[:] = [
+                "standardised" if name in (cut.name, cut.name.removesuffix(":0")) else name for name in node.input
+            ]
+        network = _v1.graph_util.convert_variables_to_constants(session, definition, [output.op.name])
+    with tf.Graph().as_default() as graph:
+        pixels = _v1.placeholder(tf.uint8, [batch, *shape], "pixels")
+        given = {"standardised": standardise(pixels, card.pixels.mean, card.pixels.deviation)}
+        [probabilities] = tf.graph_util.import_graph_def(network, given, [output.name], "network")
+        probabilities = tf.identity(probabilities, "probabilities")
+        tf.identity(tf.cast(choose(probabilities, card.classes, card.thresholds, tf), tf.int32), "label")
+    return _v1.graph_util.extract_sub_graph(graph.as_graph_def(), ["probabilities", "label"])
+
+
+def _transformed(output: tf.Tensor, shape: list[int]) -> tf.Tensor:
+    """The standardised pixels: what the network takes from the call to the transform graph."""
+    pending, visited = [output], set()
+    while pending:
+        operation = (tensor := pending.pop()).op
+        if tensor.shape.is_compatible_with([None, *shape]) and any(x.dtype == tf.string for x in operation.inputs):
+            return tensor
+        if operation not in visited:
+            visited.add(operation)
+            pending += operation.inputs
+    raise ValueError("The SavedModel has no transform graph in front of its network")

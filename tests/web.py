@@ -1,0 +1,38 @@
+"""The real server, in this process."""
+
+import socket
+import threading
+from contextlib import contextmanager
+
+from support import request
+
+from sightmill.core import ports
+from sightmill.web import connections, intake, server
+from sightmill.web.answers import Answerer
+
+
+class Running(connections.Server):
+    def __init__(self, model):
+        self.intake, self.listener = intake.Intake(model, Answerer()), ports.listen(ports.LOOPBACK, 0, "")
+        super().__init__(server.application(self.intake))
+        self.address = self.listener.getsockname()
+        self.url = f"http://{ports.LOOPBACK}:{self.address[1]}/"
+
+    def ask(self, body=None, path="invocations", kind="application/json"):
+        return request(self.url + path, body, kind)
+
+    def send(self, data):
+        (client := socket.create_connection(self.address, 60)).sendall(data)
+        return client
+
+
+@contextmanager
+def running(model):
+    web = Running(model)
+    (thread := threading.Thread(target=web.run, args=[[web.listener]], daemon=True)).start()
+    try:
+        yield web
+    finally:
+        web.should_exit = True
+        thread.join(60)
+    assert not thread.is_alive()
