@@ -61,7 +61,8 @@ def run(workspace):
 
 
 def add_images(images, name):
-    write_classes(images, 1, prefix=f"{name}-")
+    """Two of each, since one alone may go to the test split, which makes no version."""
+    write_classes(images, 2, prefix=f"{name}-")
 
 
 def size(folder):
@@ -249,7 +250,7 @@ def test_twenty_retrains_level_off_and_can_still_be_rolled_back_and_restored(wor
         git("checkout", f"classifier/v{number}", "--", "params.yaml", "dvc.lock", cwd=folder)
         fetch = "pull" if folder == clone else "checkout"
         command("dvc", fetch, "--force", "snapshot/images", "snapshot/index.json", "snapshot/ledger.csv", cwd=folder)
-        assert len(list(folder.glob("snapshot/images/blue/*"))) == 89 + number
+        assert len(list(folder.glob("snapshot/images/blue/*"))) == 88 + 2 * number
 
     git("checkout", "--force", "classifier/v21", cwd=clone)
     shutil.copytree(workspace.store, clone / "mlflow", dirs_exist_ok=True)
@@ -295,7 +296,7 @@ def test_teams_own_servers_and_remote_are_used_and_their_password_is_written_now
             said += services.said + read_until(services.process, "Stopped")
         assert answers(prefect, "/api/health")
     assert [drain.wait() for drain in drains] == [0, 0]
-    assert sum(verdict(workspace)["drift"]["new_mix"].values()) == 3
+    assert sum(verdict(workspace)["drift"]["new_mix"].values()) == 6
     assert not [*workspace.store.glob("*.db"), *workspace.root.glob(".sightmill/prefect/*.db")]
 
     assert (len(sent), "Could not notify" in said, PASSWORD in said + str(sent)) == (2, True, False)
