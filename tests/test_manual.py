@@ -4,44 +4,52 @@ import os
 import re
 import signal
 import subprocess
+from contextlib import ExitStack
 from importlib.metadata import version
 
 import pytest
-from support import BIN, CHECKOUT, COLOURS, background, command, read_until, versions, write_classes, write_image
+from support import BIN, CHECKOUT, COLOURS, background, command, read_until, write_classes, write_image
 
 from sightmill.core import ports
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
-# They run until Ctrl-C. A test cannot count on the default ports being free.
-SERVERS = {"sightmill serve": ["--port"], "sightmill up": ["--prefect-port", "--mlflow-port"]}
+# tests/operations/test_up.py runs `up`, and tests/test_end_to_end.py a `dvc repro` after a run.
+RUN_ELSEWHERE = ("sightmill up", "dvc repro")
 
 
 @pytest.mark.slow
 def test_readme_commands_work(tmp_path, warm):
     write_classes(tmp_path / "photos")
+    write_classes(tmp_path / "last_week", 3, prefix="new")
     write_image(tmp_path / "new.jpg", COLOURS["blue"])
-    env, folder, said = {"HOME": str(tmp_path), **warm}, CHECKOUT, {}
-    blocks = re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
-    for line in (line.partition("#")[0].strip() for block in blocks for line in block.splitlines()):
-        if line.startswith("make "):
-            # `make test` is what runs this, and `make run` would train in the checkout.
-            subprocess.run([*line.split(), "--dry-run"], cwd=folder, check=True, capture_output=True)
-        elif line == "source .venv/bin/activate":
-            env["PATH"] = f"{BIN}:{os.environ['PATH']}"
-        elif line.startswith("cd ~/"):
-            folder = tmp_path / line.removeprefix("cd ~/")
-        elif line in SERVERS:
-            options = [f"{option}={ports.free()}" for option in SERVERS[line]]
-            with background(*line.split(), *options, cwd=folder, env=env) as server:
+    env, folder, said, port = {"HOME": str(tmp_path), **warm}, CHECKOUT, {}, str(ports.free())
+    blocks = re.findall(r"```sh\n(.*?)```", readme := PAGES[0].read_text(), re.DOTALL)
+    with ExitStack() as stack:
+        for line in (line.partition("#")[0].strip() for block in blocks for line in block.splitlines()):
+            if line.startswith("make "):
+                # `make test` is what runs this, and `make run` would train in the checkout.
+                subprocess.run([*line.split(), "--dry-run"], cwd=folder, check=True, capture_output=True)
+            elif line == "source .venv/bin/activate":
+                env["PATH"] = f"{BIN}:{os.environ['PATH']}"
+            elif line.startswith("cd ~/"):
+                folder = tmp_path / line.removeprefix("cd ~/")
+            elif line == "sightmill serve":
+                # A test cannot count on the default port being free.
+                server = stack.enter_context(background(*line.split(), "--port", port, cwd=folder, env=env))
                 read_until(server, "Ctrl-C stops")
-                os.killpg(server.pid, signal.SIGINT)
-                assert server.wait(120) == 0
-        else:
-            with background("bash", "-c", line, cwd=folder, env=env) as process:
-                said[line.split()[1]] = process.communicate(timeout=900)[0]
-            assert process.returncode == 0, said
-    assert "blue " in said["predict"]
-    assert [listed["champion"] for listed in versions(tmp_path / "ws")] == [True, False]
+            elif line not in RUN_ELSEWHERE:
+                with background("bash", "-c", line.replace("5001", port), cwd=folder, env=env) as process:
+                    said[line.split()[1]] = process.communicate(timeout=900)[0]
+                assert process.returncode == 0, said
+        os.killpg(server.pid, signal.SIGINT)
+        assert server.wait(120) == 0
+    assert ("blue " in said["predict"], "on 9 images" in said["evaluate"]) == (True, True)
+    assert all('"label": "blue"' in said[word] for word in ("~/model/predict.py", "--data-binary"))
+    assert "1 champion" in said["models"]
+
+    [script] = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    printed = command("python", "-c", script, cwd=tmp_path, env=env).stdout
+    assert ("Champion  version 1" in printed, printed.split()[-3:-1]) == (True, ["1.0", "blue"])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,9 +9,12 @@ from pathlib import Path
 
 import accuracy
 import commands
+import exports
 import memory
 import trainings
 from bench import Bench
+
+from sightmill.core import environment
 
 GROUPS = {
     "cold": trainings.cold,
@@ -21,6 +24,7 @@ GROUPS = {
     "suspects": accuracy.suspects,
     "efficientnet": accuracy.efficientnet,
     "predict": commands.predict,
+    "exports": exports.onnx,
     "throughput": trainings.throughput,
     "memory": memory.peaks,
 }
@@ -34,6 +38,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="how many seeds to average accuracy over")
     parser.add_argument("--keep", type=Path, help="a new folder to leave the data and workspaces in")
     arguments = parser.parse_args()
+    environment.set_defaults()
     if not (arguments.shared / "data/cartons.tar").is_file():
         parser.error(f"{arguments.shared} has no data/cartons.tar")
     with tempfile.TemporaryDirectory(prefix="sightmill-bench-") as scratch:
