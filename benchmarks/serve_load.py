@@ -27,7 +27,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from sightmill.core import ports
+from sightmill.core import environment, ports
 from sightmill.core.workspace import Workspace
 from sightmill.stages.store import open_store
 
@@ -161,6 +161,7 @@ def measure(workspace, server, words):
 
 
 def main(source, *words):
+    environment.set_defaults()
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(Path(source, "mlflow"), Path(folder, "mlflow"))

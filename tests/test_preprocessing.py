@@ -41,7 +41,7 @@ def test_classes_and_their_weights_come_from_the_training_split_alone(analysed):
     assert transformed["class_weight"].numpy() == pytest.approx([2, 2 / 3, 0])
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_multi_process_runner_finds_the_same(prepared):
     expected = Analysis.read(prepared.transform)
     options = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]

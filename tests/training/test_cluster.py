@@ -99,7 +99,7 @@ def hosts():
             subprocess.run(["ip", "netns", "delete", name])
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts, proxy):
     set_params(prepared, MULTI_WORKER)
 

@@ -153,7 +153,7 @@ def test_refit_changes_the_weights_and_not_the_answers_that_calibration_uses(wor
     assert (workspace.training / VALIDATION).read_bytes() == answers
 
 
-@pytest.mark.parametrize("strategy", ["mirrored", "multi_worker"])
+@pytest.mark.parametrize("strategy", ["mirrored", pytest.param("multi_worker", marks=pytest.mark.soak)])
 def test_replicas_share_out_the_frozen_pass(first, workspace, strategy, monkeypatch, capsys):
     towers, run = set(), frozen._Tower.run
     monkeypatch.setattr(
@@ -176,7 +176,10 @@ def test_replicas_share_out_the_frozen_pass(first, workspace, strategy, monkeypa
     assert Training.read(workspace.training).history.best.val_accuracy == 1
 
 
-@pytest.mark.parametrize(("trainable", "changed"), [("last_stage", {"last"}), ("all", {"embeddings", "early", "last"})])
+@pytest.mark.parametrize(
+    ("trainable", "changed"),
+    [("last_stage", {"last"}), pytest.param("all", {"embeddings", "early", "last"}, marks=pytest.mark.soak)],
+)
 def test_more_of_the_backbone_can_be_trained(workspace, trainable, changed):
     set_params(workspace, {"model.trainable": trainable, "train.refit": False, "train.epochs": 5})
     run_stages(workspace, "train", "evaluate")

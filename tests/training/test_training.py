@@ -154,7 +154,7 @@ def test_batch_must_divide_among_the_replicas(prepared):
         train(prepared, {"runtime.replicas": 3})
 
 
-@slow
+@pytest.mark.soak
 def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsys, monkeypatch, empty_store):
     images = write_classes(tmp_path / "images/train", 12, size=(64, 96)).parent
     write_classes(images / "test", 3, prefix="t", size=(64, 96))
@@ -193,7 +193,8 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
 
 @slow
 @pytest.mark.parametrize(
-    ("name", "trainable", "height"), [("resnet18", "head", 32), ("resnet18", "all", 48), ("resnet20", "all", 16)]
+    ("name", "trainable", "height"),
+    [("resnet18", "head", 32), pytest.param("resnet18", "all", 48, marks=pytest.mark.soak), ("resnet20", "all", 16)],
 )
 def test_other_networks_learn(tmp_path, empty_store, name, trainable, height):
     settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": height + 16}

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from mlflow.entities.model_registry import ModelVersion
 
-from sightmill.artifacts import ByClass, Card, Decision, Examples, Findings, Results, Training, Verdict
-from sightmill.core import InputError, lockfile, storage
+from sightmill.artifacts import ByClass, Card, Decision, Findings, Results, Training, Verdict
+from sightmill.core import lockfile, storage
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.data.audit import text
-from sightmill.evaluation.comparison import Champion, ChampionComparison
 from sightmill.registry import champions, runs, versions
 from sightmill.reports import model_report
 from sightmill.stages import STAGES, unfinished
+from sightmill.stages.judging import Judge
 from sightmill.stages.store import open_store
 from sightmill.stages.tags import Tags
 
@@ -39,6 +39,7 @@ class Registration:
         self._results, self._store = Results.read(workspace.results), open_store(workspace)
         self._score_tags = {**{name: str(value) for name, value in scores.items()}, "test_set": storage.digest(tested)}
         self._evaluation, self._rules, self._tags = evaluation, rules, Tags(workspace.root, self._store.name)
+        self._judge = Judge(workspace, self._store, self._tags)
         self._run = unfinished.begin(workspace, params, self._card.fingerprint, self._store).info
 
     def run(self) -> Verdict:
@@ -59,10 +60,12 @@ class Registration:
             if version is not None and self._was_judged(version):
                 verdict = self._publish(self._earlier_verdict(version), to_mlflow=not is_experiment)
             else:
-                verdict = self._publish(self._judge(None if is_experiment else version), to_mlflow=True, is_fresh=True)
+                verdict = self._publish(
+                    self._fresh_verdict(None if is_experiment else version), to_mlflow=True, is_fresh=True
+                )
             if version is not None and verdict.version is not None and "verdict" not in version.tags:
                 self._carry_out(version, verdict)
-            if not is_experiment and (champion := store.champion()) and not self._absent_champion():
+            if not is_experiment and (champion := store.champion()) and not self._judge.absent_champion():
                 self._tags.mark_champion(champion)
             store.client.set_terminated(run_id, "FINISHED")
             unfinished.end(self._workspace, run_id)
@@ -113,9 +116,10 @@ class Registration:
         outcome = version.tags["verdict"].replace(champions.APPROVED, "needs approval")
         return self._verdict(Decision(outcome, version.tags["reason"]), int(version.version))
 
-    def _judge(self, version: ModelVersion | None) -> Verdict:
+    def _fresh_verdict(self, version: ModelVersion | None) -> Verdict:
         number = int(version.version) if version else None
-        return self._verdict(self._decide(number) if number else _EXPERIMENT, number)
+        decision = self._judge.decide(number, self._card.fingerprint, self._params.gate) if number else _EXPERIMENT
+        return self._verdict(decision, number)
 
     def _verdict(self, decision: Decision, number: int | None) -> Verdict:
         return Verdict(
@@ -129,49 +133,6 @@ class Registration:
             else None,
             base=self._training.origin.base,
         )
-
-    def _decide(self, number: int) -> Decision:
-        workspace, store = self._workspace, self._store
-        champion, best = store.champion(), champions.best(store)
-        if not champion and (marked := self._tags.champion()) and marked.fingerprint == self._card.fingerprint:
-            return Decision("promoted", f"it is {marked.tag}, which git's tags name as the champion")
-        if best == champion or best not in store.model_versions():
-            best = None
-        examples, holds = Examples.read(workspace.examples).examples, []
-        comparison = ChampionComparison(workspace.export, examples, workspace.images, workspace.caches)
-        if rollback := champions.last_rollback(store):
-            holds.append(f"version {rollback[0]} was rolled back to {rollback[1]}, and none has been promoted since")
-        if absent := self._absent_champion():
-            holds.append(
-                f"it cannot be compared with version {absent}, which git has a tag for and this MLflow store lacks"
-            )
-
-        def decide(rivals: set[int]) -> Decision:
-            present, past = (self._champion(rival) if rival and rival in rivals else None for rival in (champion, best))
-            return comparison.decide(present, past, self._params.gate, holds)
-
-        rivals = {rival for rival in (champion, best) if rival and rival != number}
-        try:
-            return decide(rivals)
-        # Looked into only now, since the rivals' answers are usually cached, and loading one takes seconds.
-        except Exception:
-            if not (damaged := sorted(rival for rival in rivals if not self._works(rival))):
-                raise
-        holds += [f"it cannot be compared with version {rival}, whose files are damaged" for rival in damaged]
-        # An approval makes it the one to measure against.
-        return replace(decide(rivals.difference(damaged)), bettered_by=None)
-
-    def _works(self, number: int) -> bool:
-        try:
-            self._store.load(number)
-        except InputError:
-            return False
-        return True
-
-    def _champion(self, number: int) -> Champion:
-        export, version = self._store.export_of(number), self._store.find(number)
-        tested = runs.tested(self._store, version.run_id) or Card.read(export).tested
-        return Champion(number, export, tested, champions.accuracy_when_promoted(version))
 
     def _publish(self, verdict: Verdict, to_mlflow: bool, is_fresh: bool = False) -> Verdict:
         workspace, client = self._workspace, self._store.client
@@ -212,11 +173,3 @@ class Registration:
         if own and self._store.model() is None:
             return own[-1] - 1
         return tagged[-1].version if tagged else 0
-
-    def _absent_champion(self) -> int | None:
-        """In a clone, or after a store was lost: the champion, or in format 1 a version that may have been it."""
-        known = self._store.model_versions()
-        prints = {version.tags.get("fingerprint") for version in known.values()}
-        marked = self._tags.champion()
-        likely = [marked] if marked else [] if self._store.champion() else self._tags.versions()
-        return max((v.version for v in likely if v.version not in known and v.fingerprint not in prints), default=None)
