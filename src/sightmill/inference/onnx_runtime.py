@@ -17,6 +17,8 @@ class Runtime:
         # Its own count is of the machine's cores, and not of those that this process may use.
         if hasattr(os, "sched_getaffinity"):
             options.intra_op_num_threads = len(os.sched_getaffinity(0))
+        # Threads that wait by spinning make it many times slower on a machine that has other work.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(str(folder / "model.onnx"), options, ["CPUExecutionProvider"])
 
     def probabilities(self, pixels: np.ndarray) -> np.ndarray:
