@@ -75,6 +75,11 @@ def test_exported_folder_is_a_model_for_commands_and_shows_runners_up(trained, t
     )
     assert text == command("python", "out/predict.py", *arguments, cwd=tmp_path).stdout
     [row] = json.loads(text)
+    example = (tmp_path / "out/README.md").read_text().partition("```python")[2].partition("```")[0]
+    assert (
+        "'label': 'red'"
+        in command("python", "-c", example.replace("photo.jpg", "../0.png"), cwd=tmp_path / "out").stdout
+    )
     ranked = sorted(row["probabilities"], key=row["probabilities"].get, reverse=True)[:2]
     assert [other["label"] for other in row["top"]] == [line.split()[0] for line in table.splitlines()[1:]] == ranked
     assert csv.splitlines()[0] == "path,label,confidence,label_2,confidence_2"

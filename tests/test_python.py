@@ -52,6 +52,7 @@ def test_calls_from_a_running_event_loop_leave_the_caller_as_it_was(two_versions
         (np.full((8, 8, 3), 200.0), "float64"),
         (np.full((8, 8), np.nan), "float64"),
         (np.zeros((8, 8, 3), np.uint16), "uint16"),
+        (np.full((8, 8), 255, np.uint16), "values over 255"),
         (7, "of the type int"),
     ],
 )
@@ -64,6 +65,7 @@ def test_pil_image_is_read_as_its_file_until_it_is_changed(tmp_path):
     path = write_image(tmp_path / "large.jpg", COLOURS["red"], (200, 200))
     image = Image.open(path)
     assert as_file(Image.open(io.BytesIO(path.read_bytes())), "") == path.read_bytes()
+    assert as_file(io.BytesIO(b"content"), "") == b"content"
     image.load()
     assert as_file(image, "") == path.read_bytes()
     image.paste("blue", (0, 0, 200, 200))

@@ -28,7 +28,6 @@ from support import (
 
 from sightmill.artifacts import Training
 from sightmill.core.workspace import Workspace
-from sightmill.operations import remote
 from sightmill.registry import listing
 from sightmill.stages.store import open_store
 
@@ -133,7 +132,7 @@ def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_versi
     set_params(workspace, {"export.target_recall": 0.5, "gate.manual_approval": True})
     command("dvc", "remote", "add", "--default", "store", tmp_path / "remote", cwd=workspace.root)
     command("dvc", "repro", cwd=workspace.root, env=warm)
-    remote.push(workspace, remote.address(workspace), "classifier")
+    command("sightmill", "push", cwd=workspace.root)
     tag = pygit2.Repository(str(workspace.root)).revparse_single("classifier/v2")
     assert tag.message.startswith("Version 2 of classifier: needs approval\n")
 

@@ -13,6 +13,7 @@ from sightmill.api.model import Model
 from sightmill.artifacts import Exported, Findings, Verdict
 from sightmill.core import Failure, InputError, errors, processes, progress, storage
 from sightmill.core.params.file import flatten
+from sightmill.core.workspace import Workspace
 
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
@@ -73,6 +74,8 @@ def load(path: StrPath = ".", model: int | StrPath = "champion") -> Model:
     """
     folder, which = _path(path, "path"), str(model)
     if not (folder / Exported.FILE).is_file():
+        if which == "champion" and not Workspace.at(folder).exists():
+            raise InputError(f"{folder} is neither a Sightmill workspace nor a folder that `sightmill export` wrote.")
         found = _call(_Located, "locate", workspace=folder, model=which)
         return Model(found.folder, found.version)
     if which not in ("champion", str(version := Exported.read(folder).version)):

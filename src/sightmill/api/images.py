@@ -3,13 +3,14 @@
 import io
 import os
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from sightmill.core import InputError
 
-ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
+ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
 
 
 def as_file(image: ImageLike, title: str) -> Path | bytes:
@@ -17,6 +18,8 @@ def as_file(image: ImageLike, title: str) -> Path | bytes:
         return Path(os.path.expanduser(image))  # noqa: PTH111, since Path's own raises for an unknown user.
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
+    if isinstance(image, io.IOBase) and isinstance(content := image.read(), bytes):
+        return content
     if isinstance(image, np.ndarray):
         return _encoded(_from_array(image, title))
     if not isinstance(image, Image.Image):
@@ -53,13 +56,14 @@ def _from_array(array: np.ndarray, title: str) -> Image.Image:
         raise InputError(
             f"{title} has the shape {array.shape}. It must be height x width, or that x 3 (RGB) or 4 (RGBA)."
         )
-    if array.dtype == np.uint16 and array.ndim == 2:
+    # With smaller values it is likely to be 8-bit data, which would be read as black.
+    if array.dtype == np.uint16 and array.ndim == 2 and array.max() > 255:
         return Image.fromarray(array)
     kind, top = array.dtype.kind, 1 if array.dtype.kind in "fb" else 255
     if kind not in "fbiu" or array.dtype == np.uint16 or not 0 <= array.min() <= array.max() <= top:
         raise InputError(
-            f"{title} is an array of {array.dtype} that Sightmill cannot take for pixels. Give whole numbers from "
-            "0 to 255, floats from 0 to 1, or uint16 with one channel."
+            f"{title} is an array of {array.dtype} that Sightmill cannot take for pixels. Give uint8, floats from 0 "
+            "to 1, or uint16 with one channel and values over 255."
         )
     return Image.fromarray(array if array.dtype == np.uint8 else (array * (255 / top)).round().astype(np.uint8))
 

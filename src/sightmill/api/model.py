@@ -1,5 +1,6 @@
 """A model in the caller's process."""
 
+import io
 import logging
 import os
 import warnings
@@ -52,7 +53,9 @@ class Model:
         Raises:
             InputError: An image cannot be read. The message gives its position, counting from 0.
         """
-        is_one = isinstance(images, str | bytes | bytearray | memoryview) or not isinstance(images, Iterable)
+        is_one = isinstance(images, str | bytes | bytearray | memoryview | io.IOBase) or not isinstance(
+            images, Iterable
+        )
         is_one = is_one or (isinstance(images, np.ndarray) and images.ndim != 4)
         given: Iterable[ImageLike] = [images] if is_one else images  # type: ignore[list-item, assignment]
         titles: list[str] = []
@@ -77,7 +80,7 @@ def _undisturbed() -> Iterator[None]:
     handlers, level = list(root.handlers), root.level
     os.environ.update({"TF_CPP_MIN_LOG_LEVEL": "3"} | environment.DEFAULTS | variables)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         root.handlers[:] = handlers

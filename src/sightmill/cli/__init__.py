@@ -39,6 +39,7 @@ _MODEL_COMMANDS = (
     export.export,
     models.models,
     models.promote,
+    models.push,
     models.prune,
     serve.serve,
 )

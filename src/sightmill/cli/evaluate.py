@@ -12,6 +12,7 @@ from rich.table import Table
 
 from sightmill.cli.options import DataArgument, ModelOption, ReportOption, WorkspaceOption, check_report
 from sightmill.core import progress, terminal
+from sightmill.core.errors import some
 
 if TYPE_CHECKING:
     from sightmill.operations.evaluate import Evaluation
@@ -32,6 +33,7 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score a model on labelled images, such as last week's. It changes nothing in the workspace."""
+    from sightmill.artifacts import Card
     from sightmill.core.params import file as params_file
     from sightmill.operations import models
 
@@ -55,7 +57,11 @@ def evaluate(
         progress.result(json.dumps({"version": located.version, **_plain(result)}, indent=1))
     elif result.metrics:
         _print(result, located.version)
-    lines = result.left_out() + ["No image is left to score."] * (not result.metrics)
+    lines = result.left_out()
+    if result.unknown_classes:
+        lines.append(f"The model knows {some(sorted(Card.read(located.folder).classes), 8)}.")
+    if not result.metrics:
+        lines.append("No image is left to score" + (f", so {report} was not written." if report else "."))
     if lines:
         (progress.heading if as_json else progress.result)("\n" * bool(result.metrics) + "\n".join(lines))
     if report and result.metrics:

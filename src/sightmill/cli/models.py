@@ -1,4 +1,4 @@
-"""The commands that look after versions: `models`, `promote` and `prune`."""
+"""The commands that look after versions: `models`, `promote`, `push` and `prune`."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import typer
 from rich.table import Table
 
 from sightmill.cli.options import WorkspaceOption
-from sightmill.core import InputError, progress, terminal
+from sightmill.core import InputError, progress, secrets, terminal
 from sightmill.core.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -75,6 +75,22 @@ def promote(
         progress.heading(f"New versions must also come within gate.margin of version {best}, the best past champion.")
 
 
+def push(folder: WorkspaceOption = Path()) -> None:
+    """Send the champion, the latest outputs and every version's images to the DVC remote, as a nightly run does."""
+    from sightmill.core.params import file as params_file
+    from sightmill.operations import remote
+    from sightmill.operations.writer import writing
+
+    with writing(workspace := Workspace.open(folder)):
+        if not (address := remote.address(workspace)):
+            raise InputError(
+                "The workspace has no default DVC remote. Add one with `dvc remote add --default NAME URL`."
+            )
+        progress.heading(f"Pushing to {secrets.without_passwords(address)}")
+        remote.push(workspace, address, params_file.load(workspace.params).registry.name)
+    progress.result("The remote has it all. To send the versions' tags too, run `git push --tags`.")
+
+
 def prune(
     folder: WorkspaceOption = Path(),
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
@@ -122,9 +138,11 @@ def _notes(versions: Sequence["Version"]) -> Iterator[str]:
             yield f"Version {version.version} was rejected: {version.reason}."
         elif version.verdict == "needs approval":
             yield f"Version {version.version} needs approval: {version.reason}."
-    by_hand = sorted(promotion for version in versions for promotion in version.promotions if promotion.by != GATE)
-    for promotion in by_hand[-_EXPLAINED:]:
+    history = sorted(promotion for version in versions for promotion in version.promotions)
+    by_hand = [(before, after) for before, after in zip([None, *history], history, strict=False) if after.by != GATE]
+    for before, promotion in by_hand[-_EXPLAINED:]:
         when = datetime.fromtimestamp(promotion.time)
         replaced = not any(version.champion for version in versions if version.version == promotion.version)
         since = ", and has since been replaced" if replaced else ""
-        yield f"Version {promotion.version} was made champion by {promotion.by} on {when:%F %R}{since}."
+        back = f", rolling back version {before.version}" if before and before.version > promotion.version else ""
+        yield f"Version {promotion.version} was made champion by {promotion.by} on {when:%F %R}{back}{since}."

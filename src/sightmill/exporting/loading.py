@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from sightmill.artifacts import Card, Exported
-from sightmill.core import InputError
+from sightmill.core.errors import DamagedFile, InputError
 from sightmill.inference.classifier import Classifier
 
 
@@ -19,10 +19,10 @@ def load(folder: Path, version: int) -> Classifier:
         [answer] = model.probabilities([png.getvalue()])
         if isinstance(answer, str) or len(answer) != len(card.classes) or not np.isfinite(answer).all():
             raise ValueError(answer)
-    except (InputError, MemoryError):
-        raise
     # Each of a model's files has its own reader, and each reader its own errors.
     except Exception as error:
+        if isinstance(error, InputError | MemoryError) and not isinstance(error, DamagedFile):
+            raise
         is_exported = (folder / Exported.FILE).is_file()
         fix = "Export it again" if is_exported else "Restore that folder from a backup, or promote another version"
         raise InputError(

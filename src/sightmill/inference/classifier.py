@@ -27,7 +27,8 @@ def choose(probabilities: Any, classes: Sequence[str], thresholds: Mapping[str, 
 
 
 class Classifier:
-    def __init__(self, export: Path) -> None:
+    def __init__(self, export: Path | str) -> None:
+        export = Path(export)
         card = json.loads((export / "card.json").read_bytes())
         self.classes: list[str] = card["classes"]
         self._image, self._thresholds = card["image"], card["thresholds"]
@@ -37,7 +38,7 @@ class Classifier:
         self._normalising = runpy.run_path(str(export / "normalise.py"))
         self._score = (_converted if (export / "runtime.py").is_file() else _saved_model)(export)
 
-    def probabilities(self, images: Iterable[Path | bytes]) -> Iterator[np.ndarray | str]:
+    def probabilities(self, images: Iterable[Path | str | bytes]) -> Iterator[np.ndarray | str]:
         """For each image in turn, a probability for each class, or the reason that it cannot be read."""
         remaining = iter(images)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -64,10 +65,11 @@ class Classifier:
             answer["top"] = [{"label": self.classes[n], "confidence": float(probabilities[n])} for n in ranked[:top]]
         return answer
 
-    def normalise(self, image: Path | bytes) -> bytes | str:
+    def normalise(self, image: Path | str | bytes) -> bytes | str:
         """What `score` takes, or the reason that the image cannot be read."""
+        source = image if isinstance(image, bytes) else Path(image)
         try:
-            return self._normalising["normalise"](image, **self._image, compress=False)
+            return self._normalising["normalise"](source, **self._image, compress=False)
         except self._normalising["UnreadableImage"] as error:
             return str(error)
 

@@ -33,7 +33,13 @@ def main() -> None:
         parser.error("--top must be 1 or more")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     folder = Path(__file__).resolve().parent
-    classifier = runpy.run_path(str(folder / "classifier.py"))["Classifier"](folder)
+    try:
+        classifier = runpy.run_path(str(folder / "classifier.py"))["Classifier"](folder)
+    except ImportError as error:
+        parser.exit(2, f"Error: {error}. Run: pip install -r {folder / 'requirements.txt'}\n")
+    # Each of a model's files has its own reader, and each reader its own errors.
+    except Exception as error:
+        parser.exit(2, f"Error: a file in {folder} is damaged or missing ({error}). Copy or export it again.\n")
     ahead, behind = tee(file for path in arguments.paths for file in files(path))
     separator = "[\n"
     for answer, file in zip(classifier.probabilities(ahead), behind, strict=True):

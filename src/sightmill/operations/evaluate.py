@@ -37,7 +37,7 @@ class Evaluation:
         kinds = {
             "that the model was trained or validated on": self.trained_on,
             f"of classes that it does not know: {some(unknown, 8)}": sum(self.unknown_classes.values()),
-            f"that cannot be read, or lack a label: {some(unread)}": len(unread),
+            f"that cannot be read or that nothing labels: {some(unread)}": len(unread),
         }
         return [f"Not scored: {count:,} image{'s' * (count > 1)} {kind}." for kind, count in kinds.items() if count]
 

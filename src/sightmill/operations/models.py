@@ -23,6 +23,8 @@ def is_version(model: str) -> bool:
 
 def workspace_of(folder: Path, model: str) -> Workspace | None:
     """An exported folder needs none."""
+    if is_version(model) and (folder / Exported.FILE).is_file():
+        raise InputError(f"{folder} is an exported model, and not a workspace. Name it with --model.")
     return Workspace.open(folder) if is_version(model) else None
 
 

@@ -89,6 +89,8 @@ def _outcome(verdict: Verdict, earlier: Verdict | None) -> list[str]:
     if not verdict.new:
         approved = serving and verdict.outcome == "needs approval"
         then = "it has been approved" if approved else f'the earlier verdict was "{verdict.outcome}": {verdict.reason}'
+        if verdict.outcome == "promoted" and not serving:
+            then = "it was promoted, and has since been replaced or rolled back"
         return [
             f"Version   {verdict.version}{origin}",
             f"Verdict   nothing new to register ({then})",
@@ -113,7 +115,7 @@ def _next_steps(workspace: Workspace, verdict: Verdict) -> list[str]:
     steps = [f"open {folder / workspace.report.relative_to(workspace.root)} in a browser"]
     if verdict.champion == verdict.version:
         steps.append(f"sightmill predict IMAGE_OR_FOLDER{option}")
-    elif verdict.outcome != "rejected":
+    elif verdict.outcome == "needs approval":
         steps.append(f"sightmill promote {verdict.version}{option}")
     steps.append(f"sightmill models{option}")
     return [f"{'Next' if number == 0 else '':10}{step}" for number, step in enumerate(steps)]
