@@ -146,7 +146,8 @@ def _become_stage(connection: socket.socket) -> NoReturn:
         status = processes.exit_status(lambda: _run_here(name))
         processes.finish()
     finally:
-        with suppress(OSError):
+        # The caller exits as soon as it has the status, which interrupts this process.
+        with suppress(OSError, KeyboardInterrupt):
             connection.sendall(bytes([status]))
         os._exit(status)
 
