@@ -39,7 +39,7 @@ from sightmill.operations.services import answers
 from sightmill.stages.store import open_store
 
 pytestmark = pytest.mark.soak
-PASSWORD = "pl4nted-w0rd"
+PASSWORD, TOKEN = "pl4nted-w0rd", "pl4nted-t0ken"
 SETTINGS = {"train.batch_size": 8, "retrain.quiet_seconds": 1}
 
 
@@ -283,7 +283,7 @@ def test_teams_own_servers_and_remote_are_used_and_their_password_is_written_now
         drains = [subprocess.Popen(["cat"], stdin=p.stdout, stdout=subprocess.DEVNULL) for p in (first, second)]
         wait_for(lambda: answers(prefect, "/api/health") and answers(mlflow, "/health"), first, 1)
         with using({"PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api"}):
-            address = f"{webhook}/{PASSWORD}"
+            address = f"{webhook}/{TOKEN}"
             CustomWebhookNotificationBlock(name="test", url=address, json_data={"text": "{{body}}"}).save("alerts")
         said = str(vars(command("sightmill", "run", cwd=workspace.root, env=env)))
         with up(workspace, env) as services, serving(workspace, env) as url:
@@ -299,8 +299,10 @@ def test_teams_own_servers_and_remote_are_used_and_their_password_is_written_now
     assert sum(verdict(workspace)["drift"]["new_mix"].values()) == 6
     assert not [*workspace.store.glob("*.db"), *workspace.root.glob(".sightmill/prefect/*.db")]
 
-    assert (len(sent), "Could not notify" in said, PASSWORD in said + str(sent)) == (2, True, False)
+    assert (len(sent), "Could not notify" in said, "pl4nted" in said + str(sent)) == (2, True, False)
     repository = pygit2.Repository(str(workspace.root))
     assert not [name for name in repository.odb if PASSWORD.encode() in repository[name].read_raw()]
     files = [path for folder in (workspace.root, team) for path in folder.rglob("*") if path.is_file()]
     assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == [config]
+    # Prefect itself records a block's address when the block is saved.
+    assert all(path.parent == team for path in files if TOKEN.encode() in path.read_bytes())
