@@ -1,7 +1,9 @@
 import io
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pygit2
 import pytest
+from dvc.lock import make_lock
 from support import make_workspace, run_stage, run_stages, set_params, write_classes
 
 from sightmill.core import InputError, git, storage, tables
@@ -125,3 +127,13 @@ def test_names_do_not_become_spreadsheet_formulas():
     stream = io.StringIO()
     tables.write_rows(stream, ["name"], [["=1+1"], ["@a"], ["-2+3"], ["-2"], ["a=b"], [-0.5]])
     assert stream.getvalue().split() == ["name", "'=1+1", "'@a", "'-2+3", "-2", "a=b", "-0.5"]
+
+
+def test_claims_that_dvc_is_rewriting_are_left_alone(workspace):
+    (claims := workspace.root / ".dvc/tmp/rwlock").parent.mkdir(exist_ok=True)
+    with ThreadPoolExecutor() as pool, make_lock(f"{claims}.lock"), claims.open("w") as rewriting:
+        repairing = pool.submit(dvc_internals.repair, workspace)
+        wait([repairing], 0.2)
+        rewriting.write('{"write": {}}')
+    repairing.result()
+    assert claims.read_text() == '{"write": {}}'

@@ -32,8 +32,8 @@ class Agreement:
         )
 
 
-def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], int8: bool) -> Agreement:
-    """`pngs` are normalised images."""
+def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], int8: bool, instead: str) -> Agreement:
+    """`pngs` are normalised images. `instead` is what to try if they disagree."""
     expected = np.concatenate([original.score(list(pngs[n : n + _BATCH])) for n in range(0, len(pngs), _BATCH)])
     found, times = [], []
     for png in progress.track(pngs, "Checking", len(pngs)):
@@ -54,6 +54,6 @@ def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], i
     if not agrees:
         raise Failure(
             f"The converted model disagrees with the original, so nothing was written. It gives {result}. "
-            f"Try {'it without --int8' if int8 else 'another format'}."
+            f"Try {instead}."
         )
     return result

@@ -9,6 +9,7 @@ from typing import Any
 
 from dvc.config import Config
 from dvc.exceptions import DvcException
+from dvc.lock import make_lock
 from dvc.repo import Repo
 from dvc.schema import COMPILED_LOCKFILE_SCHEMA
 from dvc.utils import strictyaml
@@ -41,10 +42,11 @@ def lockfile_backup(workspace: Workspace) -> Iterator[None]:
 def repair(workspace: Workspace) -> None:
     """The caller holds the workspace's lock. A dvc.lock that was spoiled in another way is left for the user."""
     claims = workspace.root / ".dvc/tmp/rwlock"
-    try:
-        json.loads(claims.read_bytes())
-    except (ValueError, FileNotFoundError):
-        claims.unlink(missing_ok=True)
+    if _is_cut_short(claims):
+        # A `dvc repro` beside this run may only be in the middle of rewriting it, which it does under this lock.
+        with make_lock(f"{claims}.lock", wait=True):
+            if _is_cut_short(claims):
+                claims.unlink()
     if workspace.dvc_lock_backup.is_file() and workspace.dvc_lock.is_file():
         try:
             strictyaml.load(str(workspace.dvc_lock), COMPILED_LOCKFILE_SCHEMA)
@@ -53,6 +55,14 @@ def repair(workspace: Workspace) -> None:
                 workspace.dvc_lock_backup.replace(workspace.dvc_lock)
             else:
                 workspace.dvc_lock.unlink()
+
+
+def _is_cut_short(path: Path) -> bool:
+    try:
+        json.loads(path.read_bytes())
+    except (ValueError, FileNotFoundError) as error:
+        return isinstance(error, ValueError)
+    return False
 
 
 def cache_folders(root: Path) -> tuple[Path, Path]:

@@ -66,7 +66,9 @@ def _add_tflite(export: Path, card: Card, shards: Path) -> None:
         trial = Path(scratch)
         (trial / "model.tflite").write_bytes(lite.convert(pixel_graph.freeze(export, 1), int8=False))
         furnish(trial, export, "tflite")
-        agreed = agreement.require(Classifier(export), Classifier(trial), list(pngs.values()), int8=False)
+        agreed = agreement.require(
+            Classifier(export), Classifier(trial), list(pngs.values()), False, "export.tflite=false"
+        )
         for name in ("model.tflite", "labels.txt"):
             (trial / name).rename(kept / name)
     progress.note(f"Against the SavedModel, outputs/export/tflite gives {agreed}")
