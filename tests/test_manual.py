@@ -62,6 +62,10 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+def test_no_page_has_a_merge_marker():
+    assert [page.name for page in PAGES if re.search(r"^[<=>]{7}( |$)", page.read_text(), re.MULTILINE)] == []
+
+
 def test_version_is_the_packages():
     assert command("sightmill", "--version").stdout == f"sightmill {version('sightmill')}\n"
 

@@ -1,6 +1,7 @@
 """`sightmill up` and `sightmill serve`, as tests drive them."""
 
 import base64
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from subprocess import Popen
@@ -20,7 +21,12 @@ class Up:
     said: str
 
     def ask(self, path, body=None):
-        status, answer = request(f"{self.api}/{path}", body)
+        # A busy database answers 503, and Prefect's own client then asks again.
+        for _ in range(10):
+            status, answer = request(f"{self.api}/{path}", body)
+            if status != 503:
+                break
+            time.sleep(2)
         assert status < 300, answer
         return answer
 
