@@ -65,7 +65,7 @@ def test_unknown_recall_class_is_refused_before_training(prepared):
 
 def test_min_confidence_marks_the_doubtful_images(trained, tmp_path):
     files = [write_image(tmp_path / "clear.png", COLOURS["blue"]), write_image(tmp_path / "grey.png", (95, 95, 95))]
-    least = np.mean([row.max() for row in Classifier(trained.export).probabilities(files)])
+    least = np.mean([row.probabilities.max() for row in Classifier(trained.export).answers(files)])
     result = command("sightmill", "predict", tmp_path, "--min-confidence", least, "--format", "json", cwd=trained.root)
     assert [row["review"] for row in json.loads(result.stdout)] == [False, True]
     assert "1 of 2 images" in result.stderr
@@ -79,7 +79,7 @@ def test_threshold_and_temperature_travel_with_every_form_of_the_model(recalling
 
     files = [write_image(tmp_path / f"{blue}.png", (240 - blue, 40, blue)) for blue in range(40, 200, 5)]
     classifier = Classifier(recalling.export)
-    rows = [classifier.describe(row) for row in classifier.probabilities(files)]
+    rows = [classifier.describe(row) for row in classifier.answers(files)]
     labels = [row["label"] for row in rows]
     assert labels == ["blue" if row["probabilities"]["blue"] >= card.thresholds["blue"] else "red" for row in rows]
     assert any(row["label"] == "blue" and row["confidence"] < row["probabilities"]["red"] for row in rows)

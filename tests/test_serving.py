@@ -42,13 +42,13 @@ def test_saved_model_answers_encoded_images_without_sightmill(trained, classifie
     answer = json.loads(command("python", "-c", BARE, trained.export / "servo", *files).stdout)
     assert answer["label"] == ["red", "green", "blue"]
     assert answer["classes"] == [classifier.classes] * 3
-    assert np.allclose(answer["probabilities"], list(classifier.probabilities(files)), atol=0.01)
+    assert np.allclose(answer["probabilities"], [row.probabilities for row in classifier.answers(files)], atol=0.01)
 
 
 def test_answers_stay_in_order_across_batches_and_bad_files(classifier, tmp_path):
     red, blue = (write_image(tmp_path / f"{name}.png", COLOURS[name]).read_bytes() for name in ("red", "blue"))
-    answers = classifier.probabilities([red, b"text", blue] * 200)
-    labels = ["bad" if isinstance(answer, str) else classifier.classes[answer.argmax()] for answer in answers]
+    answers = classifier.answers([red, b"text", blue] * 200)
+    labels = ["bad" if isinstance(answer, str) else classifier.describe(answer)["label"] for answer in answers]
     assert labels == ["red", "bad", "blue"] * 200
 
 
@@ -59,9 +59,9 @@ def test_mlflow_model_agrees_and_names_a_bad_image(trained, classifier, tmp_path
     Image.new("RGB", (20, 20), COLOURS["green"]).save(path := tmp_path / "green.tiff")
     encoded = base64.b64encode(path.read_bytes()).decode()
     [row] = model.predict(pd.DataFrame({"image": [encoded]})).to_dict("records")
-    [expected] = classifier.probabilities([path])
+    [expected] = classifier.answers([path])
     assert row["label"] == "green"
-    assert row["probabilities"] == dict(zip(classifier.classes, expected.tolist(), strict=True))
+    assert row["probabilities"] == dict(zip(classifier.classes, expected.probabilities.tolist(), strict=True))
     with pytest.raises(MlflowException, match="Image 1 cannot be read"):
         model.predict(pd.DataFrame({"image": [encoded, "dGV4dA=="]}))
 

@@ -146,5 +146,5 @@ def test_bit_depth_travels_with_the_model(tmp_path, empty_store):
     workspace = make_workspace(tmp_path / "ws", tmp_path / "data", {"image.bits": 12})
     run_stages(empty_store(workspace), last="export")
     classifier = Classifier(workspace.export)
-    answers = classifier.probabilities([frame(1100, 0), frame(3000, 1)])
-    assert [classifier.classes[answer.argmax()] for answer in answers] == ["dim", "lit"]
+    answers = classifier.answers([frame(1100, 0), frame(3000, 1)])
+    assert [classifier.describe(answer)["label"] for answer in answers] == ["dim", "lit"]

@@ -15,7 +15,7 @@ def test_thousand_requests_across_a_promotion_and_a_rollback(two_versions):
     store, files, expected = open_store(workspace), sorted(workspace.images.glob("test/*/t1*.png")), {}
     for number in (1, 2):
         model = Classifier(store.export_of(number))
-        rows = [model.describe(row)["probabilities"] for row in model.probabilities(files)]
+        rows = [model.describe(row)["probabilities"] for row in model.answers(files)]
         expected[number] = dict(zip(files, rows, strict=True))
     assert expected[1][files[0]] != pytest.approx(expected[2][files[0]], abs=1e-4)
 

@@ -113,10 +113,12 @@ def test_backbone_sees_each_image_once_and_its_weights_are_stored_once(first, wo
 
 def test_scores_from_cached_features_are_what_predict_answers(workspace):
     answers = Results.read(workspace.results).answers
-    rows = Classifier(workspace.export).probabilities(workspace.images / answer.path for answer in answers)
+    rows = Classifier(workspace.export).answers(workspace.images / answer.path for answer in answers)
     assert params_file.load(workspace.params).model.name == "dinov2_small"
     assert all(answer.right for answer in answers)
-    assert [row.max() for row in rows] == pytest.approx([answer.confidence for answer in answers], abs=1e-4)
+    assert [row.probabilities.max() for row in rows] == pytest.approx(
+        [answer.confidence for answer in answers], abs=1e-4
+    )
 
 
 def test_damaged_features_or_no_room_for_them_change_only_the_time(workspace, monkeypatch, capsys):

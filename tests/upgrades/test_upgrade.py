@@ -54,7 +54,7 @@ def assert_models_answer_as_they_did(workspace, answers):
             Classifier(export_of(workspace, number)),
             [workspace.root / row["path"] for row in answers[number]],
         )
-        assert_same_answers(list(map(model.describe, model.probabilities(files))), answers[number])
+        assert_same_answers(list(map(model.describe, model.answers(files))), answers[number])
 
 
 def only_added_to(before, after):

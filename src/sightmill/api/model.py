@@ -25,6 +25,8 @@ class Prediction:
     confidence: float
     # By class.
     probabilities: dict[str, float]
+    # False if it is unlike the training images. None from a model of an earlier release.
+    familiar: bool | None = None
 
 
 class Model:
@@ -66,7 +68,7 @@ class Model:
                 yield as_file(image, titles[-1])
 
         predictions = []
-        for position, answer in enumerate(self._classifier.probabilities(files())):
+        for position, answer in enumerate(self._classifier.answers(files())):
             if isinstance(answer, str):
                 raise InputError(f"{titles[position]} cannot be read: {answer}.")
             predictions.append(Prediction(**self._classifier.describe(answer)))

@@ -15,6 +15,7 @@ from sightmill.artifacts.dataset import (
 )
 from sightmill.artifacts.exported import Exported, ModelFormat
 from sightmill.artifacts.history import Epoch, History, StepMetrics
+from sightmill.artifacts.picks import Pick, Picks
 from sightmill.artifacts.records import Summary
 from sightmill.artifacts.results import Answer, ClassResult, Results
 from sightmill.artifacts.training import (

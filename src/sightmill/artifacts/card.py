@@ -52,3 +52,5 @@ class Card(Stored):
     # Format 1 alone. Test images can change under a model, so they are now kept with its MLflow run.
     tested: dict[str, list[str]] = field(default_factory=dict)
     backbone: Backbone | None = None
+    # The least familiarity of an image that is `familiar`. Models of earlier releases measure none.
+    familiar_from: float | None = None

@@ -15,6 +15,7 @@ class Answer:
     # By name, since two models number their classes differently. Empty if the model cannot read the image.
     predicted: str
     confidence: float
+    familiarity: float | None = None
 
     @property
     def right(self) -> bool:

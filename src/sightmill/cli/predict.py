@@ -73,7 +73,7 @@ def _classify(classifier: "Classifier", files: Iterable[Path], count: int, top: 
     from sightmill.data.sources.trees import printable
 
     ahead, behind = tee(files)
-    answers = classifier.probabilities(ahead)
+    answers = classifier.answers(ahead)
     # On a terminal the rows themselves show the progress.
     if not terminal.stdout().isatty():
         answers = progress.track(answers, "Classifying", count)

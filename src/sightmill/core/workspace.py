@@ -78,6 +78,10 @@ class Workspace:
     first_params = _UnderRoot(".sightmill/first_params.json")
     # How long each stage took since the last registration. It is no output, since it differs every time.
     times = _UnderRoot(".sightmill/times.json")
+    # What `serve` has answered, the images that it kept for labelling, and what `pick` last chose.
+    served = _UnderRoot(".sightmill/served/answers.db")
+    kept = _UnderRoot(".sightmill/served/images")
+    picks = _UnderRoot(".sightmill/picks.json")
     # The snapshot's index and ledger as of the last run that finished.
     accepted = _UnderRoot(".sightmill/accepted.json")
     accepted_ledger = _UnderRoot(".sightmill/accepted.csv")

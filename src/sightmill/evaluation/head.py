@@ -14,6 +14,7 @@ from sightmill.core import progress
 from sightmill.core.params.schema import ImageParams
 from sightmill.data.features import FeatureCache, key_of
 from sightmill.data.pixels import PixelCache
+from sightmill.inference.classifier import Scores, by_image
 
 _BATCH = 8
 # This many images also go through the whole export, and no probability may differ by more than the tolerance.
@@ -26,8 +27,8 @@ class HeadScorer:
         self._features = FeatureCache(caches / "features" / backbone.key, backbone.shape)
         self._pixels = PixelCache(caches / "pixels", ImageParams(**card.image), export / "normalise.py")
 
-    def score(self, digests: Sequence[str], check: bool, rough: bool) -> dict[str, np.ndarray]:
-        """Probabilities by digest. It leaves out the images whose features it neither has nor can keep."""
+    def score(self, digests: Sequence[str], check: bool, rough: bool) -> dict[str, Scores]:
+        """By digest. It leaves out the images whose features it neither has nor can keep."""
         names = {d: key_of(path.read_bytes()) for d in digests if (path := self._pixels.path(d)).is_file()}
         if rough and self._suffix:
             names |= {
@@ -37,13 +38,15 @@ class HeadScorer:
         if self._features.has_room(len(missing)):
             self._add(missing, names)
         ready = [digest for digest, name in names.items() if self._features.has(name)]
-        found: dict[str, np.ndarray] = {}
+        found: dict[str, Scores] = {}
         for batch in _batches(ready, "Scoring"):
             rows = self._head(self._features.read([names[digest] for digest in batch]))
-            found |= dict(zip(batch, rows.numpy(), strict=True))
+            found |= dict(zip(batch, by_image(rows), strict=True))
         # Those that the model is least sure of show a difference soonest.
-        sample = sorted(found, key=lambda digest: found[digest].max())[: _CHECKED if check else 0]
-        if sample and not np.allclose(self._run(sample)["probabilities"], [found[d] for d in sample], 0, _TOLERANCE):
+        sample = sorted(found, key=lambda digest: found[digest].probabilities.max())[: _CHECKED if check else 0]
+        if sample and not np.allclose(
+            self._run(sample)["probabilities"], [found[d].probabilities for d in sample], 0, _TOLERANCE
+        ):
             progress.note("The cached features do not give the export's answers, so they are discarded")
             shutil.rmtree(self._features.folder)
             return {}
@@ -68,7 +71,7 @@ class HeadScorer:
     def _head(self) -> Any:
         model = tf.saved_model.load(str(self._export / HEAD_MODEL))
         return tf.function(
-            lambda features: model.signatures["serving_default"](features=features)["probabilities"],
+            lambda features: model.signatures["serving_default"](features=features),
             input_signature=[tf.TensorSpec([None, *self._features.shape], tf.float16)],
             autograph=False,
         )

@@ -8,7 +8,7 @@ import numpy as np
 from sightmill.artifacts import Answer, Card, Example
 from sightmill.core import progress
 from sightmill.data.arrays import cached
-from sightmill.inference.classifier import Classifier, choose
+from sightmill.inference.classifier import Classifier, Scores, choose
 
 
 def score(
@@ -17,16 +17,21 @@ def score(
     """`check` holds cached features to the whole export. `rough` also takes those that training made in bfloat16."""
     card, files = Card.read(export), {example.digest: images / example.path for example in examples}
 
+    measures, count = card.familiar_from is not None, len(card.classes)
+
     def ask(missing: list[str]) -> Iterator[np.ndarray]:
         # Imported late: where every answer is cached, TensorFlow is not needed.
         from sightmill.evaluation.head import HeadScorer
 
         known = HeadScorer(export, card, card.backbone, caches).score(missing, check, rough) if card.backbone else {}
         if rest := [digest for digest in missing if digest not in known]:
-            answers = progress.track(Classifier(export).probabilities(files[d] for d in rest), "Scoring", len(rest))
+            answers = progress.track(Classifier(export).answers(files[d] for d in rest), "Scoring", len(rest))
             for answer, digest in zip(answers, rest, strict=True):
-                known[digest] = np.zeros(len(card.classes), np.float32) if isinstance(answer, str) else answer
-        return (known[digest] for digest in missing)
+                known[digest] = Scores(np.zeros(len(card.classes)), 0) if isinstance(answer, str) else answer
+        # The familiarity goes last, if the model measures it.
+        return (
+            np.append(known[d].probabilities, [known[d].familiarity] * measures).astype(np.float32) for d in missing
+        )
 
     path = (
         caches
@@ -34,10 +39,13 @@ def score(
         / f"{card.identity}{'-rough' * bool(rough and card.backbone and card.backbone.suffix)}.npz"
     )
     rows = cached(path, [example.digest for example in examples], ask)
-    return [answer_of(example, row, card) for example, row in zip(examples, rows, strict=True)]
+    scores = (Scores(row[:count], *row[count:].tolist()) for row in rows)
+    return [answer_of(example, row, card) for example, row in zip(examples, scores, strict=True)]
 
 
-def answer_of(example: Example, probabilities: np.ndarray, card: Card) -> Answer:
+def answer_of(example: Example, scores: Scores, card: Card) -> Answer:
+    probabilities, familiarity = scores
     chosen = choose(probabilities, card.classes, card.thresholds)
     predicted = card.classes[chosen] if probabilities.any() else ""
-    return Answer(example.path, example.digest, example.label, predicted, round(float(probabilities[chosen]), 6))
+    confidence = round(float(probabilities[chosen]), 6)
+    return Answer(example.path, example.digest, example.label, predicted, confidence, familiarity)

@@ -10,7 +10,7 @@ import numpy as np
 from sightmill.core import Failure, progress
 from sightmill.inference.classifier import Classifier
 
-# In any probability. It allows for rounding, which can also change the label of an image that is this near a tie.
+# In any probability, and in familiarity. It allows for rounding, which can also change a label this near a tie.
 TOLERANCE = 0.005
 # For a quantised model: the share of the labels that may change, and the mean difference.
 _MOST_CHANGED, _MOST_MEAN_DIFFERENCE = 0.03, 0.03
@@ -34,13 +34,15 @@ class Agreement:
 
 def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], int8: bool, instead: str) -> Agreement:
     """`pngs` are normalised images. `instead` is what to try if they disagree."""
-    expected = np.concatenate([original.score(list(pngs[n : n + _BATCH])) for n in range(0, len(pngs), _BATCH)])
+    expected = [row for n in range(0, len(pngs), _BATCH) for row in original.score(list(pngs[n : n + _BATCH]))]
     found, times = [], []
     for png in progress.track(pngs, "Checking", len(pngs)):
         started = time.perf_counter()
         found.append(exported.score([png])[0])
         times.append(time.perf_counter() - started)
-    differences = np.abs(expected - found).max(axis=1)
+    pairs = list(zip(expected, found, strict=True))
+    differences = np.array([np.abs(before.probabilities - after.probabilities).max() for before, after in pairs])
+    shifts = np.array([abs((before.familiarity or 0) - (after.familiarity or 0)) for before, after in pairs])
     labels = [
         [model.describe(row)["label"] for row in rows] for model, rows in ((original, expected), (exported, found))
     ]
@@ -48,12 +50,12 @@ def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], i
     result = Agreement(len(pngs), int((~changed).sum()), float(differences.max()), median(times))
     if int8:
         agrees = (changed & (differences > TOLERANCE)).mean() <= _MOST_CHANGED
-        agrees &= differences.mean() <= _MOST_MEAN_DIFFERENCE
+        agrees &= max(differences.mean(), shifts.mean()) <= _MOST_MEAN_DIFFERENCE
     else:
-        agrees = differences.max() <= TOLERANCE
+        agrees = max(differences.max(), shifts.max()) <= TOLERANCE
     if not agrees:
         raise Failure(
-            f"The converted model disagrees with the original, so nothing was written. It gives {result}. "
-            f"Try {instead}."
+            f"The converted model disagrees with the original, so nothing was written. It gives {result}"
+            f"{f', and familiarity up to {shifts.max():.2g} apart' if shifts.max() > TOLERANCE else ''}. Try {instead}."
         )
     return result

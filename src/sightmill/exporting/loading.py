@@ -16,8 +16,12 @@ def load(folder: Path, version: int) -> Classifier:
     Image.new("RGB", (8, 8), "grey").save(png := io.BytesIO(), "PNG")
     try:
         card, model = Card.read(folder), Classifier(folder)
-        [answer] = model.probabilities([png.getvalue()])
-        if isinstance(answer, str) or len(answer) != len(card.classes) or not np.isfinite(answer).all():
+        [answer] = model.answers([png.getvalue()])
+        if (
+            isinstance(answer, str)
+            or len(row := answer.probabilities) != len(card.classes)
+            or not np.isfinite(row).all()
+        ):
             raise ValueError(answer)
     # Each of a model's files has its own reader, and each reader its own errors.
     except Exception as error:

@@ -24,11 +24,11 @@ class Runtime:
         )
         self._interpreter.allocate_tensors()
         self._input = self._interpreter.get_input_details()[0]["index"]
-        self._output = self._interpreter.get_output_details()[0]["index"]
+        self._outputs = {output["name"]: output["index"] for output in self._interpreter.get_output_details()}
 
-    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+    def run(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         """For one image."""
         with self._turn:
             self._interpreter.set_tensor(self._input, pixels[None])
             self._interpreter.invoke()
-            return self._interpreter.get_tensor(self._output)[0]
+            return {name: self._interpreter.get_tensor(index) for name, index in self._outputs.items()}

@@ -20,7 +20,8 @@ class Runtime:
         # Threads that wait by spinning make it many times slower on a machine that has other work.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(str(folder / "model.onnx"), options, ["CPUExecutionProvider"])
+        self._outputs = [output.name for output in self._session.get_outputs()]
 
-    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+    def run(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
         """For one image. A quantised model's answer would depend on the others in a batch."""
-        return self._session.run(["probabilities"], {"pixels": pixels[None]})[0][0]
+        return dict(zip(self._outputs, self._session.run(self._outputs, {"pixels": pixels[None]}), strict=True))

@@ -42,7 +42,7 @@ def main() -> None:
         parser.exit(2, f"Error: a file in {folder} is damaged or missing ({error}). Copy or export it again.\n")
     ahead, behind = tee(file for path in arguments.paths for file in files(path))
     separator = "[\n"
-    for answer, file in zip(classifier.probabilities(ahead), behind, strict=True):
+    for answer, file in zip(classifier.answers(ahead), behind, strict=True):
         name = str(file).encode(errors="surrogateescape").decode(errors="backslashreplace")
         if isinstance(answer, str):
             print(f"Skipped {name}: {answer}", file=sys.stderr)

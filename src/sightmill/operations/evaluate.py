@@ -58,7 +58,7 @@ def evaluate(index: Index, model: Located, scratch: Path) -> Evaluation:
     fresh = [entry for entry in index.files if entry.digest not in seen]
     unknown = Counter(entry.label for entry in fresh if entry.label not in card.seen)
     known = [Example(entry.path, entry.digest, entry.label, "test") for entry in fresh if entry.label in card.seen]
-    rows = classifier.probabilities(scratch / "images" / example.path for example in known)
+    rows = classifier.answers(scratch / "images" / example.path for example in known)
     answers, skipped = [], [*index.skipped, *index.unlabelled]
     for row, example in zip(progress.track(rows, "Scoring", len(known)), known, strict=True):
         if isinstance(row, str):

@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 
 
 class Served(mlflow.pyfunc.PythonModel):
-    """Takes a column `image` of base64 files, and optionally `name`. Returns `label`, `confidence`, `probabilities`."""
+    """Takes a column `image` of base64 files, and optionally `name`. Returns a row for each."""
 
     def load_context(self, context: Any) -> None:
         classifier = runpy.run_path(context.artifacts["classifier"])["Classifier"]
@@ -22,11 +22,11 @@ class Served(mlflow.pyfunc.PythonModel):
         names = [f"Image {n} ({name})" if isinstance(name, str) else f"Image {n}" for n, name in enumerate(given)]
         images = [_decode(name, text) for name, text in zip(names, model_input["image"], strict=True)]
         rows = []
-        for answer, name in zip(self._classifier.probabilities(images), names, strict=True):
+        for answer, name in zip(self._classifier.answers(images), names, strict=True):
             if isinstance(answer, str):
                 raise MlflowException.invalid_parameter_value(f"{name} cannot be read: {answer}.")
             rows.append(self._classifier.describe(answer))
-        return pd.DataFrame(rows, columns=["label", "confidence", "probabilities"])
+        return pd.DataFrame(rows, columns=["label", "confidence", "probabilities", "familiar"])
 
 
 def _decode(name: str, text: str) -> bytes:

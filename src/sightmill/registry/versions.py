@@ -26,7 +26,12 @@ _WORTH_SHARING = 1 << 20
 _SIGNATURE = ModelSignature(
     inputs=Schema([ColSpec("string", "image"), ColSpec("string", "name", required=False)]),
     outputs=Schema(
-        [ColSpec("string", "label"), ColSpec("double", "confidence"), ColSpec(Map(DataType.double), "probabilities")]
+        [
+            ColSpec("string", "label"),
+            ColSpec("double", "confidence"),
+            ColSpec(Map(DataType.double), "probabilities"),
+            ColSpec("boolean", "familiar"),
+        ]
     ),
 )
 

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
-from sightmill.inference.classifier import Classifier
+from sightmill.inference.classifier import Classifier, Scores
 from sightmill.web import decoding_cost
 from sightmill.web.memory import Budget
 from sightmill.web.refusals import Refusal
@@ -70,8 +68,8 @@ class Answerer:
                     ahead.append(self._decoders.submit(self._decode, classifier, image, cost))
                 if not (batch := [ahead.popleft().result() for _ in range(min(size, len(ahead)))]):
                     return
-                for probabilities in self._scorer.submit(self._score, classifier, batch).result():
-                    row, least = classifier.describe(probabilities, question.top), question.min_confidence
+                for scores in self._scorer.submit(self._score, classifier, batch).result():
+                    row, least = classifier.describe(scores, question.top), question.min_confidence
                     yield row if least is None else row | {"review": row["confidence"] < least}
         finally:
             for future in ahead:
@@ -87,7 +85,7 @@ class Answerer:
             )
         return cost.bytes
 
-    def _score(self, classifier: Classifier, batch: list[bytes]) -> np.ndarray:
+    def _score(self, classifier: Classifier, batch: list[bytes]) -> list[Scores]:
         with self.budget.using(_SCORING_BYTES, keep=True):
             return classifier.score(batch)
 
