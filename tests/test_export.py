@@ -59,7 +59,7 @@ def test_large_products_are_computed_in_8_bits(tmp_path):
         tf.argmax(tf.nn.softmax(x, name="probabilities"), 1, name="label")
     pixels, answers = {"pixels": generator.integers(0, 256, (1, 16, 16, 3), np.uint8)}, []
     for int8 in (False, True):
-        onnx_model.convert(graph.as_graph_def(), path := tmp_path / f"{int8}.onnx", int8)
+        onnx_model.convert(graph.as_graph_def(), ["probabilities", "label"], path := tmp_path / f"{int8}.onnx", int8)
         assert [node.op_type for node in onnx.load(path).graph.node].count("MatMulInteger") == int8
         answers.append(onnxruntime.InferenceSession(path).run(["probabilities"], pixels)[0])
     assert answers[1] == pytest.approx(answers[0], abs=0.03)

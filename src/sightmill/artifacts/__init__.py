@@ -1,6 +1,6 @@
 """The typed, versioned files that stages hand to each other."""
 
-from sightmill.artifacts.card import FEATURES, HEAD_MODEL, SAVED_MODEL, Backbone, Card, PixelStatistics
+from sightmill.artifacts.card import EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Backbone, Card, PixelStatistics
 from sightmill.artifacts.dataset import (
     SPLITS,
     ByClass,
@@ -20,6 +20,7 @@ from sightmill.artifacts.records import Summary
 from sightmill.artifacts.results import Answer, ClassResult, Results
 from sightmill.artifacts.training import (
     CHECKPOINT,
+    EMBEDDINGS,
     VALIDATION,
     Analysis,
     BaseVersion,

@@ -41,6 +41,8 @@ class BaseVersion(Stored):
 CHECKPOINT = "model.ckpt"
 # The best epoch's `logits` for the validation images, and their `labels`.
 VALIDATION = "validation.safetensors"
+# For a sample of each of `train` and `val`: SPLIT/embeddings, and SPLIT/digests as rows of bytes.
+EMBEDDINGS = "embeddings.safetensors"
 
 
 @dataclass(frozen=True)

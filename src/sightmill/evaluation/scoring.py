@@ -29,9 +29,7 @@ def score(
             for answer, digest in zip(answers, rest, strict=True):
                 known[digest] = Scores(np.zeros(len(card.classes)), 0) if isinstance(answer, str) else answer
         # The familiarity goes last, if the model measures it.
-        return (
-            np.append(known[d].probabilities, [known[d].familiarity] * measures).astype(np.float32) for d in missing
-        )
+        return (np.array([*known[d].probabilities, *[known[d].familiarity] * measures], np.float32) for d in missing)
 
     path = (
         caches

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,12 @@ from onnx import helper, numpy_helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 _OPSET = 17
-_INPUT, _OUTPUTS = "pixels", ("probabilities", "label")
 # How many weights a layer needs for it to pay to store them in 8 bits, and to compute in 8 bits.
 _WORTH_STORING, _WORTH_COMPUTING = 4096, 100_000
 
 
-def convert(graph: Any, path: Path, int8: bool) -> None:
-    names = {f"{name}:0": name for name in (_INPUT, *_OUTPUTS)}
+def convert(graph: Any, outputs: Sequence[str], path: Path, int8: bool) -> None:
+    names = {f"{name}:0": name for name in ("pixels", *outputs)}
     model, _ = tf2onnx.convert.from_graph_def(
         graph, "classifier", list(names)[:1], list(names)[1:], opset=_OPSET, tensors_to_rename=names
     )
@@ -33,7 +33,9 @@ def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
     Other weights are only stored in 8 bits: a convolution in 8 bits needs ranges that are fixed beforehand to be quick.
     """
     weights = {tensor.name: tensor for tensor in model.graph.initializer}
-    *products, _head = [node for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in weights]
+    # The head, and the comparison with the training images, are small and decide the answer.
+    own = (node for node in model.graph.node if not node.name.startswith("network/reference"))
+    *products, _head = [node for node in own if node.op_type == "MatMul" and node.input[1] in weights]
     if large := [node.name for node in products if math.prod(weights[node.input[1]].dims) >= _WORTH_COMPUTING]:
         with tempfile.TemporaryDirectory() as folder:
             quantize_dynamic(

@@ -23,6 +23,12 @@ class Layers:
         self._made: list[tf.keras.layers.Layer] = []
         self._own: dict[str, tf.Variable] = {}
         self.values_per_image = 0
+        # Tensors within the network that explain its answer, by the names in spec.py.
+        self.taps: dict[str, tf.Tensor] = {}
+
+    def tap(self, name: str, x: tf.Tensor) -> tf.Tensor:
+        self.taps[name] = x
+        return x
 
     def conv(self, name: str, norm_name: str, x: tf.Tensor, filters: int, size: int, stride: int = 1) -> tf.Tensor:
         """A convolution and its BatchNorm."""

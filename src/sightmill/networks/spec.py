@@ -25,6 +25,8 @@ else:
 
 # In every network, the head's layers have names that begin with this, and the last has this name.
 HEAD = "fc"
+# What every network taps: the vector that its last layer classifies, and the last stage's output before it is pooled.
+EMBEDDING, MAP = "embedding", "map"
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,12 @@ class Network:
         return tf.reduce_mean(x, axis=[1, 2])
 
     def head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
-        return layers.dense(HEAD, x, classes)
+        return layers.dense(HEAD, layers.tap(EMBEDDING, x), classes)
+
+    def heat(self, layers: Layers, score: tf.Tensor, height: int, width: int) -> tf.Tensor:
+        """For each image, a grid of how much each place adds to `score`. The input is `height` by `width`."""
+        [gradient] = tf.gradients(score, layers.taps[MAP])
+        return tf.reduce_sum(gradient * layers.taps[MAP], -1)
 
     def frozen(self, model: ModelParams, layers: Layers, x: tf.Tensor) -> tf.Tensor:
         if model.trainable != "all":
@@ -102,5 +109,5 @@ class Network:
         return self.head(layers, x if model.trainable == "head" else self._pooled(model, layers, x), classes)
 
     def _pooled(self, model: ModelParams, layers: Layers, x: tf.Tensor) -> tf.Tensor:
-        x = tf.cast(self.last_stage(layers, x), tf.float32)
+        x = layers.tap(MAP, tf.cast(self.last_stage(layers, x), tf.float32))
         return tf.reduce_max(x, axis=list(range(1, x.shape.rank - 1))) if model.pooling == "max" else self.pool(x)

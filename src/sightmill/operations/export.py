@@ -84,4 +84,5 @@ def _convert(export: Path, target: Path, model_format: ModelFormat, int8: bool) 
     else:
         from sightmill.exporting import onnx_model
 
-        onnx_model.convert(pixel_graph.freeze(export, None), target / "model.onnx", int8)
+        graph = pixel_graph.freeze(export, None)
+        onnx_model.convert(graph, pixel_graph.outputs(graph), target / "model.onnx", int8)

@@ -10,11 +10,12 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from sightmill.artifacts import CHECKPOINT, VALIDATION, Analysis, Card, Summary, Training
+from sightmill.artifacts.reference import Sample
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import ExportParams, Params
 from sightmill.core.workspace import Workspace
 from sightmill.data import records
-from sightmill.evaluation import calibration
+from sightmill.evaluation import calibration, familiarity
 from sightmill.exporting import agreement
 from sightmill.exporting.folder import furnish
 from sightmill.inference import normalise
@@ -33,10 +34,11 @@ def run(workspace: Workspace, params: Params) -> None:
     checkpoint, validation = workspace.training / CHECKPOINT, load_file(workspace.training / VALIDATION)
     temperature = calibration.temperature(validation["logits"], validation["labels"])
     weights = [storage.file_digest(path) for path in sorted(workspace.training.glob(f"{CHECKPOINT}.*"))]
+    reference = Sample.read(workspace.training, "train")
     card = Card(
         fingerprint=fingerprints.of_version(training.fingerprint, params),
         identity=storage.digest(
-            fingerprints.of_stage("export", params.model.name), weights, asdict(analysis), data.image
+            fingerprints.of_stage("export", params.model.name), weights, asdict(analysis), data.image, reference.digests
         ),
         network=params.model.name,
         metric=training.history.metric,
@@ -49,9 +51,10 @@ def run(workspace: Workspace, params: Params) -> None:
         ),
         seen=data.seen,
         backbone=training.backbone,
+        familiar_from=familiarity.least(reference, Sample.read(workspace.training, "val")),
     )
     shutil.rmtree(folder, ignore_errors=True)
-    export(params.model, card, workspace.transform, checkpoint, folder)
+    export(params.model, card, reference, workspace.transform, checkpoint, folder)
     shutil.copyfile(normalise.__file__, folder / "normalise.py")
     card.write(folder)
     training.write(folder)

@@ -8,18 +8,21 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from sightmill.artifacts import FEATURES, HEAD_MODEL, SAVED_MODEL, Card
+from sightmill.artifacts import EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Card
+from sightmill.artifacts.reference import Sample
 from sightmill.core.params.schema import ModelParams
 from sightmill.inference.classifier import choose
 from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
+from sightmill.networks.spec import EMBEDDING
 from sightmill.training.loading import transform_layer
 from sightmill.training.tf_config import without_tf_config
 
+_NEAREST = 4
 _Receiver: TypeAlias = tf.estimator.export.ServingInputReceiver
 
 
-def export(model: ModelParams, card: Card, transform: Path, checkpoint: Path, folder: Path) -> None:
+def export(model: ModelParams, card: Card, reference: Sample, transform: Path, checkpoint: Path, folder: Path) -> None:
     def images() -> _Receiver:
         encoded = tf.compat.v1.placeholder(tf.string, [None], name="image")
         return _Receiver({"pixels": transform_layer(transform)({"image": encoded})["pixels"]}, {"image": encoded})
@@ -31,13 +34,27 @@ def export(model: ModelParams, card: Card, transform: Path, checkpoint: Path, fo
         return _Receiver(features, features)
 
     def model_fn(features: dict[str, tf.Tensor], mode: str) -> tf.estimator.EstimatorSpec:
-        x = features[FEATURES] if FEATURES in features else frozen(model, features["pixels"])
-        (probabilities, chosen), names = answer(model, card, x), tf.constant(card.classes)
+        network, layers, names = catalogue.find(model.name), Layers(training=False), tf.constant(card.classes)
+        x = features[FEATURES] if FEATURES in features else _frozen(model, layers, features["pixels"])
+        logits = network.logits(model, layers, tf.cast(x, tf.float32), len(card.classes))
+        probabilities = tf.identity(tf.nn.softmax(logits / card.temperature), "probabilities")
+        chosen = tf.cast(choose(probabilities, card.classes, card.thresholds, tf), tf.int32)
+        cosines = _cosines(direction := tf.math.l2_normalize(layers.taps[EMBEDDING], 1), reference)
+        familiarity = tf.reduce_max(cosines, 1)
+        if FEATURES not in features:
+            lead = tf.gather(logits, chosen, batch_dims=1) - tf.reduce_mean(logits, 1)
+            heat = network.heat(layers, lead, card.image["height"], card.image["width"])
+            nearest = tf.math.top_k(cosines, min(_NEAREST, len(reference.digests)))
+            tensors = direction, heat, tf.gather(reference.digests, nearest.indices), nearest.values
+            for name, tensor in zip(EXPLAINING, tensors, strict=True):
+                tf.identity(tensor, name)
         predictions = {
             "label": tf.gather(names, chosen),
             "probabilities": probabilities,
             # A row for each image, since TensorFlow Serving wants every output to be batched.
             "classes": tf.tile(names[None], [tf.shape(chosen)[0], 1]),
+            "familiarity": familiarity,
+            "familiar": familiarity >= card.familiar_from,
         }
         return tf.estimator.EstimatorSpec(mode, predictions=predictions)
 
@@ -61,17 +78,14 @@ def export(model: ModelParams, card: Card, transform: Path, checkpoint: Path, fo
         shutil.copyfile(file, variables / file.name.replace(checkpoint.name, "variables"))
 
 
-def frozen(model: ModelParams, pixels: tf.Tensor) -> tf.Tensor:
+def _frozen(model: ModelParams, layers: Layers, pixels: tf.Tensor) -> tf.Tensor:
     """From standardised pixels. It rounds as the cache does, so that an answer is the same by either way."""
     if model.trainable == "all":
         return pixels
-    features = catalogue.find(model.name).frozen(model, Layers(training=False), pixels)
-    return tf.identity(tf.cast(features, tf.float16), FEATURES)
+    return tf.identity(tf.cast(catalogue.find(model.name).frozen(model, layers, pixels), tf.float16), FEATURES)
 
 
-def answer(model: ModelParams, card: Card, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """From what `frozen` returns to calibrated probabilities, and the index of the class to answer."""
-    x = tf.cast(features, tf.float32)
-    logits = catalogue.find(model.name).logits(model, Layers(training=False), x, len(card.classes))
-    probabilities = tf.identity(tf.nn.softmax(logits / card.temperature), "probabilities")
-    return probabilities, tf.cast(choose(probabilities, card.classes, card.thresholds, tf), tf.int32)
+def _cosines(direction: tf.Tensor, reference: Sample) -> tf.Tensor:
+    """Of each image with each of the reference's."""
+    columns = tf.cast(tf.constant(reference.embeddings.T), tf.float32)
+    return tf.matmul(direction, columns, name="reference") / reference.lengths

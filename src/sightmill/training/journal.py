@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
-from sightmill.artifacts import Epoch, History, StepMetrics
+from sightmill.artifacts import EMBEDDINGS, Epoch, History, StepMetrics
 from sightmill.core import progress, storage
 from sightmill.networks.weight_files import Arrays, read_checkpoint
 from sightmill.training.hooks import Answers, diverged
@@ -32,6 +32,8 @@ def discard_if_damaged(plan: Plan) -> None:
                 json.loads(path.read_bytes())
             if path.name == _HISTORY and (history := storage.load(path, History)).epochs:
                 load_file(path.with_name(f"best-{history.best.step}.safetensors"))
+                if history.finished and path.parent == plan.folder:
+                    load_file(path.with_name(EMBEDDINGS))
             elif path.name == "checkpoint":
                 read_checkpoint(tf.train.latest_checkpoint(str(path.parent)))
     # Each kind of file has its own reader, and each reader its own errors.

@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from sightmill.artifacts import CHECKPOINT, VALIDATION, Backbone, History
-from sightmill.core import InputError, progress
+from sightmill.artifacts import CHECKPOINT, EMBEDDINGS, VALIDATION, Backbone, History
+from sightmill.core import InputError, progress, storage
 from sightmill.networks.weight_files import Arrays, read_start
-from sightmill.training import cluster, estimator, frozen, hooks, tf_config
+from sightmill.training import cluster, embeddings, estimator, frozen, hooks, tf_config
 from sightmill.training.devices import Placement
 from sightmill.training.journal import Journal, Watcher, discard_if_damaged
 from sightmill.training.plan import Plan
@@ -37,10 +37,15 @@ def train(
         if step := estimator.checkpoint_step(plan):
             progress.note(f"Resuming from the checkpoint at step {step:,} of {plan.steps:,}")
         fit = _fit_on_workers if placement.strategy == "multi_worker" else _fit_here
-        if not plan.refit_after(0).folder.exists():
+        alone = placement.alone if placement.strategy == "multi_worker" else placement
+        if plan.refit_after(0).folder.exists():
+            frozen.fill(plan, start, alone)
+        else:
             fit(plan, placement, start, journal)
         if plan.train.refit:
-            _refit(plan, placement, start, journal)
+            _refit(plan, alone, start, journal)
+        with storage.replacing(plan.folder / EMBEDDINGS) as partial:
+            save_file(embeddings.embed(plan, start | journal.best()[0], alone), partial)
         journal.finish()
     _discard_checkpoints(plan)
     weights, answers = journal.best()
@@ -49,6 +54,7 @@ def train(
     trained = {name: v for name, v in weights.items() if name not in unchanged}
     _write_checkpoint([unchanged, trained | {"global_step": np.array(journal.history.best.step)}], output)
     save_file(answers, output / VALIDATION)
+    shutil.copyfile(plan.folder / EMBEDDINGS, output / EMBEDDINGS)
     return journal.history, backbone
 
 
@@ -92,12 +98,7 @@ def _refit(plan: Plan, placement: Placement, start: Arrays, journal: Journal) ->
         progress.note(f"Refitting on the validation images too, for {plan.steps:,} steps")
         # A cluster's other hosts have gone by now.
         with tf_config.without_tf_config():
-            _fit_here(
-                plan,
-                placement.alone if placement.strategy == "multi_worker" else placement,
-                start | journal.best()[0],
-                own,
-            )
+            _fit_here(plan, placement, start | journal.best()[0], own)
     journal.replace_best(own.best()[0])
 
 

@@ -16,13 +16,14 @@ _v1 = tf.compat.v1
 
 
 def freeze(export: Path, batch: int | None) -> Any:
-    """A GraphDef. Its input is `pixels`, in uint8, and its outputs are `probabilities` and `label`."""
+    """A GraphDef. Its input is `pixels`, in uint8, and its outputs are those that `outputs` names."""
     card = Card.read(export)
     shape = [card.image["height"], card.image["width"], 3]
     with tf.Graph().as_default() as graph, _v1.Session(config=_v1.ConfigProto(device_count={"GPU": 0})) as session:
         saved = _v1.saved_model.load(session, ["serve"], str(export / SAVED_MODEL))
-        output = graph.get_tensor_by_name(saved.signature_def["serving_default"].outputs["probabilities"].name)
-        cut, definition = _transformed(output, shape), graph.as_graph_def()
+        signature = saved.signature_def["serving_default"].outputs
+        kept = [graph.get_tensor_by_name(signature[n].name) for n in ("probabilities", "familiarity") if n in signature]
+        cut, definition = _transformed(kept[0], shape), graph.as_graph_def()
         # The transform graph decodes files, which no other runtime can, so what is behind it becomes an input.
         with tf.Graph().as_default():
             definition.node.append(_v1.placeholder(tf.float32, [batch, *shape], "standardised").op.node_def)
@@ -30,14 +31,24 @@ def freeze(export: Path, batch: int | None) -> Any:
             node.input[:] = [
                 "standardised" if name in (cut.name, cut.name.removesuffix(":0")) else name for name in node.input
             ]
-        network = _v1.graph_util.convert_variables_to_constants(session, definition, [output.op.name])
+        network = _v1.graph_util.convert_variables_to_constants(
+            session, definition, [tensor.op.name for tensor in kept]
+        )
     with tf.Graph().as_default() as graph:
         pixels = _v1.placeholder(tf.uint8, [batch, *shape], "pixels")
         given = {"standardised": standardise(pixels, card.pixels.mean, card.pixels.deviation)}
-        [probabilities] = tf.graph_util.import_graph_def(network, given, [output.name], "network")
+        probabilities, *measured = tf.graph_util.import_graph_def(network, given, [x.name for x in kept], "network")
         probabilities = tf.identity(probabilities, "probabilities")
         tf.identity(tf.cast(choose(probabilities, card.classes, card.thresholds, tf), tf.int32), "label")
-    return _v1.graph_util.extract_sub_graph(graph.as_graph_def(), ["probabilities", "label"])
+        for familiarity in measured:
+            tf.greater_equal(tf.identity(familiarity, "familiarity"), card.familiar_from, "familiar")
+    return _v1.graph_util.extract_sub_graph(whole := graph.as_graph_def(), outputs(whole))
+
+
+def outputs(graph: Any) -> list[str]:
+    """A version of an earlier release has only the first two."""
+    nodes = {node.name for node in graph.node}
+    return [name for name in ("probabilities", "label", "familiar", "familiarity") if name in nodes]
 
 
 def _transformed(output: tf.Tensor, shape: list[int]) -> tf.Tensor:

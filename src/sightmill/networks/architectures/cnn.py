@@ -25,7 +25,7 @@ class Cnn(Network):
         return tf.reshape(x, [-1, x.shape[1:].num_elements()])
 
     def head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
-        return layers.dense("fc", tf.nn.relu(layers.dense("fc_hidden", x, 128)), classes)
+        return super().head(layers, tf.nn.relu(layers.dense("fc_hidden", x, 128)), classes)
 
 
 def _convolve(layers: Layers, number: int, x: tf.Tensor, filters: int) -> tf.Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sightmill.networks.spec import HEAD, Arrays, Layers, Network, Preset, tf
+from sightmill.networks.spec import EMBEDDING, HEAD, Arrays, Layers, Network, Preset, tf
 
 _WIDTH, _HEADS, _PATCH = 384, 6, 14
 # The head reads the tokens that each of these gives: those of the tenth block and of the twelfth.
@@ -20,6 +20,7 @@ _SHAPES = {
 }
 # The side of the grid for which the position embeddings were trained.
 _GRID = 37
+_ATTENTION = "attention"
 _MEAN, _DEVIATION = f"{HEAD}_tokens/mean", f"{HEAD}_tokens/deviation"
 # Keeps a feature that hardly varies in the training images from being blown up in later ones.
 _LEAST_DEVIATION = 0.1
@@ -62,10 +63,17 @@ class Dinov2(Network):
         deviation = layers.weight(_DEVIATION, [2 * _WIDTH], 1, trainable=False)
         query = layers.weight(f"{HEAD}_query/kernel", [2 * _WIDTH, 1]) / tf.expand_dims(deviation, 1)
         scores = tf.reshape(tf.reshape(tokens, [-1, 2 * _WIDTH]) @ query, [-1, 1, tokens.shape[1]])
-        pooled = (tf.squeeze(tf.nn.softmax(scores) @ tokens, 1) - mean) / deviation
+        attention = layers.tap(_ATTENTION, tf.nn.softmax(scores))
+        pooled = layers.tap(EMBEDDING, (tf.squeeze(attention @ tokens, 1) - mean) / deviation)
         return _affine(
             pooled, layers.weight(f"{HEAD}/kernel", [2 * _WIDTH, classes]), layers.weight(f"{HEAD}/bias", [classes])
         )
+
+    def heat(self, layers: Layers, score: tf.Tensor, height: int, width: int) -> tf.Tensor:
+        """Where the head looks, unless max pooling has left it one token. The first token is of no one place."""
+        attention = layers.taps[_ATTENTION][:, 0]
+        tokens = attention if attention.shape[1] > 1 else super().heat(layers, score, height, width)
+        return tf.reshape(tokens[:, 1:], [-1, height // _PATCH, width // _PATCH])
 
 
 def _embed(layers: Layers, x: tf.Tensor) -> tf.Tensor:
