@@ -140,12 +140,24 @@ retrain:
   # The version to start from. null is the last one that was trained in full.
   base: null
 
+monitor:
+  # `serve` records each answer's time, version, label, confidence and familiarity, but not its image.
+  # It reads this section when it starts.
+  record: true
+  # `sightmill monitor` compares this many of the latest answers with the test images.
+  window: 1000
+  # `serve` also keeps the images that are unfamiliar, or answered with less confidence than
+  # unsure_below, for `pick` and `review`. The oldest are deleted to stay within max_megabytes.
+  keep_images: false
+  unsure_below: 0.8
+  max_megabytes: 500
+
 prune:
   # Keep the models of this many of the latest versions, and of as many of the latest champions.
   keep: 3
 
 notify:
-  # A Prefect notification block, such as slack-webhook/alerts, to tell of verdicts and failures.
+  # A Prefect notification block, such as slack-webhook/alerts, to tell of verdicts, drift and failures.
   block: null
 
 registry:

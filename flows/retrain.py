@@ -9,14 +9,14 @@ from prefect.states import Completed, State
 from sightmill.core import locks
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
-from sightmill.tasks import upkeep
+from sightmill.tasks import upkeep, watch
 from sightmill.tasks.outcome import Reporter
 from sightmill.tasks.stage import run_stages, taking_turns
 
 
 @flow(name="retrain")
 def retrain(workspace: str = ".") -> State:
-    """Retrain if the images or params have changed, then push to the DVC remote and prune.
+    """Look for drift, retrain if the images or params have changed, then push to the DVC remote and prune.
 
     Args:
         workspace: The workspace's folder. A deployment starts in its own.
@@ -30,6 +30,8 @@ def retrain(workspace: str = ".") -> State:
             turn.enter_context(taking_turns(opened))
         params = params_file.load(opened.params)
         reporter.begin()
+        # First, so that drift is told even if the retraining fails.
+        watch.look_for_drift(opened, reporter.notify)
         upkeep.bring_images(opened, params)
         run_stages(opened, after_ingest=lambda: upkeep.check_images(opened, params.retrain.max_removed))
         reporter.publish()

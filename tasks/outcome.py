@@ -28,7 +28,7 @@ class Reporter(AbstractContextManager["Reporter"]):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Exception):
             cause = str(explain(error))
-            self._notify("The run failed", cause)
+            self.notify("The run failed", cause)
             create_markdown_artifact(f"## The run failed\n\n{as_text(cause)}", "summary")
 
     def begin(self) -> None:
@@ -58,13 +58,13 @@ class Reporter(AbstractContextManager["Reporter"]):
         summary = [f"## {self.headline}", "\n".join(f"- {as_text(line)}" for line in details), f"[MLflow run]({link})"]
         create_markdown_artifact("\n\n".join(summary), "summary", self.headline)
         if verdict.new:
-            self._notify(self.headline, "\n".join([*details, link]))
+            self.notify(self.headline, "\n".join([*details, link]))
         return verdict
 
-    def _notify(self, subject: str, body: str) -> None:
-        """A notification that cannot be sent is no reason to fail, or to hide the failure that it was about."""
+    def notify(self, subject: str, body: str) -> bool:
+        """Whether it was sent. If not, that is no reason to fail, or to hide the failure that it was about."""
         if not self._block:
-            return
+            return False
         block = None
         try:
             block = Block.load(self._block)
@@ -77,6 +77,8 @@ class Reporter(AbstractContextManager["Reporter"]):
             warning = f"Could not notify through notify.block {self._block}: {why_not_sent(error, block)}"
             get_run_logger().warning("%s", warning)
             progress.heading(warning)
+            return False
+        return True
 
 
 def why_not_sent(error: Exception, block: object) -> str:

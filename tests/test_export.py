@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 import pytest
 import tensorflow as tf
-from support import command
+from support import COLOURS, command, write_image
 
 import sightmill
 from sightmill.core import Failure, InputError
@@ -14,14 +14,15 @@ from sightmill.exporting import folder, onnx_model
 from sightmill.operations.export import export
 from sightmill.training import pixel_graph
 
-COLOUR = np.full((9, 9, 3), (40, 200, 40), np.uint8)
+YELLOW = np.full((9, 9, 3), (220, 220, 40), np.uint8)
 
 
 @pytest.mark.parametrize(("model_format", "int8"), [("onnx", True), ("tflite", True), ("savedmodel", False)])
 def test_each_format_answers_and_says_what_it_is(trained, tmp_path, model_format, int8):
     result = export(trained, "champion", out := tmp_path / "new/out", model_format, int8)
     assert (result.agreement.same_labels, result.agreement.images, result.checked_on) == (9, 9, "its validation images")
-    assert [answer.label for answer in sightmill.load(out).predict(COLOUR)] == ["green"]
+    known, strange = sightmill.load(out).predict([write_image(tmp_path / "a.png", COLOURS["green"]), YELLOW])
+    assert (known.label, known.familiar, strange.familiar) == ("green", True, False)
     weights = sum(path.stat().st_size for path in trained.export.glob("servo/variables/*"))
     assert (result.bytes < 0.5 * weights) == int8
     card = (out / "README.md").read_text()
@@ -70,7 +71,9 @@ def test_exported_folder_is_a_model_for_commands_and_shows_runners_up(trained, t
     shutil.copy(trained.images / "red/0.png", tmp_path)
     arguments = ["0.png", "--top", 2]
     table, csv, text = (
-        command("sightmill", "predict", *arguments, "--model", "out", "--format", kind, cwd=tmp_path).stdout
+        command(
+            "sightmill", "predict", *arguments, "--familiar", "--model", "out", "--format", kind, cwd=tmp_path
+        ).stdout
         for kind in ("table", "csv", "json")
     )
     assert text == command("python", "out/predict.py", *arguments, cwd=tmp_path).stdout
@@ -82,4 +85,4 @@ def test_exported_folder_is_a_model_for_commands_and_shows_runners_up(trained, t
     )
     ranked = sorted(row["probabilities"], key=row["probabilities"].get, reverse=True)[:2]
     assert [other["label"] for other in row["top"]] == [line.split()[0] for line in table.splitlines()[1:]] == ranked
-    assert csv.splitlines()[0] == "path,label,confidence,label_2,confidence_2"
+    assert csv.splitlines()[0] == "path,label,confidence,label_2,confidence_2,familiar"

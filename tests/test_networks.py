@@ -9,6 +9,7 @@ from sightmill.core.params.schema import ImageParams, ModelParams
 from sightmill.networks import catalogue
 from sightmill.networks.convolution import Convolution
 from sightmill.networks.layers import Layers
+from sightmill.networks.spec import EMBEDDING
 from sightmill.networks.weight_files import fitting, read_start, read_timm
 from sightmill.networks.weights import local_file
 from sightmill.stages import weights
@@ -61,6 +62,23 @@ def test_dinov2_gives_the_tokens_of_transformers(shared, workspace):
         difference = np.abs(session.run(tokens)[:, ::16] - np.load(shared("dinov2-tokens.npz"))["tokens"]).max()
     print(f"dinov2_small: largest difference {difference:.1e}")
     assert difference < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "pooling", "grid"),
+    [
+        ("dinov2_small", "auto", [4, 6]),
+        ("dinov2_small", "max", [4, 6]),
+        ("resnet18", "auto", [2, 3]),
+        ("cnn", "auto", [14, 21]),
+    ],
+)
+def test_network_has_an_embedding_and_a_heat_map(name, pooling, grid):
+    params, network = ModelParams(name=name, trainable="head", pooling=pooling), catalogue.find(name)
+    with tf.Graph().as_default():
+        features = network.frozen(params, layers := Layers(training=False), tf.zeros([5, 56, 84, 3]))
+        heat = network.heat(layers, network.logits(params, layers, features, 7)[:, 0], 56, 84)
+    assert (heat.shape, layers.taps[EMBEDDING].shape.rank) == ([5, *grid], 2)
 
 
 def test_dinov2_takes_any_size_that_its_patches_divide():

@@ -49,6 +49,8 @@ def test_every_route_gives_the_answers_of_predict(recalling, files, tmp_path, ve
     assert [row["path"] for row in expected] == list(map(str, files))
     assert any(row["confidence"] < max(row["probabilities"].values()) for row in expected) == (version == 2)
 
+    assert {row["familiar"] for row in expected} == {True, False}
+
     located, routes = models.locate(workspace, str(version)), {}
     export(workspace, str(version), out := tmp_path / "out", "onnx", int8=False)
     routes["predict.py"] = json.loads(command("python", "-I", out / "predict.py", data).stdout)
@@ -69,6 +71,7 @@ def test_every_route_gives_the_answers_of_predict(recalling, files, tmp_path, ve
 
     for name, rows in routes.items():
         assert [row["label"] for row in rows] == [row["label"] for row in expected], name
+        assert [row["familiar"] for row in rows] == [row["familiar"] for row in expected], name
         for row, wanted in zip(rows, expected, strict=True):
             assert row["probabilities"] == pytest.approx(wanted["probabilities"], abs=1e-4), name
 

@@ -41,6 +41,7 @@ def test_saved_model_answers_encoded_images_without_sightmill(trained, classifie
     ]
     answer = json.loads(command("python", "-c", BARE, trained.export / "servo", *files).stdout)
     assert answer["label"] == ["red", "green", "blue"]
+    assert answer["familiar"][1] is True
     assert answer["classes"] == [classifier.classes] * 3
     assert np.allclose(answer["probabilities"], [row.probabilities for row in classifier.answers(files)], atol=0.01)
 
@@ -60,7 +61,7 @@ def test_mlflow_model_agrees_and_names_a_bad_image(trained, classifier, tmp_path
     encoded = base64.b64encode(path.read_bytes()).decode()
     [row] = model.predict(pd.DataFrame({"image": [encoded]})).to_dict("records")
     [expected] = classifier.answers([path])
-    assert row["label"] == "green"
+    assert (row["label"], row["familiar"]) == ("green", classifier.describe(expected)["familiar"])
     assert row["probabilities"] == dict(zip(classifier.classes, expected.probabilities.tolist(), strict=True))
     with pytest.raises(MlflowException, match="Image 1 cannot be read"):
         model.predict(pd.DataFrame({"image": [encoded, "dGV4dA=="]}))

@@ -12,8 +12,8 @@ from sightmill.web.answers import Answerer
 
 
 class Running(connections.Server):
-    def __init__(self, model):
-        self.intake, self.listener = intake.Intake(model, Answerer()), ports.listen(ports.LOOPBACK, 0, "")
+    def __init__(self, model, recorder=None):
+        self.intake, self.listener = intake.Intake(model, Answerer(), recorder), ports.listen(ports.LOOPBACK, 0, "")
         super().__init__(server.application(self.intake))
         self.address = self.listener.getsockname()
         self.url = f"http://{ports.LOOPBACK}:{self.address[1]}/"
@@ -27,8 +27,8 @@ class Running(connections.Server):
 
 
 @contextmanager
-def running(model):
-    web = Running(model)
+def running(model, recorder=None):
+    web = Running(model, recorder)
     (thread := threading.Thread(target=web.run, args=[[web.listener]], daemon=True)).start()
     try:
         yield web

@@ -10,7 +10,9 @@ from pathlib import Path
 import accuracy
 import commands
 import exports
+import loop
 import memory
+import recording
 import trainings
 from bench import Bench
 
@@ -22,6 +24,10 @@ GROUPS = {
     "startup": commands.startup,
     "accuracy": accuracy.defaults,
     "suspects": accuracy.suspects,
+    "familiar": loop.familiar,
+    "monitor": loop.monitor,
+    "pick": loop.pick,
+    "recording": recording.cost,
     "efficientnet": accuracy.efficientnet,
     "predict": commands.predict,
     "exports": exports.onnx,

@@ -83,11 +83,11 @@ class Bench:
             self._cold[name] = self.run(name, data, *(["--network", network] if network else []))
         return self._cold[name]
 
-    def warm(self, name: str, data: Path) -> Run:
-        """A new workspace that has the pixels and features of cartons already, for a run that is not timed."""
+    def warm(self, name: str, data: Path, like: Workspace | None = None) -> Run:
+        """A new workspace that has the pixels and features of cartons, or of `like`, for a run that is not timed."""
         workspace = prepare(self.scratch / name, str(data), {})
         for cache in ("pixels", "features"):
-            shutil.copytree(self.photos.cache(cache), workspace.cache(cache), copy_function=os.link)
+            shutil.copytree((like or self.photos).cache(cache), workspace.cache(cache), copy_function=os.link)
         return self.run(name)
 
     def run(self, name: str, *arguments: object) -> Run:

@@ -39,5 +39,5 @@ def stays_under(work: str, ours: float, most: float, style: str) -> Figure:
 
 
 def _ratio(work: str, ours: float, theirs: float, unit: str, target: str, met: bool) -> Figure:
-    shown = (f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}" for value in (ours, theirs))
+    shown = (f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}".strip() for value in (ours, theirs))
     return Figure(work, next(shown), next(shown), f"{ours / theirs:.2f}x", target, met)

@@ -1,10 +1,12 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
 import pytest
 from running import classify, serving
 
+from sightmill.data import served
 from sightmill.inference.classifier import Classifier
 from sightmill.registry import champions
 from sightmill.stages.store import open_store
@@ -38,6 +40,7 @@ def test_thousand_requests_across_a_promotion_and_a_rollback(two_versions):
             done.set()
         for finished in clients:
             finished.result()
+        assert any(len(served.read(workspace.served)) > len(answers) or time.sleep(0.1) for _ in range(600))
     assert len(answers) >= 1000
     assert {answer["version"] for _, answer in answers} == {1, 2}
     for file, answer in answers:

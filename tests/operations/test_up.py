@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import time
 
 import httpx
 import psutil
@@ -12,7 +13,9 @@ from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from running import schedule, up
 from support import STAGES, command, request, set_params, survivors, verdict
 
+from sightmill.artifacts import Said, Served
 from sightmill.core import storage
+from sightmill.data import served
 from sightmill.flows import deployments
 from sightmill.flows.local import using
 from sightmill.registry import listing
@@ -79,6 +82,7 @@ def test_deployments_train_report_and_guard_and_sigterm_stops_everything(
         check_other_sites_are_refused(f"{mlflow}/ajax-api/2.0/mlflow/experiments/search")
 
         set_params(workspace, {"train.epochs": 3})
+        served.add(workspace.served, [Served(time.time(), 1, Said("red", 0.4, 0.1, False))] * 100)
         state = services.run("retrain/nightly")
         assert (state["type"], state["message"][:15]) == ("COMPLETED", "Nothing changed")
 
@@ -91,7 +95,12 @@ def test_deployments_train_report_and_guard_and_sigterm_stops_everything(
         shutil.rmtree(images / "blue")
         state = services.run("retrain/nightly")
         assert (state["type"], "class blue has vanished" in state["message"]) == ("FAILED", True)
-        assert [text.split(" (")[0] for text in received] == ["Version 1: promoted", "The run failed"]
+        assert [text.split(" (")[0] for text in received] == [
+            "Version 1: promoted",
+            "Version 1 has drifted in service",
+            "The run failed",
+        ]
+        assert "100% of the images are unlike" in received[1]
 
         check_only_dropped_deployments_are_removed(workspace, services.api)
 

@@ -39,7 +39,7 @@ class Passes:
 
     def __init__(self, patch):
         self._counts = Counter()
-        for owner, name in ((frozen._Tower, "run"), (HeadScorer, "_run"), (Classifier, "probabilities")):
+        for owner, name in ((frozen._Tower, "run"), (HeadScorer, "_run"), (Classifier, "answers")):
             patch.setattr(owner, name, self._counting(owner, getattr(owner, name)))
 
     def _counting(self, owner, real):

@@ -9,9 +9,9 @@ from sightmill.core.params.schema import Metric
 SAVED_MODEL = "servo"
 # Where layers are frozen, a second SavedModel holds the rest, and takes the tensor of this name in the first.
 HEAD_MODEL, FEATURES = "head", "features"
-# Tensors of the first that are in no signature. For each image: its embedding with a length of 1, a grid of what each
-# place adds to the answer, and the content hashes of the nearest training images with their cosines.
-EXPLAINING = ("direction", "heat", "nearest", "cosines")
+# Tensors that are in no signature. For each image: a grid of what each place adds to the answer,
+# and the content hashes of the nearest training images with their cosines.
+EXPLAINING = ("heat", "nearest", "cosines")
 
 
 @dataclass(frozen=True)

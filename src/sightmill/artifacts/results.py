@@ -32,6 +32,14 @@ class ClassResult:
 
 
 @dataclass(frozen=True)
+class Explanation:
+    # A grid over the whole image, of how much each place adds to the answer. The most is 255.
+    heat: list[list[int]]
+    # The training images that are most like it, nearest first: the cosine, by content hash.
+    nearest: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Results(Stored):
     answers: list[Answer]
     # Worst first.

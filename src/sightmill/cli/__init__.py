@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sightmill.cli import check, doctor, evaluate, export, models, pipeline, predict, serve, up
+from sightmill.cli import check, doctor, evaluate, export, models, monitor, pick, pipeline, predict, serve, up
 from sightmill.core import environment, ports, processes, secrets
 
 app = typer.Typer(
@@ -42,6 +42,8 @@ _MODEL_COMMANDS = (
     models.push,
     models.prune,
     serve.serve,
+    monitor.monitor,
+    pick.pick,
 )
 for command in (pipeline.init, check.check, *_MODEL_COMMANDS, up.up, doctor.doctor):
     app.command()(command)

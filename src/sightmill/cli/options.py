@@ -1,12 +1,19 @@
 """Options that several commands share."""
 
 import os
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from sightmill.core import InputError
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
 
 
 def port_option(purpose: str, default: str | bool = True) -> Any:
@@ -20,6 +27,7 @@ DataArgument = Annotated[Path, typer.Argument(metavar="DATA", help="A folder, a 
 ModelOption = Annotated[
     str, typer.Option(metavar="champion|N|FOLDER", help="A version, or a folder that `sightmill export` wrote.")
 ]
+FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print.")]
 ReportOption = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with the pictures.")]
 
 

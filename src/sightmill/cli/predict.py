@@ -2,15 +2,15 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from enum import StrEnum
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sightmill.cli.options import ModelOption, WorkspaceOption
+from sightmill.cli.options import Format, FormatOption, ModelOption, WorkspaceOption
 from sightmill.core import InputError, progress, tables, terminal
 
 if TYPE_CHECKING:
@@ -19,17 +19,11 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-
-
 def predict(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders to search for them.")],
     folder: WorkspaceOption = Path(),
     model: ModelOption = "champion",
-    output: Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print.")] = Format.table,
+    output: FormatOption = Format.table,
     min_confidence: Annotated[
         float | None, typer.Option(metavar="P", help="Mark answers less sure than this, such as 0.9, for review.")
     ] = None,
@@ -37,6 +31,9 @@ def predict(
         int | None,
         typer.Option(metavar="K", min=1, help="Show K classes for each image: the answer and its runners-up."),
     ] = None,
+    familiar: Annotated[
+        bool, typer.Option("--familiar", help="Add the `familiar` column to CSV. The other formats always have it.")
+    ] = False,
 ) -> None:
     """Classify images. A file that cannot be read is named and passed over."""
     from sightmill.operations import models
@@ -60,7 +57,9 @@ def predict(
     first = next(rows, None)
     if first is None:
         raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
-    {"table": _print_table, "csv": _print_csv, "json": _print_json}[output](first, chain([first], rows))
+    printers: dict[str, Callable[[Row, Iterable[Row]], None]]
+    printers = {"table": _print_table, "csv": partial(_print_csv, familiar), "json": _print_json}
+    printers[output](first, chain([first], rows))
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
@@ -96,19 +95,23 @@ def _mark(rows: Iterable[Row], least: float) -> Iterator[Row]:
 
 def _print_table(first: Row, rows: Iterable[Row]) -> None:
     width = max(map(len, ["LABEL", *first["probabilities"]]))
-    print(f"{'LABEL':{width}}  CONFIDENCE  {'REVIEW  ' * ('review' in first)}PATH", file=terminal.stdout())
+    headings = f"{'FAMILIAR  ' * (first['familiar'] is not None)}{'REVIEW  ' * ('review' in first)}"
+    print(f"{'LABEL':{width}}  CONFIDENCE  {headings}PATH", file=terminal.stdout())
     for row in rows:
-        review = f"{'review' * row['review']:8}" if "review" in row else ""
-        print(f"{row['label']:{width}}  {row['confidence']:10.1%}  {review}{row['path']}", file=terminal.stdout())
+        marks = "" if row["familiar"] is None else f"{'yes' if row['familiar'] else 'NO':10}"
+        marks += f"{'review' * row['review']:8}" if "review" in row else ""
+        print(f"{row['label']:{width}}  {row['confidence']:10.1%}  {marks}{row['path']}", file=terminal.stdout())
         for other in row.get("top", ())[1:]:
             print(f"{other['label']:{width}}  {other['confidence']:10.1%}", file=terminal.stdout())
 
 
-def _print_csv(first: Row, rows: Iterable[Row]) -> None:
+def _print_csv(familiar: bool, first: Row, rows: Iterable[Row]) -> None:
     def cells(row: Row) -> Row:
-        own = {name: value for name, value in row.items() if name not in ("probabilities", "top")}
+        own = {name: value for name, value in row.items() if name not in ("probabilities", "top", "familiar")}
         others = enumerate(row.get("top", ())[1:], start=2)
         flat = own | {f"{name}_{place}": value for place, other in others for name, value in other.items()}
+        # Only on request, since scripts may count on the number of columns.
+        flat |= {"familiar": row["familiar"]} if familiar else {}
         return {name: round(value, 6) if isinstance(value, float) else value for name, value in flat.items()}
 
     tables.write_rows(terminal.stdout(), list(cells(first)), (list(cells(row).values()) for row in rows))

@@ -6,12 +6,16 @@ from contextlib import ExitStack, suppress
 from importlib import import_module
 from itertools import repeat
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sightmill.cli.options import ModelOption, WorkspaceOption, port_option
 from sightmill.core import InputError, ports, processes, progress, terminal
+from sightmill.core.workspace import Workspace
+
+if TYPE_CHECKING:
+    from sightmill.web.recording import Recorder
 
 
 def serve(
@@ -38,6 +42,7 @@ def serve(
         from sightmill.web import server
         from sightmill.web.champion import Champion, Model
 
+        recorder = workspace and _recorder(workspace)
         located = models.locate(workspace, model)
         if gpu:
             _require_gpu(located.folder)
@@ -56,7 +61,18 @@ def serve(
             f"  curl --data-binary @photo.jpg {url}/predict\n\n"
             f"MLflow's clients can use {url}/invocations. Ctrl-C stops it."
         )
-        server.serve(in_service, listener)
+        server.serve(in_service, listener, recorder and stack.enter_context(recorder.running()))
+
+
+def _recorder(workspace: Workspace) -> "Recorder | None":
+    from sightmill.core.params import file as params_file
+    from sightmill.web.recording import Recorder
+
+    settings = params_file.check_part(params_file.read(workspace.params), "monitor.").monitor
+    if not os.access(next(filter(Path.exists, workspace.served.parents)), os.W_OK):
+        progress.heading("The workspace is read-only, so no answers are recorded for `monitor`")
+        return None
+    return Recorder(workspace.served, workspace.kept, settings)
 
 
 def _require_gpu(export: Path) -> None:

@@ -61,6 +61,7 @@ class Workspace:
     validation_metrics = _UnderRoot("reports/validation.json")
     plots = _UnderRoot("reports/plots")
     report = _UnderRoot("reports/report.html")
+    monitor_report = _UnderRoot("reports/monitor.html")
     verdict = _UnderRoot("reports/verdict.json")
     format_file = _UnderRoot(".sightmill/format")
     lock = _UnderRoot(".sightmill/lock")
@@ -81,6 +82,8 @@ class Workspace:
     # What `serve` has answered, the images that it kept for labelling, and what `pick` last chose.
     served = _UnderRoot(".sightmill/served/answers.db")
     kept = _UnderRoot(".sightmill/served/images")
+    # The drift that the last scheduled run found, so that each is told once.
+    told = _UnderRoot(".sightmill/served/told.json")
     picks = _UnderRoot(".sightmill/picks.json")
     # The snapshot's index and ledger as of the last run that finished.
     accepted = _UnderRoot(".sightmill/accepted.json")

@@ -1,6 +1,6 @@
-"""A model's answers for labelled images, cached so that it sees each image once."""
+"""A model's answers, cached so that it sees each image once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,15 @@ def score(
 ) -> list[Answer]:
     """`check` holds cached features to the whole export. `rough` also takes those that training made in bfloat16."""
     card, files = Card.read(export), {example.digest: images / example.path for example in examples}
+    scores = by_digest(export, files, caches, check=check, rough=rough)
+    return [answer_of(example, scores[example.digest], card) for example in examples]
+
+
+def by_digest(
+    export: Path, files: Mapping[str, Path], caches: Path, *, check: bool = False, rough: bool = False
+) -> dict[str, Scores]:
+    """A file that cannot be read has a probability of 0 for every class."""
+    card = Card.read(export)
 
     measures, count = card.familiar_from is not None, len(card.classes)
 
@@ -36,9 +45,8 @@ def score(
         / "predictions"
         / f"{card.identity}{'-rough' * bool(rough and card.backbone and card.backbone.suffix)}.npz"
     )
-    rows = cached(path, [example.digest for example in examples], ask)
-    scores = (Scores(row[:count], *row[count:].tolist()) for row in rows)
-    return [answer_of(example, row, card) for example, row in zip(examples, scores, strict=True)]
+    rows = zip(files, cached(path, list(files), ask), strict=True)
+    return {digest: Scores(row[:count], *row[count:].tolist()) for digest, row in rows}
 
 
 def answer_of(example: Example, scores: Scores, card: Card) -> Answer:

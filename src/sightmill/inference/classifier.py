@@ -34,6 +34,15 @@ def choose(probabilities: Any, classes: Sequence[str], thresholds: Mapping[str, 
     return library.argmax(library.where(probabilities >= least, probabilities + 1, probabilities), -1)
 
 
+def ranked(
+    probabilities: np.ndarray, classes: Sequence[str], thresholds: Mapping[str, float]
+) -> list[tuple[str, float]]:
+    """The answer, and then the other classes from the likeliest down."""
+    chosen = choose(probabilities, classes, thresholds)
+    order = sorted(range(len(classes)), key=lambda index: (index != chosen, -probabilities[index]))
+    return [(classes[index], float(probabilities[index])) for index in order]
+
+
 def is_familiar(familiarity: float | None, least: float | None) -> bool | None:
     return None if familiarity is None or least is None else familiarity >= least
 
@@ -83,8 +92,8 @@ class Classifier:
             "familiar": is_familiar(familiarity, self._familiar_from),
         }
         if top:
-            ranked = sorted(range(len(self.classes)), key=lambda index: (index != chosen, -probabilities[index]))
-            answer["top"] = [{"label": self.classes[n], "confidence": float(probabilities[n])} for n in ranked[:top]]
+            leading = ranked(probabilities, self.classes, self._thresholds)[:top]
+            answer["top"] = [{"label": name, "confidence": probability} for name, probability in leading]
         return answer
 
     def normalise(self, image: Path | str | bytes) -> bytes | str:

@@ -77,14 +77,14 @@ def log_results(store: Store, run_id: str, scores: Mapping[str, float], tested: 
 
 def tested(store: Store, run_id: str) -> ByClass | None:
     """The test images that the run was last scored on. Runs of format 1 do not say."""
-    return _artifact(store, run_id, _TESTED, lambda path: storage.recall(path, ByClass, {}))
+    return artifact(store, run_id, _TESTED, lambda path: storage.recall(path, ByClass, {}))
 
 
 def verdict(store: Store, run_id: str) -> Verdict | None:
-    return _artifact(store, run_id, "verdict.json", Verdict.recall)
+    return artifact(store, run_id, "verdict.json", Verdict.recall)
 
 
-def _artifact(store: Store, run_id: str, name: str, read: Callable[[Path], T]) -> T | None:
+def artifact(store: Store, run_id: str, name: str, read: Callable[[Path], T]) -> T | None:
     if not store.run(run_id) or not any(file.path == name for file in store.client.list_artifacts(run_id)):
         return None
     with tempfile.TemporaryDirectory() as folder:

@@ -12,7 +12,7 @@ from sightmill.core import lockfile, storage
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.data.audit import text
-from sightmill.registry import champions, runs, versions
+from sightmill.registry import baselines, champions, runs, versions
 from sightmill.reports import model_report
 from sightmill.stages import STAGES, unfinished
 from sightmill.stages.judging import Judge
@@ -83,6 +83,7 @@ class Registration:
     def _log_results(self) -> None:
         scores = {**self._scores, **runs.per_class(self._results.classes)}
         runs.log_results(self._store, self._run.run_id, scores, self._tested, self._workspace.reports)
+        baselines.log(self._store, self._run.run_id, self._results.answers, self._card)
 
     def _score_again(self, version: ModelVersion) -> ModelVersion:
         store = self._store

@@ -28,9 +28,8 @@ def export(model: ModelParams, card: Card, reference: Sample, transform: Path, c
         return _Receiver({"pixels": transform_layer(transform)({"image": encoded})["pixels"]}, {"image": encoded})
 
     def cached_features() -> _Receiver:
-        features = {
-            FEATURES: tf.compat.v1.placeholder(tf.float16, [None, *(card.backbone.shape if card.backbone else ())])
-        }
+        shape = card.backbone.shape if card.backbone else ()
+        features = {FEATURES: tf.compat.v1.placeholder(tf.float16, [None, *shape], FEATURES)}
         return _Receiver(features, features)
 
     def model_fn(features: dict[str, tf.Tensor], mode: str) -> tf.estimator.EstimatorSpec:
@@ -39,13 +38,14 @@ def export(model: ModelParams, card: Card, reference: Sample, transform: Path, c
         logits = network.logits(model, layers, tf.cast(x, tf.float32), len(card.classes))
         probabilities = tf.identity(tf.nn.softmax(logits / card.temperature), "probabilities")
         chosen = tf.cast(choose(probabilities, card.classes, card.thresholds, tf), tf.int32)
-        cosines = _cosines(direction := tf.math.l2_normalize(layers.taps[EMBEDDING], 1), reference)
+        cosines = _cosines(tf.math.l2_normalize(layers.taps[EMBEDDING], 1), reference)
         familiarity = tf.reduce_max(cosines, 1)
-        if FEATURES not in features:
+        # Features that are already pooled have lost their places.
+        if FEATURES not in features or x.shape.rank > 2:
             lead = tf.gather(logits, chosen, batch_dims=1) - tf.reduce_mean(logits, 1)
             heat = network.heat(layers, lead, card.image["height"], card.image["width"])
             nearest = tf.math.top_k(cosines, min(_NEAREST, len(reference.digests)))
-            tensors = direction, heat, tf.gather(reference.digests, nearest.indices), nearest.values
+            tensors = heat, tf.gather(reference.digests, nearest.indices), nearest.values
             for name, tensor in zip(EXPLAINING, tensors, strict=True):
                 tf.identity(tensor, name)
         predictions = {

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from sightmill.artifacts import Said
 from sightmill.inference.classifier import Classifier, Scores
 from sightmill.web import decoding_cost
 from sightmill.web.memory import Budget
@@ -55,8 +56,13 @@ class Answerer:
         self._decoders = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         self._scorer = ThreadPoolExecutor(1)
 
-    def answer(self, classifier: Classifier, question: Question, gone: threading.Event) -> Iterator[dict[str, Any]]:
-        """It ends early once `gone` is set. Every image's header is checked before any image is decoded."""
+    def answer(
+        self, classifier: Classifier, question: Question, gone: threading.Event
+    ) -> Iterator[tuple[dict[str, Any], Said]]:
+        """Each as it is sent, and as it is recorded.
+
+        It ends early once `gone` is set. Every image's header is checked before any image is decoded.
+        """
         require_few(len(question.images))
         waiting = iter([(image, self._cost(classifier, image)) for image in question.images])
         size = max(1, min(256, _BATCH_PIXELS // (classifier.height * classifier.width)))
@@ -70,7 +76,8 @@ class Answerer:
                     return
                 for scores in self._scorer.submit(self._score, classifier, batch).result():
                     row, least = classifier.describe(scores, question.top), question.min_confidence
-                    yield row if least is None else row | {"review": row["confidence"] < least}
+                    said = Said(row["label"], row["confidence"], scores.familiarity, row["familiar"])
+                    yield row if least is None else row | {"review": row["confidence"] < least}, said
         finally:
             for future in ahead:
                 future.cancel()

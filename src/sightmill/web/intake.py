@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from tempfile import SpooledTemporaryFile
@@ -17,6 +18,8 @@ from sightmill.core import terminal
 from sightmill.core.errors import explain
 from sightmill.web.answers import Answerer, Question
 from sightmill.web.champion import Model
+from sightmill.web.metrics import Metrics
+from sightmill.web.recording import Recorder
 from sightmill.web.refusals import Busy, Fault, Refusal
 
 MOST_BYTES = 64 << 20
@@ -34,22 +37,28 @@ Reader = Callable[[BinaryIO], Question]
 
 
 class Intake:
-    def __init__(self, model: Callable[[], Model], answerer: Answerer) -> None:
+    def __init__(self, model: Callable[[], Model], answerer: Answerer, recorder: Recorder | None = None) -> None:
         """`model` gives the one in service. A request is answered wholly by one version."""
-        self._model, self._answerer = model, answerer
+        self._model, self._answerer, self._recorder = model, answerer, recorder
+        self.metrics = Metrics(lambda: model().version)
         self._small, self._large = anyio.CapacityLimiter(_SMALL_AT_ONCE), anyio.CapacityLimiter(1)
         self._door = asyncio.Lock()
         self.queued = self.spooled = 0
 
     async def respond(self, request: Request, read: Reader) -> Response:
         """However long it takes, unless the client leaves. `read` is called in a thread, with the whole body."""
+        started = time.monotonic()
         try:
             async with self._received(request) as (body, size), self._queued(request) as gone:
                 lane = self._large if size > _LARGE else self._small
-                return await anyio.to_thread.run_sync(self._answer, read, body, size, gone, limiter=lane)
+                response = await anyio.to_thread.run_sync(self._answer, read, body, size, gone, limiter=lane)
+        except Busy as refusal:
+            response = refusal.response()
         except ClientDisconnect:
             # Nobody reads it.
             return Response(status_code=400)
+        self.metrics.add_request(response.status_code, time.monotonic() - started)
+        return response
 
     @asynccontextmanager
     async def _received(self, request: Request) -> AsyncIterator[tuple[BinaryIO, int]]:
@@ -101,7 +110,7 @@ class Intake:
                     return refusal.response()
             model = self._model()
             answers = self._answerer.answer(model.classifier, question, gone)
-            rows = ", ".join(json.dumps(row | {"version": model.version}) for row in answers)
+            rows = [(json.dumps(row | {"version": model.version}), said) for row, said in answers]
         except Refusal as refusal:
             return refusal.response()
         except Exception as error:
@@ -109,4 +118,8 @@ class Intake:
             return Fault(str(explain(error, terminal.log_file()))).response()
         if gone.is_set():
             raise ClientDisconnect
-        return Response(f'{{"predictions": [{rows}]}}', media_type="application/json")
+        for (_, said), image in zip(rows, question.images, strict=True):
+            self.metrics.add_answer(model.version, said)
+            if self._recorder:
+                self._recorder.add(model.version, said, image.file)
+        return Response(f'{{"predictions": [{", ".join(text for text, _ in rows)}]}}', media_type="application/json")

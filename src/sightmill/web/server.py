@@ -1,10 +1,11 @@
-"""The routes: the page and /predict, and those of MLflow's scoring server, which answer as it does."""
+"""The routes: the page, /predict and /metrics, and those of MLflow's scoring server, which answer as it does."""
 
 import socket
 from collections.abc import Callable
 from importlib.resources import files
 
 import mlflow
+from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -17,12 +18,13 @@ from sightmill.web import connections, invocations, uploads
 from sightmill.web.answers import Answerer
 from sightmill.web.champion import Model
 from sightmill.web.intake import MOST_BYTES, Intake
+from sightmill.web.recording import Recorder
 from sightmill.web.refusals import Refusal
 
 
-def serve(model: Callable[[], Model], listener: socket.socket) -> None:
+def serve(model: Callable[[], Model], listener: socket.socket, recorder: Recorder | None) -> None:
     """Until SIGINT or SIGTERM. Requests that are under way are finished first."""
-    connections.Server(application(Intake(model, Answerer()))).run([listener])
+    connections.Server(application(Intake(model, Answerer(), recorder))).run([listener])
 
 
 def application(intake: Intake) -> Starlette:
@@ -33,11 +35,16 @@ def application(intake: Intake) -> Starlette:
         read = uploads.reader(request.headers.get("content-type", ""), request.query_params)
         return await intake.respond(request, read)
 
+    async def metrics(request: Request) -> Response:
+        encode, kind = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(intake.metrics.registry), headers={"Content-Type": kind})
+
     return Starlette(
         routes=[
             Route("/", _page),
             Route("/predict", predict, methods=["POST"]),
             Route("/invocations", invoke, methods=["POST"]),
+            Route("/metrics", metrics),
             Route("/ping", _ping),
             Route("/health", _ping),
             Route("/version", _version),

@@ -145,6 +145,14 @@ class RetrainParams(Section):
     base: Annotated[Count | None, _is("a version's number, or null")] = None
 
 
+class MonitorParams(Section):
+    record: Flag = True
+    window: Annotated[int, _number, Field(ge=30, le=100_000), _whole(30, 100_000)] = 1000
+    keep_images: Flag = False
+    unsure_below: Fraction = 0.8
+    max_megabytes: Annotated[Count, _is("a whole number above 0")] = 500
+
+
 class PruneParams(Section):
     keep: Annotated[Count, _is("a whole number above 0")] = 3
 
@@ -168,6 +176,7 @@ class Params(Section):
     export: ExportParams = ExportParams()
     gate: GateParams = GateParams()
     retrain: RetrainParams = RetrainParams()
+    monitor: MonitorParams = MonitorParams()
     prune: PruneParams = PruneParams()
     notify: NotifyParams = NotifyParams()
     registry: RegistryParams = RegistryParams()

@@ -46,12 +46,27 @@ def near_pairs(labels: Mapping[str, str], pixels: PixelCache) -> list[tuple[str,
         return []
     sizes = Counter(labels.values())
     most = np.array([min(MOST_COPIES, max(2, sizes[labels[digest]] // 2)) for digest in digests])
-    height, width = (min(32, max(8, side // 4)) for side in (pixels.image.height, pixels.image.width))
-    grid = lru_cache(maxsize=1024)(lambda number: _cells(pixels.path(digests[number]), height, width))
+    grid = lru_cache(maxsize=1024)(lambda number: _grid(digests[number], pixels))
     pairs = [(a, b) for a, b in _candidates(_signatures(digests, pixels), most) if _agree(grid(a), grid(b))]
     # A slowly changing scene makes a chain, in which each frame is like the next.
     scenes = {n for chain in clusters.connected(pairs) if len(chain) > most[chain].max() for n in chain}
     return [(digests[a], digests[b]) for a, b in pairs if a not in scenes]
+
+
+class Distinct:
+    """Images of which no two look alike. Unlike `near_pairs`, it also takes a still scene for one picture."""
+
+    def __init__(self, pixels: PixelCache) -> None:
+        self._pixels = pixels
+        self._members: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def admits(self, digest: str) -> bool:
+        """It becomes a member, unless it looks like one."""
+        signature, grid = _signature(self._pixels.path(digest)), _grid(digest, self._pixels)
+        if any(np.linalg.norm(signature - other) < _CLOSE and _agree(grid, cells) for other, cells in self._members):
+            return False
+        self._members.append((signature, grid))
+        return True
 
 
 def _candidates(signatures: np.ndarray, most: np.ndarray) -> list[tuple[int, int]]:
@@ -94,6 +109,11 @@ def _signature(png: Path) -> np.ndarray:
     values = np.concatenate([luma.ravel()[1:], blue[:2, :2].ravel(), red[:2, :2].ravel()])
     # The constant keeps the noise in a blank frame from being stretched into a pattern.
     return (values / (np.linalg.norm(values) + 2)).astype(np.float32)
+
+
+def _grid(digest: str, pixels: PixelCache) -> np.ndarray:
+    height, width = (min(32, max(8, side // 4)) for side in (pixels.image.height, pixels.image.width))
+    return _cells(pixels.path(digest), height, width)
 
 
 def _cells(png: Path, height: int, width: int) -> np.ndarray:

@@ -1,0 +1,76 @@
+"""`sightmill pick`."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+
+from sightmill.cli.options import Format, FormatOption, WorkspaceOption
+from sightmill.core import progress, tables, terminal
+from sightmill.core.errors import some
+from sightmill.core.workspace import Workspace
+
+if TYPE_CHECKING:
+    from sightmill.operations.pick import Chosen
+
+_COLUMNS = ("path", "label", "confidence", "reason")
+
+
+def pick(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...",
+            help="Unlabelled images, or folders of them.",
+            show_default="those that `serve` kept, and the source's unlabelled images",
+        ),
+    ] = None,
+    folder: WorkspaceOption = Path(),
+    count: Annotated[int, typer.Option("--count", "-n", min=1, max=10_000, metavar="COUNT", help="How many.")] = 50,
+    output: FormatOption = Format.table,
+) -> None:
+    """Choose the images to label next: those that the champion is unsure of, or has seen nothing like."""
+    workspace = Workspace.open(folder)
+    terminal.divert_libraries(workspace.log("pick"))
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    from sightmill.data.sources.trees import printable
+    from sightmill.operations import pick as picking
+
+    chosen = picking.pick(workspace, paths or (), count)
+    rows = [(printable(str(each.file)), each.top[0][0], round(each.top[0][1], 6), each.reason) for each in chosen.picks]
+    if output == Format.json:
+        progress.result(json.dumps([dict(zip(_COLUMNS, row, strict=True)) for row in rows], indent=1))
+    elif output == Format.csv:
+        tables.write_rows(terminal.stdout(), _COLUMNS, rows)
+    elif rows:
+        table = Table("LABEL", "CONFIDENCE", "REASON", box=None, pad_edge=False)
+        table.add_column("PATH", overflow="fold")
+        for path, label, confidence, reason in rows:
+            table.add_row(label, f"{confidence:10.1%}", reason, path)
+        terminal.console(terminal.stdout()).print(table)
+    unread = [printable(file.name) for file in chosen.unreadable]
+    progress.heading(_summary(chosen, unread, "" if folder == Path() else f" -w {shlex.quote(str(folder))}"))
+
+
+def _summary(chosen: "Chosen", unread: list[str], option: str) -> str:
+    if not chosen.files:
+        return (
+            "No images are waiting for a label. Give a folder of them, or set monitor.keep_images to true so that "
+            "`serve` keeps some."
+        )
+    kinds = {
+        "already labelled": chosen.labelled,
+        "near copies": chosen.copies,
+        f"unreadable ({some(unread)})": len(unread),
+    }
+    passed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
+    lines = [f"Picked {len(chosen.picks):,} of {chosen.files:,} files." + f" Passed over: {passed}." * bool(passed)]
+    if chosen.is_trial:
+        lines.append("All of them are test images, which have labels. So this was a trial, and nothing was saved.")
+    elif chosen.picks:
+        lines.append(f"To label them: sightmill review{option}")
+    return "\n".join(lines)
