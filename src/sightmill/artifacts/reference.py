@@ -21,7 +21,7 @@ class Sample:
         rows = arrays[f"{split}/embeddings"].astype(np.float32)
         scales = 127 / np.maximum(np.abs(rows).max(1, keepdims=True), 1e-12)
         return Sample(
-            [row.tobytes().hex() for row in arrays[f"{split}/digests"]], np.round(rows * scales).astype(np.int8)
+            [row.tobytes().decode() for row in arrays[f"{split}/digests"]], np.round(rows * scales).astype(np.int8)
         )
 
     @property

@@ -39,9 +39,9 @@ class BaseVersion(Stored):
 
 
 CHECKPOINT = "model.ckpt"
-# The best epoch's `logits` for the validation images, and their `labels`.
+# The best epoch's `logits` for the validation images, their `labels`, and their `digests` as rows of ASCII.
 VALIDATION = "validation.safetensors"
-# For a sample of each of `train` and `val`: SPLIT/embeddings, and SPLIT/digests as rows of bytes.
+# For a sample of each of `train` and `val`: SPLIT/embeddings, and SPLIT/digests likewise.
 EMBEDDINGS = "embeddings.safetensors"
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file
+from scipy.special import softmax
 
 from sightmill.artifacts import CHECKPOINT, VALIDATION, Analysis, Card, Summary, Training
 from sightmill.artifacts.reference import Sample
@@ -35,10 +36,18 @@ def run(workspace: Workspace, params: Params) -> None:
     temperature = calibration.temperature(validation["logits"], validation["labels"])
     weights = [storage.file_digest(path) for path in sorted(workspace.training.glob(f"{CHECKPOINT}.*"))]
     reference = Sample.read(workspace.training, "train")
+    digests = (row.tobytes().decode() for row in validation["digests"])
+    confidences = dict(zip(digests, softmax(validation["logits"] / temperature, axis=1).max(1), strict=True))
+    rule = familiarity.fit(reference, Sample.read(workspace.training, "val"), confidences)
     card = Card(
         fingerprint=fingerprints.of_version(training.fingerprint, params),
         identity=storage.digest(
-            fingerprints.of_stage("export", params.model.name), weights, asdict(analysis), data.image, reference.digests
+            fingerprints.of_stage("export", params.model.name),
+            weights,
+            asdict(analysis),
+            data.image,
+            reference.digests,
+            asdict(rule),
         ),
         network=params.model.name,
         metric=training.history.metric,
@@ -51,10 +60,10 @@ def run(workspace: Workspace, params: Params) -> None:
         ),
         seen=data.seen,
         backbone=training.backbone,
-        familiar_from=familiarity.least(reference, Sample.read(workspace.training, "val")),
+        familiar_from=rule.least,
     )
     shutil.rmtree(folder, ignore_errors=True)
-    export(params.model, card, reference, workspace.transform, checkpoint, folder)
+    export(params.model, card, reference, rule.sure, workspace.transform, checkpoint, folder)
     shutil.copyfile(normalise.__file__, folder / "normalise.py")
     card.write(folder)
     training.write(folder)

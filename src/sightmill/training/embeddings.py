@@ -47,7 +47,7 @@ def embed(plan: Plan, weights: Arrays, placement: devices.Placement) -> Arrays:
                 digests += batch
                 rows.append(session.run(layers.taps[EMBEDDING], {given: inputs}))
             found[f"{split}/embeddings"] = np.concatenate(rows).astype(np.float16)
-            found[f"{split}/digests"] = np.array([list(bytes.fromhex(digest)) for digest in digests], np.uint8)
+            found[f"{split}/digests"] = np.array([list(digest.encode()) for digest in digests], np.uint8)
     return found
 
 

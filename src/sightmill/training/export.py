@@ -22,7 +22,11 @@ _NEAREST = 4
 _Receiver: TypeAlias = tf.estimator.export.ServingInputReceiver
 
 
-def export(model: ModelParams, card: Card, reference: Sample, transform: Path, checkpoint: Path, folder: Path) -> None:
+def export(
+    model: ModelParams, card: Card, reference: Sample, sure: float, transform: Path, checkpoint: Path, folder: Path
+) -> None:
+    """An answer whose likeliest class is below `sure` loses familiarity."""
+
     def images() -> _Receiver:
         encoded = tf.compat.v1.placeholder(tf.string, [None], name="image")
         return _Receiver({"pixels": transform_layer(transform)({"image": encoded})["pixels"]}, {"image": encoded})
@@ -39,7 +43,7 @@ def export(model: ModelParams, card: Card, reference: Sample, transform: Path, c
         probabilities = tf.identity(tf.nn.softmax(logits / card.temperature), "probabilities")
         chosen = tf.cast(choose(probabilities, card.classes, card.thresholds, tf), tf.int32)
         cosines = _cosines(tf.math.l2_normalize(layers.taps[EMBEDDING], 1), reference)
-        familiarity = tf.reduce_max(cosines, 1)
+        familiarity = tf.reduce_max(cosines, 1) * tf.minimum(tf.reduce_max(probabilities, 1) / sure, 1)
         # Features that are already pooled have lost their places.
         if FEATURES not in features or x.shape.rank > 2:
             lead = tf.gather(logits, chosen, batch_dims=1) - tf.reduce_mean(logits, 1)

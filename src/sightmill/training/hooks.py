@@ -120,6 +120,8 @@ class EpochCopies(_StepHook):
 class Answers(tf.estimator.SessionRunHook):
     """Keeps the logits of the latest validation, so that calibration needs no pass of its own."""
 
+    NAMES = ("logits", "labels", "digests")
+
     def begin(self) -> None:
         self._fetches = tf.compat.v1.get_collection(ANSWERS)
         self._batches: list[list[np.ndarray]] = []
@@ -131,5 +133,4 @@ class Answers(tf.estimator.SessionRunHook):
         self._batches.append(run_values.results)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        logits, labels = map(np.concatenate, zip(*self._batches, strict=True))
-        return {"logits": logits, "labels": labels}
+        return dict(zip(self.NAMES, map(np.concatenate, zip(*self._batches, strict=True)), strict=True))

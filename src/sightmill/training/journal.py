@@ -84,7 +84,7 @@ class Journal(tf.estimator.Exporter):
     def best(self) -> tuple[Arrays, Arrays]:
         """The best epoch's weights, and its answers for the validation images."""
         weights = load_file(self._best_path())
-        return weights, {name: weights.pop(name) for name in ("logits", "labels")}
+        return weights, {name: weights.pop(name) for name in Answers.NAMES}
 
     def replace_best(self, weights: Arrays) -> None:
         self._write_best(weights | self.best()[1])

@@ -17,7 +17,7 @@ from sightmill.training.plan import Plan
 Modes = tf.estimator.ModeKeys
 # Hooks find the rate in this graph collection.
 LEARNING_RATE = "learning_rate"
-# And, in validation, the logits and the labels in this one.
+# And, in validation, the logits, the labels and the digests in this one.
 ANSWERS = "answers"
 
 
@@ -33,7 +33,7 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
         )
         margins.observe(features["digest"], targets, logits)
         if not training:
-            for tensor in (logits, labels):
+            for tensor in (logits, labels, tf.io.decode_raw(features["digest"], tf.uint8)):
                 tf.compat.v1.add_to_collection(ANSWERS, tensor)
             metrics = _metrics(plan, labels, logits, losses)
             return tf.estimator.EstimatorSpec(mode, loss=tf.reduce_mean(losses), eval_metric_ops=metrics)
