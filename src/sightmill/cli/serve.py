@@ -42,7 +42,7 @@ def serve(
         from sightmill.web import server
         from sightmill.web.champion import Champion, Model
 
-        recorder = workspace and _recorder(workspace)
+        recorder = _recorder(workspace) if workspace else None
         located = models.locate(workspace, model)
         if gpu:
             _require_gpu(located.folder)
