@@ -39,6 +39,7 @@ def run_stages(workspace: Workspace, after_ingest: Callable[[], None] = lambda: 
 @task(name="stage", task_run_name="{stage}", cache_policy=NO_CACHE)
 def run_stage(workspace: Workspace, stage: str) -> None:
     progress.heading(stage)
+    get_run_logger().info("%s: Starting", stage)
     for tries_left in reversed(range(_TRIES_WHILE_BUSY)):
         try:
             with dvc_internals.lockfile_backup(workspace):
@@ -62,7 +63,7 @@ def _reproduce(workspace: Workspace, stage: str) -> None:
                     failure = errors.with_exit_code(event.exit_code, event.text)
                 else:
                     if event.kind != "progress" or event.milestone:
-                        logger.info("%s", event.text.strip())
+                        logger.info("%s: %s", stage, event.text.strip())
                     if event.kind == "result":
                         said.clear()
                     progress.emit(event)
@@ -74,7 +75,7 @@ def _reproduce(workspace: Workspace, stage: str) -> None:
     ran = any(line.startswith("> ") for line in said)
     if ran or any(f"Stage '{stage}'" in line for line in said):
         ending = f"Done in {time.monotonic() - started:.0f} s" if ran else "Up to date"
-        logger.info(ending)
+        logger.info("%s: %s", stage, ending)
         progress.note(ending)
 
 

@@ -197,7 +197,7 @@ def mock_server():
                 self.end_headers()
                 self.wfile.write(b"" if self.command == "HEAD" else body)
 
-            do_GET = do_HEAD = do_POST = do_CONNECT = respond
+            do_GET = do_HEAD = do_POST = do_PATCH = do_CONNECT = respond
 
         server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

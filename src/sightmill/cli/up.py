@@ -71,6 +71,7 @@ def _start(
         services.start("prefect", server_command(prefect_port), settings)
     from sightmill.flows import deployments
     from sightmill.stages.store import open_store
+    from sightmill.tasks import links
 
     stack.enter_context(using(settings))
     pools, experiment = deployments.pools(workspace), open_store(workspace).experiment_id()
@@ -94,6 +95,8 @@ def _start(
     bypass = f"  export no_proxy={shlex.quote(os.environ['no_proxy'])}\n" if ports.proxy_bypass(os.environ) else ""
     login = f"  export {deployments.LOGIN_VARIABLE}=USER:PASSWORD\n" if deployments.LOGIN_VARIABLE in os.environ else ""
     storage.save(workspace.addresses, found)
+    if own_prefect and mlflow_port:
+        links.point_at(mlflow, open_store(workspace).run)
     progress.result(
         f"Prefect      {api.removesuffix('/api')}\n"
         f"MLflow       {addresses.mlflow_page(found.mlflow, experiment)}\n"
