@@ -26,6 +26,11 @@ _NAMING_SECTIONS = ("image.", "model.", "train.", "export.")
 _CHANGES_NAMED = 2
 _REPORTS = ("metrics.json", "predictions.csv", "classes.csv", "history.csv", "suspects.csv", "data.json")
 _TESTED = "tested.json"
+# MLflow's UI sorts its charts by the part of the name before a slash, and puts names that have none last.
+# So these are logged twice, and the copies in `curves/` come before the charts of the classes.
+_CURVES = ("loss", "val_loss", "val_accuracy", "val_balanced_accuracy")
+_DESCRIPTION, _CLASSES_DESCRIBED, _LONGEST_NAME = "mlflow.note.content", 10, 60
+_TABLE_START, _TABLE_END = "| Class, worst first&emsp; |", "Artifacts has them all, in `reports/classes.csv`."
 # By dotted name.
 _Settings = Mapping[str, object]
 
@@ -42,7 +47,9 @@ def find_or_start(store: Store, params: _Settings, fingerprint: str, commit: str
 
 def log_records(store: Store, run_id: str, records: Iterable[StepMetrics | Epoch], moment: float) -> None:
     points = [(name, value, r.step) for r in records for name, value in vars(r).items() if name != "step"]
-    _log(store, run_id, points, moment)
+    copies = [(f"curves/{name}", value, step) for name, value, step in points if name in _CURVES]
+    # The copies go first, since `log_training` finds what is missing by the plain names.
+    _log(store, run_id, copies + points, moment)
 
 
 def log_training(store: Store, run_id: str, history: History, seconds: Mapping[str, float]) -> None:
@@ -73,6 +80,21 @@ def log_results(store: Store, run_id: str, scores: Mapping[str, float], tested: 
         store.client.log_artifact(run_id, str(reports / name), "reports")
     store.client.log_artifacts(run_id, str(reports / "plots"), "plots")
     store.client.log_dict(run_id, tested, _TESTED)
+
+
+def describe_classes(store: Store, run_id: str, classes: Sequence[ClassResult]) -> None:
+    """A table on the run's first page. Whatever a person has written around it stays."""
+    worst = classes[:_CLASSES_DESCRIBED]
+    # MLflow puts no space between columns.
+    lines = [f"{_TABLE_START} Test images&emsp; | Precision&emsp; | Recall |", "|---|---|---|---|"]
+    for result in worst:
+        # Character references, so that a name does not become a link, a picture, HTML or another cell.
+        name = re.sub(r"[^\w -]|_", lambda sign: f"&#{ord(sign[0])};", result.name[:_LONGEST_NAME])
+        lines.append(f"| {name} | {result.images:,} | {result.precision:.1%} | {result.recall:.1%} |")
+    table = "\n".join([*lines, "", f"These are {len(worst)} of {len(classes):,} classes. {_TABLE_END}"])
+    old = store.client.get_run(run_id).data.tags.get(_DESCRIPTION, "")
+    ours = re.compile(f"{re.escape(_TABLE_START)}.*?{re.escape(_TABLE_END)}", re.DOTALL)
+    store.client.set_tag(run_id, _DESCRIPTION, ours.sub(lambda _: table, old) if old else table)
 
 
 def tested(store: Store, run_id: str) -> ByClass | None:
