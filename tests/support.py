@@ -31,6 +31,17 @@ STAGES = ("ingest", "convert", "preprocess", "train", "export", "evaluate", "reg
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 # One for all requests, since making one loads every certificate.
 _CLIENT = httpx.Client(trust_env=False, timeout=120, headers={"Connection": "close"})
+# For `page.evaluate`: whether the page scrolls sideways, the numbers that break, and the cells too narrow to read.
+LAYOUT_FAULTS = """() => {
+  const lines = cell => {
+    const range = new Range();
+    range.selectNodeContents(cell);
+    return range.getClientRects().length;
+  };
+  const cells = [...document.querySelectorAll("td")].filter(cell => lines(cell) > 1);
+  const bad = cells.filter(cell => /^[\\d.,%]+$/.test(cell.innerText) || cell.offsetWidth < 90);
+  return bad.map(cell => cell.innerText).concat(document.documentElement.scrollWidth > innerWidth ? "too wide" : []);
+}"""
 QUICK = {"train.epochs": 2, "train.batch_size": 4}
 
 

@@ -1,11 +1,14 @@
 """The report and the tables, for classes with awkward names and a model that makes mistakes."""
 
 import csv
+import html
+import re
+from pathlib import Path
 
 import pytest
 import synthetic
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score, precision_score, recall_score
-from support import answers, make_workspace, read_json, verdict, write_classes
+from support import LAYOUT_FAULTS, answers, make_workspace, read_json, verdict, write_classes
 
 from sightmill.artifacts import ClassResult
 from sightmill.core.workspace import Workspace
@@ -64,6 +67,11 @@ def test_page_shows_names_as_text_and_needs_no_other_file(reported, page, name):
     assert page.locator("img").count() == page.locator("img[src^='data:image/']").count() > 0
     assert events == [address]
 
+    links = {link.get_attribute("href") for link in page.locator("a").all()}
+    assert links == {path.name for path in reported.reports.glob("*.html")} - {name}
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate(LAYOUT_FAULTS) == []
+
 
 @slow
 def test_report_opens_with_the_verdict_and_lists_the_worst_class_first(reported, page):
@@ -77,10 +85,33 @@ def test_report_opens_with_the_verdict_and_lists_the_worst_class_first(reported,
 
 
 @slow
-def test_mlflow_has_each_class_and_the_report(reported):
+def test_mlflow_has_each_class_and_the_report(reported, tmp_path):
     client, run_id = open_store(reported).client, verdict(reported)["run_id"]
     assert len([name for name in client.get_run(run_id).data.metrics if name.startswith("per_class_recall/")]) == 4
     assert {"report.html", "verdict.json", "plots"} <= {file.path for file in client.list_artifacts(run_id)}
+    copy = Path(client.download_artifacts(run_id, "report.html", str(tmp_path))).read_text()
+    assert ("href=" in copy, "Promoted" in copy) == (False, True)
+
+
+@slow
+def test_curves_are_in_the_section_that_mlflow_shows_first(reported):
+    client, run_id = open_store(reported).client, verdict(reported)["run_id"]
+    assert min(name for name in client.get_run(run_id).data.metrics if "/" in name) == "curves/loss"
+    for name in ("loss", "val_loss", "val_accuracy"):
+        plain, copy = (client.get_metric_history(run_id, key) for key in (name, f"curves/{name}"))
+        assert [(point.step, point.value) for point in copy] == [(point.step, point.value) for point in plain] != []
+
+
+@slow
+def test_runs_description_has_the_classes_as_text_and_keeps_a_persons_words(reported, workspace, empty_store):
+    key = "mlflow.note.content"
+    table = open_store(reported).client.get_run(verdict(reported)["run_id"]).data.tags[key]
+    assert (TAG in table, f"| {TAG} | 10 |" in html.unescape(table)) == (False, True)
+    store = open_store(empty_store(workspace))
+    run_id = store.client.create_run(store.experiment_id(), tags={key: f"Mine\n\n{table} Also mine"}).info.run_id
+    runs.describe_classes(store, run_id, [ClassResult("new", 1, 1, 1, 1)])
+    described = store.client.get_run(run_id).data.tags[key]
+    assert re.findall("Mine|green|new|Also mine", described) == ["Mine", "new", "Also mine"]
 
 
 def test_classes_that_mlflow_would_spell_alike_keep_their_own_metrics():

@@ -23,7 +23,7 @@ def test_wrong_labels_lead_the_suspects_and_leaks_stay_out_of_the_gate(tmp_path,
     assert found == {"train/red/wrong.png": "<b>green", "val/red/wrong too.png": "'=blue"}
     page = (workspace.reports / "suspects.html").read_text()
     assert "Looks like <b>&lt;b&gt;green</b>" in page
-    assert page.count("<img") == 60
+    assert page.count("Labelled <b>") == 60
 
     assert "100.0% on 15 test images, without the 1 that leak" in capsys.readouterr().out
     assert "against 33.3%" in read_json(workspace.reports / "verdict.json")["reason"]

@@ -128,6 +128,7 @@ def test_check_writes_the_page_when_asked(tmp_path, images):
     result = command("sightmill", "check", images, "--report", tmp_path / "page.html")
     assert "3 classes; 63 train, 9 val, 18 test" in result.stdout
     assert (tmp_path / "page.html").read_text().count("<img") == 48
+    assert "href=" not in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.slow

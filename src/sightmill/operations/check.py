@@ -31,5 +31,5 @@ def audit(source: Path, overrides: Settings, scratch: Path, report: Path | None 
 
         folders = scratch / "records", scratch / "test_records"
         records.write(Examples(result.examples), pixels, *folders)
-        data_report.write(report, result, index, pixels, folders)
+        data_report.write(report, result, index, scratch / "images", params.image, folders)
     return result.findings

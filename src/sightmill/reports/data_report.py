@@ -5,36 +5,52 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sightmill.artifacts import Example, Index
+from sightmill.core.params.schema import ImageParams
 from sightmill.data import records
 from sightmill.data.audit import text
 from sightmill.data.audit.review import Review
-from sightmill.data.pixels import PixelCache, for_each
+from sightmill.data.pixels import for_each
 from sightmill.reports import render
 
-# These keep the page to about 10 MB.
 _PICTURES, _MOST_IN_A_SHEET = 1200, 16
+_MOST_CASES, _MOST_COPIES = 60, 4
 
 
-def write(path: Path, review: Review, index: Index, pixels: PixelCache, folders: Sequence[Path]) -> None:
-    sample = _sample(review.examples)
+def write(
+    path: Path,
+    review: Review,
+    index: Index,
+    images: Path,
+    image: ImageParams,
+    folders: Sequence[Path],
+    linked: bool = False,
+) -> None:
+    findings, sample = review.findings, _sample(review.examples)
+    copies = [*findings.conflicts[:_MOST_CASES], *findings.duplicates[:_MOST_CASES]]
+    faulty = [file for case in copies for file in case.paths[:_MOST_COPIES]]
+    faulty += [file for leak in findings.leaks[:_MOST_CASES] for file in (leak.path, leak.other)]
+    photos = render.photos(faulty, images, image.bits, render.PAGE_ROOM // 2)
+
+    room = render.share(len(sample), render.PAGE_ROOM - sum(len(photos[file]) for file in faulty))
     stored = records.fetch({example.digest for example in sample}, *folders)
     sheets = defaultdict(list)
     pictures = for_each(
-        lambda digest: render.thumbnail(stored[digest]), [e.digest for e in sample], "Making thumbnails"
+        lambda digest: render.thumbnail(stored[digest], room), [e.digest for e in sample], "Making thumbnails"
     )
     for picture, example in zip(pictures, sample, strict=True):
         sheets[example.label].append((example, picture))
-    digests = {entry.path: entry.digest for entry in index.files}
     render.write(
         path,
         "data.html",
-        findings=review.findings,
+        findings=findings,
         layout=index.layout,
-        sizes=text.sizes(review.findings),
-        image=pixels.image,
+        sizes=text.sizes(findings),
+        image=image,
         sheets=sheets,
-        # From the cache, since an image that is left out is in no record.
-        address=lambda file: render.thumbnail(pixels.path(digests[file]).read_bytes()),
+        photos=photos,
+        most_cases=_MOST_CASES,
+        most_copies=_MOST_COPIES,
+        linked=linked,
     )
 
 

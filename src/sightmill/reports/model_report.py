@@ -4,15 +4,13 @@ import base64
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 
 from sightmill.artifacts import Card, History, Results, Verdict
 from sightmill.evaluation import calibration, confidence, intervals
-from sightmill.inference.normalise import normalise
 from sightmill.reports import banner, render
-
-_PAIRS = 6
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
 
     @cache
     def address(file: str) -> str:
-        return render.thumbnail(normalise(images / file, **card.image))
+        return render.photo(images / file, card.image["bits"])
 
     def chart(title: str) -> str:
         return f"data:image/png;base64,{base64.b64encode((plots / f'{title}.png').read_bytes()).decode()}"
@@ -47,6 +45,8 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         path,
         "report.html",
         title=title,
+        written=datetime.now().astimezone(),
+        linked=verdict is not None,
         verdict=verdict,
         banner=verdict and banner.html(verdict),
         **vars(model),
@@ -55,7 +55,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         matrix=results.matrix_classes,
         cells=Counter((answer.label, answer.predicted) for answer in answers),
         totals=Counter(answer.label for answer in answers),
-        pairs=sorted(pairs.items(), key=lambda pair: -len(pair[1]))[:_PAIRS],
+        pairs=sorted(pairs.items(), key=lambda pair: -len(pair[1])),
         mistakes=mistakes,
         by_path={answer.path: answer for answer in answers},
         coverage=confidence.coverage(answers),

@@ -3,17 +3,27 @@
 import base64
 import io
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from math import ceil
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
-from PIL import Image
+from PIL import ExifTags, Image
 
 from sightmill.core import storage
+from sightmill.data.pixels import for_each
+from sightmill.inference.normalise import FORMATS, describe, normalise
 
-_SIDE = 128
+# In bytes, for all of a page's pictures and for one. They keep a page under 10 MB.
+PAGE_ROOM, _ROOM = 8_000_000, 60_000
+# In pixels. A 12-megapixel JPEG decodes at a quarter of its size for 500, and only at a half for 512.
+_SIDE, _TINY = 500, 64
 
 
 def write(path: Path, template: str, **values: object) -> None:
+    """With `linked=True`, the page links to the others in a workspace's reports folder."""
     environment = Environment(
         loader=PackageLoader("sightmill.reports"),
         autoescape=select_autoescape(),
@@ -22,6 +32,7 @@ def write(path: Path, template: str, **values: object) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals.update(linked=False, template=template, next_id=count().__next__)
     environment.filters["number"] = "{:,}".format
     environment.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
     # For Markdown, in which a name must not become a link, a picture, HTML or another cell.
@@ -29,12 +40,52 @@ def write(path: Path, template: str, **values: object) -> None:
     storage.write_bytes(path, environment.get_template(template).render(values).encode())
 
 
-def thumbnail(png: bytes) -> str:
-    """A normalised image as a data address. A tiny one keeps its exact pixels."""
+def unlinked(path: Path) -> str:
+    """A page without its links to the others, for a copy that is kept away from them."""
+    return re.sub(r"<nav>.*?</nav>\n", "", path.read_text(encoding="utf-8"), count=1, flags=re.DOTALL)
+
+
+def share(pictures: int, room: int = PAGE_ROOM) -> int:
+    """The room for each of so many pictures."""
+    return min(_ROOM, room // max(1, pictures))
+
+
+def thumbnail(png: bytes, room: int = _ROOM) -> str:
+    """A normalised image as a data address, shrunk to fit in `room` bytes. A tiny one keeps its exact pixels."""
     with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
-        if max(image.size) <= _SIDE // 2:
-            return f"data:image/png;base64,{base64.b64encode(png).decode()}"
-        image.thumbnail((_SIDE, _SIDE))
-        encoded = io.BytesIO()
-        image.save(encoded, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+        if max(image.size) <= _TINY and len(exact := _address("png", png)) <= room:
+            return exact
+        side = min(_SIDE, max(image.size))
+        while True:
+            image.thumbnail((side, side))
+            image.save(encoded := io.BytesIO(), "JPEG", quality=75, optimize=True)
+            if len(address := _address("jpeg", encoded.getvalue())) <= room or side <= _TINY // 2:
+                return address
+            side = int(0.9 * side * (room / len(address)) ** 0.5) or 1
+
+
+def photo(file: Path, bits: int, room: int = _ROOM) -> str:
+    """As `thumbnail`, but from the original, so in its own shape and with detail that the model may not get."""
+    height, width, _ = describe(file)
+    if _is_sideways(file):
+        height, width = width, height
+    scale = min(1, _SIDE / max(height, width))
+    return thumbnail(normalise(file, ceil(height * scale), ceil(width * scale), bits), room)
+
+
+def photos(paths: Sequence[str], images: Path, bits: int, room: int = PAGE_ROOM) -> dict[str, str]:
+    """By path. They share the room, so give a path as often as the page shows it."""
+    each, distinct = share(len(paths), room), list(dict.fromkeys(paths))
+    made = for_each(lambda path: photo(images / path, bits, each), distinct, "Making pictures")
+    return {path: address for address, path in zip(made, distinct, strict=True)}
+
+
+def _is_sideways(file: Path) -> bool:
+    """Pillow already gives a TIFF's size as it is when upright."""
+    with suppress(SyntaxError, ValueError, TypeError, OSError), Image.open(file, formats=FORMATS) as image:
+        return image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return False
+
+
+def _address(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from sightmill.artifacts import Example, SuspectLabel
 from sightmill.core import tables
-from sightmill.data import records
 from sightmill.reports import render
 
 _PICTURED = 60
 
 
-def write(reports: Path, suspects: Sequence[SuspectLabel], examples: Sequence[Example], shards: Path) -> None:
+def write(
+    reports: Path, suspects: Sequence[SuspectLabel], examples: Sequence[Example], images: Path, bits: int
+) -> None:
     files = defaultdict(list)
     for example in examples:
         if example.split != "test":
@@ -21,7 +22,23 @@ def write(reports: Path, suspects: Sequence[SuspectLabel], examples: Sequence[Ex
     rows = [(example.path, example.label, suspect.alternative, round(suspect.margin, 4)) for example, suspect in found]
     tables.write_csv(reports / "suspects.csv", ["path", "label", "alternative", "margin"], rows)
 
-    pictured = found[:_PICTURED]
-    pngs = records.fetch({example.digest for example, _ in pictured}, shards)
-    cases = [(example, suspect, render.thumbnail(pngs[example.digest])) for example, suspect in pictured]
-    render.write(reports / "suspects.html", "suspects.html", cases=cases)
+    trusted = _most_trusted(suspects, examples)
+
+    def beside(example: Example, label: str) -> Example | None:
+        return next((other for other in trusted[label] if other.digest != example.digest), None)
+
+    cases = [(e, s, beside(e, e.label), beside(e, s.alternative)) for e, s in found[:_PICTURED]]
+    paths = [shown.path for example, _, *others in cases for shown in (example, *others) if shown]
+    pictures = render.photos(paths, images, bits)
+    render.write(
+        reports / "suspects.html", "suspects.html", cases=cases, listed=len(found), pictures=pictures, linked=True
+    )
+
+
+def _most_trusted(suspects: Sequence[SuspectLabel], examples: Sequence[Example]) -> dict[str, list[Example]]:
+    """Each class's training images: first those that are not suspects, and then the least suspect."""
+    margins, classes = {suspect.digest: suspect.margin for suspect in suspects}, defaultdict(list)
+    for example in sorted(examples, key=lambda example: (-margins.get(example.digest, 1), example.digest)):
+        if example.split == "train":
+            classes[example.label].append(example)
+    return classes

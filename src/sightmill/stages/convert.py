@@ -36,5 +36,7 @@ def run(workspace: Workspace, params: Params) -> None:
     # With the same training records the base stays, and so the train stage stays up to date.
     if not workspace.base.is_file() or BaseVersion.read(workspace.base).images != trained_on:
         BaseVersion(BaseVersion.read(workspace.latest_base).version, trained_on).write(workspace.base)
-    data_report.write(workspace.reports / "data.html", result, index, pixels, folders)
+    data_report.write(
+        workspace.reports / "data.html", result, index, workspace.images, params.image, folders, linked=True
+    )
     progress.note(f"{text.sizes(findings)}. See reports/data.html")

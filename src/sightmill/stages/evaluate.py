@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, fields
 
-from sightmill.artifacts import ClassResult, Examples, Results, Training
+from sightmill.artifacts import Card, ClassResult, Examples, Results, Training
 from sightmill.core import progress, storage, tables
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
@@ -33,7 +33,8 @@ def run(workspace: Workspace, params: Params) -> None:
     storage.save(workspace.metrics, scores)
 
     plots.write(workspace.plots, training.history, answers)
-    suspects.write(workspace.reports, training.suspects, examples, workspace.records)
+    bits = Card.read(workspace.export).image["bits"]
+    suspects.write(workspace.reports, training.suspects, examples, workspace.images, bits)
     if missed := sum(not answer.right for answer in answers):
         progress.note(f"Missed {missed:,} of the test images. See reports/predictions.csv")
     progress.note("For the training labels that are likeliest to be wrong, see reports/suspects.html")

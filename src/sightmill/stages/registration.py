@@ -13,7 +13,7 @@ from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
 from sightmill.data.audit import text
 from sightmill.registry import champions, runs, versions
-from sightmill.reports import model_report
+from sightmill.reports import model_report, render
 from sightmill.stages import STAGES, unfinished
 from sightmill.stages.judging import Judge
 from sightmill.stages.store import open_store
@@ -83,6 +83,7 @@ class Registration:
     def _log_results(self) -> None:
         scores = {**self._scores, **runs.per_class(self._results.classes)}
         runs.log_results(self._store, self._run.run_id, scores, self._tested, self._workspace.reports)
+        runs.describe_classes(self._store, self._run.run_id, self._results.classes)
 
     def _score_again(self, version: ModelVersion) -> ModelVersion:
         store = self._store
@@ -146,8 +147,8 @@ class Registration:
         model_report.write(workspace.report, title, verdict, model, workspace.images, workspace.plots)
         verdict.write(workspace.verdict)
         if to_mlflow:
-            for path in (workspace.report, workspace.verdict):
-                client.log_artifact(verdict.run_id, str(path))
+            client.log_text(verdict.run_id, render.unlinked(workspace.report), workspace.report.name)
+            client.log_artifact(verdict.run_id, str(workspace.verdict))
             if verdict.version is None:
                 client.set_tag(verdict.run_id, "verdict", verdict.outcome)
             if verdict.base:
