@@ -68,8 +68,8 @@ def test_deployments_train_report_and_guard_and_sigterm_stops_everything(
         assert run["state"]["message"] == "Version 1: promoted"
         assert {task["name"] for task in services.of_run("task_runs", run["id"])} == set(STAGES)
         logs = services.ask("logs/filter", {"logs": {"flow_run_id": {"any_": [run["id"]]}}})
-        assert any("Kept epoch" in log["message"] and log["task_run_id"] for log in logs)
-        assert {log["message"].partition(": ")[0] for log in logs if "Done in" in log["message"]} == set(STAGES)
+        assert any("train: Kept epoch" in log["message"] and log["task_run_id"] for log in logs)
+        assert {log["message"].partition(": ")[0] for log in logs if ": Starting" in log["message"]} == set(STAGES)
         [summary] = services.of_run("artifacts", run["id"])
         mlflow = re.search(rf"\((http://\S+)/#/experiments/\d+/runs/{run_id}\?", summary["data"])[1]
         logged = request(f"{mlflow}/api/2.0/mlflow/runs/get?run_id={run_id}")[1]["run"]
