@@ -14,13 +14,15 @@ from sightmill.core import ports
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 # tests/operations/test_up.py runs `up`, and tests/test_end_to_end.py a `dvc repro` after a run.
-RUN_ELSEWHERE = ("sightmill up", "dvc repro")
+# The browser test of `review` goes on to a run.
+RUN_ELSEWHERE = ("sightmill up", "dvc repro", "sightmill review", "sightmill run")
 
 
 @pytest.mark.slow
 def test_readme_commands_work(tmp_path, warm):
     write_classes(tmp_path / "photos")
     write_classes(tmp_path / "last_week", 3, prefix="new")
+    write_classes(tmp_path / "unlabelled", 2, prefix="loose")
     write_image(tmp_path / "new.jpg", COLOURS["blue"])
     env, folder, said, port = {"HOME": str(tmp_path), **warm}, CHECKOUT, {}, str(ports.free())
     blocks = re.findall(r"```sh\n(.*?)```", readme := PAGES[0].read_text(), re.DOTALL)
@@ -46,6 +48,7 @@ def test_readme_commands_work(tmp_path, warm):
     assert ("blue " in said["predict"], "on 9 images" in said["evaluate"]) == (True, True)
     assert all('"label": "blue"' in said[word] for word in ("~/model/predict.py", "--data-binary"))
     assert "1 champion" in said["models"]
+    assert ("gave 1 answer from" in said["monitor"], "Picked 6 of 6" in said["pick"]) == (True, True)
 
     [script] = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
     printed = command("python", "-c", script, cwd=tmp_path, env=env).stdout

@@ -21,6 +21,7 @@ from sightmill.artifacts import CHECKPOINT, VALIDATION, Examples, Results, Train
 from sightmill.core import storage
 from sightmill.core.params import file as params_file
 from sightmill.data import features, records
+from sightmill.evaluation.explanation import explain
 from sightmill.evaluation.head import HeadScorer
 from sightmill.inference.classifier import Classifier
 from sightmill.networks import catalogue
@@ -119,6 +120,15 @@ def test_scores_from_cached_features_are_what_predict_answers(workspace):
     assert [row.probabilities.max() for row in rows] == pytest.approx(
         [answer.confidence for answer in answers], abs=1e-4
     )
+
+
+def test_explanation_from_cached_features_is_that_of_the_whole_export(workspace):
+    files = sorted(workspace.images.glob("test/*/test0.png"))
+    whole = explain(workspace.export, files)
+    shutil.rmtree(workspace.export / "servo")
+    for cached, other in zip(explain(workspace.export, files, workspace.caches), whole, strict=True):
+        assert (np.shape(cached.heat), np.abs(np.subtract(cached.heat, other.heat)).max() <= 1) == ((3, 4), True)
+        assert cached.nearest == pytest.approx(other.nearest, abs=2e-3)
 
 
 def test_damaged_features_or_no_room_for_them_change_only_the_time(workspace, monkeypatch, capsys):

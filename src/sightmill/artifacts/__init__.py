@@ -17,7 +17,7 @@ from sightmill.artifacts.exported import Exported, ModelFormat
 from sightmill.artifacts.history import Epoch, History, StepMetrics
 from sightmill.artifacts.picks import Pick, Picks
 from sightmill.artifacts.records import Summary
-from sightmill.artifacts.results import Answer, ClassResult, Explanation, Results
+from sightmill.artifacts.results import MISTAKES_PICTURED, Answer, ClassResult, Explanation, Results
 from sightmill.artifacts.served import Baseline, Said, Served
 from sightmill.artifacts.training import (
     CHECKPOINT,

@@ -1,8 +1,10 @@
 """The hand-over from `evaluate` to `register`. Unlike the CSV files, it holds every name exactly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sightmill.artifacts.stored import Stored
+
+MISTAKES_PICTURED = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,3 +48,9 @@ class Results(Stored):
     classes: list[ClassResult]
     # Those that a confusion matrix shows.
     matrix_classes: list[str]
+    # For the mistakes that a report pictures, by path.
+    explanations: dict[str, Explanation] = field(default_factory=dict)
+
+    def mistakes(self) -> list[Answer]:
+        """The most confident first."""
+        return sorted((answer for answer in self.answers if not answer.right), key=lambda answer: -answer.confidence)

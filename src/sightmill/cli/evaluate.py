@@ -52,7 +52,7 @@ def evaluate(
     with tempfile.TemporaryDirectory(prefix="sightmill-evaluate-") as scratch:
         result = evaluating.evaluate(evaluating.read(data, settings, Path(scratch)), located, Path(scratch))
         if report and result.metrics:
-            evaluating.write_report(report, result, located, data, Path(scratch))
+            evaluating.write_report(report, result, located, data, Path(scratch), workspace)
     if as_json:
         progress.result(json.dumps({"version": located.version, **_plain(result)}, indent=1))
     elif result.metrics:
@@ -69,7 +69,6 @@ def evaluate(
 
 
 def _plain(result: "Evaluation") -> dict[str, Any]:
-    mistakes = [answer for answer in result.results.answers if not answer.right]
     return {
         **(result.metrics or dict.fromkeys(_METRICS) | {"examples": 0}),
         "intervals": result.intervals,
@@ -79,7 +78,7 @@ def _plain(result: "Evaluation") -> dict[str, Any]:
         "classes": list(map(asdict, result.results.classes)),
         "mistakes": [
             {"path": answer.path, "label": answer.label, "predicted": answer.predicted, "confidence": answer.confidence}
-            for answer in sorted(mistakes, key=lambda answer: -answer.confidence)
+            for answer in result.results.mistakes()
         ],
     }
 

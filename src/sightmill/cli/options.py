@@ -31,10 +31,10 @@ FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, 
 ReportOption = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with the pictures.")]
 
 
-def check_report(report: Path, data: Path) -> None:
+def check_report(report: Path, *data: Path, option: str = "--report") -> None:
     if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
-        raise InputError(f"--report {report} is not an HTML file's name. Give one such as report.html.")
-    if report.resolve().is_relative_to(data.resolve()):
+        raise InputError(f"{option} {report} is not an HTML file's name. Give one such as report.html.")
+    if any(report.resolve().is_relative_to(folder.resolve()) for folder in data):
         raise InputError(f"{report} would be among the images, where Sightmill never writes. Choose another place.")
     if not os.access(report.parent, os.W_OK) or not report.parent.is_dir():
         raise InputError(f"{report.parent} is not a folder that you can write to. Choose another place for the report.")

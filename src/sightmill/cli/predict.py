@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sightmill.cli.options import Format, FormatOption, ModelOption, WorkspaceOption
+from sightmill.cli.options import Format, FormatOption, ModelOption, WorkspaceOption, check_report
 from sightmill.core import InputError, progress, tables, terminal
 
 if TYPE_CHECKING:
-    from sightmill.inference.classifier import Classifier
+    from sightmill.inference.classifier import Classifier, Scores
 
 Row = dict[str, Any]
+_MOST_EXPLAINED = 200
 
 
 def predict(
@@ -30,6 +31,10 @@ def predict(
     top: Annotated[
         int | None,
         typer.Option(metavar="K", min=1, help="Show K classes for each image: the answer and its runners-up."),
+    ] = None,
+    explain: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Also write a page of heat maps and the nearest training images."),
     ] = None,
     familiar: Annotated[
         bool, typer.Option("--familiar", help="Add the `familiar` column to CSV. The other formats always have it.")
@@ -45,13 +50,22 @@ def predict(
         raise InputError(f"{missing[0]} does not exist. Give image files, or a folder of them.")
     if not (count := sum(1 for _ in _files(paths))):
         raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
+    if explain:
+        _check_explain(explain, paths, count, workspace is not None)
     terminal.divert_libraries(workspace.log("predict") if workspace else None)
     # On the CPU, as in evaluation, so that the two agree and a training keeps its card.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     from sightmill.exporting import loading
 
     located = models.locate(workspace, model)
-    rows = _classify(loading.load(located.folder, located.version), _files(paths), count, top)
+    if explain:
+        from sightmill.operations import explain as explaining
+
+        explaining.require_able(located)
+    kept: dict[Path, Scores] = {}
+    rows = _classify(
+        loading.load(located.folder, located.version), _files(paths), count, top, kept if explain else None
+    )
     if min_confidence is not None:
         rows = _mark(rows, min_confidence)
     first = next(rows, None)
@@ -60,6 +74,19 @@ def predict(
     printers: dict[str, Callable[[Row, Iterable[Row]], None]]
     printers = {"table": _print_table, "csv": partial(_print_csv, familiar), "json": _print_json}
     printers[output](first, chain([first], rows))
+    if explain and workspace:
+        explaining.write(explain, workspace, located, kept)
+        progress.heading(f"Wrote {explain}")
+
+
+def _check_explain(page: Path, paths: Sequence[Path], count: int, has_workspace: bool) -> None:
+    check_report(page, *paths, option="--explain")
+    if not has_workspace:
+        raise InputError("--explain shows training images, which an exported folder lacks. Use its workspace, with -w.")
+    if count > _MOST_EXPLAINED:
+        raise InputError(
+            f"--explain takes {_MOST_EXPLAINED} images at most, and there are {count:,} files. Give fewer."
+        )
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
@@ -68,7 +95,10 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
     return (file for path in paths for file in (walk(path) if path.is_dir() else [path]) if file.is_file())
 
 
-def _classify(classifier: "Classifier", files: Iterable[Path], count: int, top: int | None) -> Iterator[Row]:
+def _classify(
+    classifier: "Classifier", files: Iterable[Path], count: int, top: int | None, kept: "dict[Path, Scores] | None"
+) -> Iterator[Row]:
+    """Each file's scores also go into `kept`."""
     from sightmill.data.sources.trees import printable
 
     ahead, behind = tee(files)
@@ -80,6 +110,8 @@ def _classify(classifier: "Classifier", files: Iterable[Path], count: int, top: 
         if isinstance(answer, str):
             progress.heading(f"Skipped {printable(str(file))}: {answer}")
         else:
+            if kept is not None:
+                kept[file] = answer
             yield {"path": printable(str(file)), **classifier.describe(answer, top)}
 
 

@@ -9,9 +9,10 @@ from sightmill.artifacts import Card, Example, Index, Results, Skipped, Training
 from sightmill.core import InputError, progress
 from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
+from sightmill.core.workspace import Workspace
 from sightmill.data import snapshot
 from sightmill.data.sources import readers
-from sightmill.evaluation import intervals, metrics
+from sightmill.evaluation import explanation, intervals, metrics
 from sightmill.evaluation.scoring import answer_of
 from sightmill.exporting import loading
 from sightmill.operations.models import Located
@@ -77,11 +78,14 @@ def evaluate(index: Index, model: Located, scratch: Path) -> Evaluation:
     )
 
 
-def write_report(path: Path, evaluation: Evaluation, model: Located, source: Path, scratch: Path) -> None:
+def write_report(
+    path: Path, evaluation: Evaluation, model: Located, source: Path, scratch: Path, workspace: Workspace | None
+) -> None:
     card, history = Card.read(model.folder), Training.read(model.folder).history
     plots.write(scratch / "plots", history, evaluation.results.answers)
-    scored = model_report.Evaluated(
-        card, history, evaluation.results, evaluation.metrics, f"from {source.resolve().name}", evaluation.left_out()
-    )
+    results, snapshot = evaluation.results, (workspace.index, workspace.images) if workspace else None
+    results = explanation.of_mistakes(model.folder, results, scratch / "images") if workspace else results
+    audit = f"from {source.resolve().name}", evaluation.left_out()
+    scored = model_report.Evaluated(card, history, results, evaluation.metrics, *audit, snapshot)
     title = f"{model.name}, version {model.version}, on {source.resolve().name}"
     model_report.write(path, title, None, scored, scratch / "images", scratch / "plots")

@@ -8,9 +8,12 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path
 
-from sightmill.artifacts import Card, History, Results, Verdict
+from sightmill.artifacts import MISTAKES_PICTURED, Card, History, Results, Verdict
 from sightmill.evaluation import calibration, confidence, intervals
 from sightmill.reports import banner, render
+from sightmill.reports.explaining import Illustrator
+
+_ROOM_FOR_EXPLAINING = 2_500_000
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,22 @@ class Evaluated:
     # What the images are, in a few words, and a line for each thing that is wrong with them.
     sizes: str
     faults: Sequence[str]
+    # The snapshot's index and images, among which its training images are, if it is in a workspace.
+    snapshot: tuple[Path, Path] | None = None
 
 
 def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, images: Path, plots: Path) -> None:
     """There is no verdict on images that are not the workspace's test split."""
     card, results, answers = model.card, model.results, model.results.answers
-    mistakes = sorted((answer for answer in answers if not answer.right), key=lambda answer: -answer.confidence)
+    mistakes = results.mistakes()
     pairs = defaultdict(list)
     for answer in mistakes:
         pairs[answer.label, answer.predicted].append(answer)
+
+    pictured = {}
+    if model.snapshot and results.explanations:
+        illustrate = Illustrator(card, *model.snapshot, MISTAKES_PICTURED, _ROOM_FOR_EXPLAINING)
+        pictured = {file: illustrate(images / file, why) for file, why in results.explanations.items()}
 
     @cache
     def address(file: str) -> str:
@@ -57,6 +67,8 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         totals=Counter(answer.label for answer in answers),
         pairs=sorted(pairs.items(), key=lambda pair: -len(pair[1])),
         mistakes=mistakes,
+        pictured=pictured,
+        in_a_row=MISTAKES_PICTURED,
         by_path={answer.path: answer for answer in answers},
         coverage=confidence.coverage(answers),
         thresholds=[calibration.describe_threshold(*threshold) for threshold in card.thresholds.items()],

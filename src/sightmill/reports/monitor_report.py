@@ -63,6 +63,7 @@ def write(path: Path, watched: Watched) -> None:
         path,
         "monitor.html",
         watched=watched,
+        linked=path.with_name("report.html").is_file(),
         enough=len(watched.recent) >= drift.LEAST_ANSWERS,
         shares=drift.shares(watched.tested, watched.recent),
         charts={title: _address(figure, title) for title, figure in charts.items()},

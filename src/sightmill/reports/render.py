@@ -66,11 +66,16 @@ def thumbnail(png: bytes, room: int = _ROOM) -> str:
 
 def photo(file: Path, bits: int, room: int = _ROOM) -> str:
     """As `thumbnail`, but from the original, so in its own shape and with detail that the model may not get."""
+    return thumbnail(upright(file, bits), room)
+
+
+def upright(file: Path, bits: int) -> bytes:
+    """A PNG in the original's shape, no larger than a page shows."""
     height, width, _ = describe(file)
     if _is_sideways(file):
         height, width = width, height
     scale = min(1, _SIDE / max(height, width))
-    return thumbnail(normalise(file, ceil(height * scale), ceil(width * scale), bits), room)
+    return normalise(file, ceil(height * scale), ceil(width * scale), bits)
 
 
 def photos(paths: Sequence[str], images: Path, bits: int, room: int = PAGE_ROOM) -> dict[str, str]:

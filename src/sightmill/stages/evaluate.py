@@ -6,7 +6,7 @@ from sightmill.artifacts import Card, ClassResult, Examples, Results, Training
 from sightmill.core import progress, storage, tables
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
-from sightmill.evaluation import metrics
+from sightmill.evaluation import explanation, metrics
 from sightmill.evaluation.scoring import score
 from sightmill.reports import plots, suspects
 
@@ -16,7 +16,7 @@ def run(workspace: Workspace, params: Params) -> None:
     tests = [example for example in examples if example.split == "test"]
     answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
     results = Results(answers, metrics.by_class(answers), plots.most_mistaken(answers))
-    results.write(workspace.results)
+    explanation.of_mistakes(workspace.export, results, workspace.images, workspace.caches).write(workspace.results)
     tables.write_csv(
         workspace.reports / "predictions.csv",
         ["path", "label", "predicted", "confidence"],

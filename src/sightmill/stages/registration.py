@@ -143,7 +143,10 @@ class Registration:
         verdict = replace(verdict, champion=serving, accuracy=self._scores["accuracy"])
         findings = Findings.read(workspace.findings)
         audit = text.sizes(findings), list(text.faults(findings, _FINDINGS_NAMED))
-        model = model_report.Evaluated(self._card, self._training.history, self._results, self._scores, *audit)
+        snapshot = workspace.index, workspace.images
+        model = model_report.Evaluated(
+            self._card, self._training.history, self._results, self._scores, *audit, snapshot
+        )
         title = f"{self._store.name}, {f'version {verdict.version}' if verdict.version else 'an experiment'}"
         model_report.write(workspace.report, title, verdict, model, workspace.images, workspace.plots)
         verdict.write(workspace.verdict)
