@@ -25,6 +25,7 @@ def test_port_gives_timms_logits(shared, workspace):
     assert difference < 1e-3
 
 
+@pytest.mark.soak
 def test_preset_tunes_the_layers_after_the_last_large_maps(tmp_path, empty_store):
     settings = {"model.name": NAME, "image.height": 64, "image.width": 96, "train.batch_size": 8, "train.epochs": 4}
     workspace = empty_store(make_workspace(tmp_path / "ws", write_classes(tmp_path / "images", 30), settings))

@@ -6,7 +6,7 @@ import os
 import pytest
 from support import BIN, background, command, make_workspace, read_json, set_params, wait_for, write_classes
 
-from sightmill.core import ports
+from sightmill.core import git, ports
 from sightmill.operations.services import answers
 from sightmill.registry import listing
 from sightmill.stages.store import open_store
@@ -27,6 +27,8 @@ def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(
         return command("dvc", *arguments, cwd=workspace.root, env=env).stdout
 
     dvc("repro")
+    # The launcher began with the developer's own identity, so its stages took the stand-in away.
+    git.start(workspace.root, ())
     ledger, before = workspace.ledger.read_bytes(), listing.versions(open_store(workspace))
     # A new ledger would give other splits than the workspace has.
     set_params(workspace, {"split.test": 0.3})

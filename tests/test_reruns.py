@@ -126,6 +126,7 @@ def test_new_images_retrain_from_the_last_version_and_each_tag_restores_its_own(
         assert (len(list(workspace.images.glob("train/blue/*"))), verdict(workspace)["version"]) == (images, 2)
 
 
+@pytest.mark.soak
 def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_version_takes_its_place(
     workspace, warm, tmp_path
 ):

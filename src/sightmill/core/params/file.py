@@ -148,7 +148,11 @@ def _require_whole(path: Path, text: str) -> None:
     whole = _copy_of(path).read_text(encoding="utf-8", errors="replace")
     # Without the values, since the cut may have come with an edit.
     outline, whole_outline = (re.sub(r"(?m)^( *\w+:).*", r"\1", content) for content in (text, whole))
-    if len(outline) >= len(whole_outline.rstrip()) or not whole_outline.startswith(outline):
+    last, whole_last = text.rpartition("\n")[2], whole.rstrip().rpartition("\n")[2]
+    is_cut_in_last_line = last not in ("", whole_last) and whole_last.startswith(last)
+    if not whole_outline.startswith(outline) or (
+        len(outline) >= len(whole_outline.rstrip()) and not is_cut_in_last_line
+    ):
         return
     with suppress(YAMLError):
         lost = flatten(YAML(typ="safe").load(whole) or {}).items()
