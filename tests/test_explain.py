@@ -1,25 +1,39 @@
+import io
+
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 from support import COLOURS, LAYOUT_FAULTS, command, run_stages, write_image
 
 from sightmill.cli import predict
 from sightmill.core import InputError
-from sightmill.evaluation.explanation import explain
+from sightmill.core.params.schema import ModelParams
+from sightmill.networks import catalogue
+from sightmill.networks.layers import Layers
+from sightmill.reports import explaining
 
 
-def test_heat_lies_on_what_decides_the_answer(trained, tmp_path):
-    # Red, but for the bottom left quarter.
-    (image := Image.new("RGB", (16, 16), COLOURS["red"])).paste(COLOURS["blue"], (0, 8, 8, 16))
-    image.save(path := tmp_path / "corner.png")
-    [found] = explain(trained.export, [path])
-    heat = np.array(found.heat)
-    assert (heat.max(), heat[:2, 2:].mean() > 2 * heat[2:, :2].mean()) == (255, True), heat
-    assert list(found.nearest.values()) == sorted(found.nearest.values(), reverse=True)
+def test_heat_is_each_places_part_of_the_score():
+    params, network = ModelParams(name="resnet20"), catalogue.find("resnet20")
+    pixels = np.zeros([1, 16, 128, 3], np.float32)
+    pixels[:, :, -8:] = 1
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        score = network.logits(params, layers := Layers(training=False), tf.constant(pixels), 3)[:, 1]
+        session.run(tf.compat.v1.global_variables_initializer())
+        [heat], [total] = session.run([network.heat(layers, score, 16, 128), score])
+    assert (heat.sum(), heat[:, :12].any(), heat[:, -2:].all()) == (pytest.approx(total, rel=1e-4), False, True)
+
+
+def test_heat_is_drawn_where_it_lies():
+    Image.new("RGB", (60, 40), "blue").save(png := io.BytesIO(), "PNG")
+    drawn = Image.open(io.BytesIO(explaining._heated(png.getvalue(), [[0, 0, 255], [0, 0, 0]])))
+    hot, cold = drawn.getpixel((55, 5)), drawn.getpixel((5, 35))
+    assert (min(hot[:2]) > 180 > 30 > hot[2], len(set(cold))) == (True, 1)
 
 
 def test_page_shows_runners_up_and_the_nearest_training_images(trained, tmp_path, page):
-    write_image(tmp_path / "new/<b>green.png", COLOURS["green"], (40, 60))
+    write_image(tmp_path / "new/<b>green.png", COLOURS["green"])
     write_image(tmp_path / "new/yellow.png", (220, 220, 40))
     (tmp_path / "new/notes.txt").write_text("not a photo")
     said = command("sightmill", "predict", "new", "--explain", "why.html", "-w", trained.root, cwd=tmp_path).stdout

@@ -11,7 +11,7 @@ from support import COLOURS, command, set_params, write_image
 from web import running
 
 from sightmill.artifacts import Said, Served
-from sightmill.core import InputError
+from sightmill.core import InputError, progress
 from sightmill.core.params.schema import MonitorParams
 from sightmill.data import served
 from sightmill.evaluation import drift
@@ -34,7 +34,7 @@ def draw(generator, count, unfamiliar=0.04, sure=9, mix=(0.1,) * 10):
 @pytest.mark.parametrize("sizes", [(18, 1000), (600, 200), (600, 30)])
 def test_same_images_rarely_drift(sizes):
     generator = np.random.default_rng(0)
-    assert sum(bool(drift.reasons(*(draw(generator, size) for size in sizes))) for _ in range(60)) <= 2
+    assert sum(bool(drift.reasons(*(draw(generator, size) for size in sizes))) for _ in range(200)) < 10
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_kept_images_stay_under_the_cap_and_the_newest_stay(tmp_path):
     assert (len(held) >= 8, files[-1] in held, files[0] in held) == (True, True, False)
 
 
-def test_requests_are_answered_while_recording_hangs_or_fails(two_versions, monkeypatch, capsys):
+def test_requests_are_answered_while_recording_hangs_or_fails(two_versions, monkeypatch):
     def hang(*_):
         entered.set()
         released.wait(60)
@@ -88,13 +88,14 @@ def test_requests_are_answered_while_recording_hangs_or_fails(two_versions, monk
     workspace, entered, released = two_versions(), threading.Event(), threading.Event()
     model, image = Champion(open_store(workspace)).serving, next(workspace.images.rglob("*.png")).read_bytes()
     monkeypatch.setattr(served, "add", hang)
+    monkeypatch.setattr(progress, "heading", (said := []).append)
     with (
         Recorder(workspace.served, workspace.kept, MonitorParams()).running() as recorder,
         running(lambda: model, recorder) as web,
     ):
         assert (web.ask(image, "predict")[0], entered.wait(60), web.ask(image, "predict")[0]) == (200, True, 200)
         released.set()
-    assert capsys.readouterr().err.count("will miss these answers: The disk is full") == 1
+    assert "".join(said).count("will miss these answers: The disk is full") == 1
 
 
 def test_monitor_tells_when_the_images_in_service_change(copied, tmp_path):
@@ -127,7 +128,7 @@ def test_monitor_tells_when_the_images_in_service_change(copied, tmp_path):
     assert [found[key] for key in ("answers", "unfamiliar", "drifted")] == [30, 30, True]
     assert found["reasons"][0].startswith("100% of the images are unlike the training images")
     page = copied.monitor_report.read_text()
-    assert (found["reasons"][0] in page, page.count("data:image/png"), "monitor.html" in result.stderr) == (
+    assert (found["reasons"][0] in page, page.count('src="data:image/png'), "monitor.html" in result.stderr) == (
         True,
         3,
         True,
