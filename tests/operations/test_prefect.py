@@ -12,11 +12,12 @@ from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
 from sightmill.core import InputError
-from sightmill.flows import deployments, server
+from sightmill.flows import deployments
 from sightmill.flows.local import using
 from sightmill.operations import addresses
 from sightmill.tasks import links
 from sightmill.tasks.outcome import why_not_sent
+from sightmill.web import guard
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def guarded():
         await socket.accept()
 
     app = Starlette(routes=[Route("/", lambda _: Response()), WebSocketRoute("/", accept)])
-    return TestClient(server.guarded(app, ["https://team.example"]))
+    return TestClient(guard.guarded(app, ["https://team.example"]))
 
 
 @pytest.mark.parametrize(
