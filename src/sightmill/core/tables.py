@@ -8,7 +8,8 @@ from typing import TextIO
 
 from sightmill.core import storage
 
-_FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.]+$)")
+# With any apostrophes before it, so that the one that is added can always be taken off again.
+_FORMULA = re.compile(r"'*([=@\t\r]|[-+](?![\d.]+$))")
 
 
 def write_rows(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -16,6 +17,11 @@ def write_rows(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[ob
     writer.writerow(header)
     for row in rows:
         writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row)
+
+
+def as_written(cell: str) -> str:
+    """The text that `write_rows` was given."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
-from sightmill.core import InputError
+from sightmill.core import InputError, tables
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources.listing import SPLIT_NAMES, class_name
 
@@ -155,8 +155,9 @@ def _row(line: int, cells: Sequence[str], header: Sequence[str], places: dict[st
             f"{where}: the split {value['split'][:60]!r} is not train, val or test. "
             "Correct it, or ignore the column with -S data.split_column=null."
         )
-    label = class_name(value["label"], where) if value["label"] else ""
-    return Row(line, value["path"], label, split, unicodedata.normalize("NFC", value.get("group", "")) or None)
+    label = class_name(tables.as_written(value["label"]), where) if value["label"] else ""
+    group = unicodedata.normalize("NFC", tables.as_written(value.get("group", "")))
+    return Row(line, value["path"], label, split, group or None)
 
 
 def _plain(text: str) -> str:
