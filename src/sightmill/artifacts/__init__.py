@@ -11,10 +11,12 @@ from sightmill.artifacts.dataset import (
     Findings,
     Index,
     Leak,
+    Reviewed,
     Skipped,
 )
 from sightmill.artifacts.exported import Exported, ModelFormat
 from sightmill.artifacts.history import Epoch, History, StepMetrics
+from sightmill.artifacts.labels import LabelDecision
 from sightmill.artifacts.picks import Pick, Picks
 from sightmill.artifacts.records import Summary
 from sightmill.artifacts.results import MISTAKES_PICTURED, Answer, ClassResult, Explanation, Results

@@ -1,8 +1,9 @@
 """What is known of a dataset: the snapshot's files, their splits, and the audit's findings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from sightmill.artifacts.labels import LabelDecision
 from sightmill.artifacts.stored import Stored
 
 
@@ -22,14 +23,25 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Reviewed:
+    """What `review` adds to the source."""
+
+    decisions: list[LabelDecision] = field(default_factory=list)
+    # The snapshot's copies of picked images, and those of which no whole copy was found.
+    files: list[Entry] = field(default_factory=list)
+    lost: list[Skipped] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Index(Stored):
-    """The fields mean what those of a `Listing` do."""
+    """The fields mean what those of a `Listing` do. They are the source's own, with no decision applied."""
 
     files: list[Entry]
     skipped: list[Skipped]
     unlabelled: list[Skipped]
     warnings: list[str]
     layout: str
+    reviewed: Reviewed = field(default_factory=Reviewed)
 
 
 # From the most to the least exposed to training.
@@ -46,11 +58,15 @@ class Example:
     split: str
     # It has a copy, or another image of its group, in an earlier split. Only the user's own splits leak.
     leaked: bool = False
+    # It was labelled in review, having most likely been chosen for being hard.
+    picked: bool = False
 
 
 @dataclass(frozen=True)
 class Examples(Stored):
     examples: list[Example]
+    # The digests whose labels a person has checked in review.
+    checked: list[str] = field(default_factory=list)
 
     def by_class(self, *splits: str) -> ByClass:
         """The content hashes of the images in these splits."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sightmill.core.errors import DamagedFile, InputError
 
-FORMAT = 2
+FORMAT = 3
 # Links to the checkout's own workspace files, and copies of them in a wheel.
 TEMPLATE = Path(__file__).parent / "template"
 # Sightmill deletes and overwrites files in these, so a user's own must never be there.
@@ -77,6 +77,8 @@ class Workspace:
     overrides = _UnderRoot(".sightmill/overrides.json")
     # The defaults that params.yaml began with, by which the user's edits are told from a later release's defaults.
     first_params = _UnderRoot(".sightmill/first_params.json")
+    # The decisions made in `review`, and copies of the images labelled there. Neither DVC nor `prune` touches it.
+    labels = _UnderRoot(".sightmill/labels")
     # How long each stage took since the last registration. It is no output, since it differs every time.
     times = _UnderRoot(".sightmill/times.json")
     # What `serve` has answered, the images that it kept for labelling, and what `pick` last chose.

@@ -5,10 +5,10 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sightmill.artifacts import Entry, Index, Skipped
+from sightmill.artifacts import Entry, Index, Reviewed, Skipped
 from sightmill.core import progress, storage
 from sightmill.core.errors import some
 from sightmill.data.sources.listing import Content, Listing, SourceFile, Unreadable
@@ -48,10 +48,11 @@ class Snapshot:
     # A cache of what was copied.
     memory: Path
 
-    def update(self, listing: Listing) -> str:
+    def update(self, listing: Listing, reviewed: Reviewed) -> str:
         """Make the snapshot and its index mirror the listing, and say what changed. Only that is read."""
         seen, now = storage.recall(self.memory, _Memory, _Memory({})).seen, _Seen()
-        self.set_aside_strays(wanted := {file.path for file in listing.files})
+        wanted = {file.path for file in listing.files} | {entry.path for entry in reviewed.files}
+        self.set_aside_strays(wanted)
         removed = _remove_all_but(wanted, self.images)
 
         def place(file: SourceFile) -> str:
@@ -70,11 +71,16 @@ class Snapshot:
                 raise
             return now[file.path][2]
 
-        index = _index(listing, place, "Copying images")
+        index = replace(_index(listing, place, "Copying images"), reviewed=reviewed)
         index.write(self.index)
         storage.save(self.memory, _Memory(now, listing.key, storage.file_digest(self.index)))
         copied = sum(path not in seen or seen[path][2] != digest for path, (_, _, digest) in now.items())
         return f"{len(index.files):,} files from {index.layout}: {copied:,} new or changed, {removed:,} removed"
+
+    def keep(self, reviewed: Reviewed) -> None:
+        """With no source to mirror, only the decisions change."""
+        self.set_aside_strays({entry.path for entry in reviewed.files})
+        replace(Index.read(self.index), reviewed=reviewed).write(self.index)
 
     def set_aside_strays(self, wanted: Set[str] = frozenset()) -> None:
         """A file that someone has put into the snapshot may be their only copy, and they expect it to be used."""

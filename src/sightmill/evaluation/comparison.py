@@ -63,7 +63,8 @@ class ChampionComparison:
             return None
         old_mix = Counter(changes.kept.get(name, name) for name, digests in card.seen.items() for _ in digests)
         old = [example for example in self._tests if example.digest in tested and example.label in shared]
-        sample = [example for example in new if example.label in shared][:_DRIFT_SAMPLE]
+        # A picked image was chosen for being hard, so it would look like drift.
+        sample = [example for example in new if example.label in shared and not example.picked][:_DRIFT_SAMPLE]
         on_old, on_new = tally(self._renamed(export, old, changes)), tally(self._renamed(export, sample, changes, True))
         return Drift(version, dict(old_mix), dict(Counter(example.label for example in new)), on_old, on_new)
 

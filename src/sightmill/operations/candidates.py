@@ -8,9 +8,10 @@ from sightmill.artifacts import Index
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import OWNED_FOLDERS, Workspace
+from sightmill.data.labels import applying
 from sightmill.data.sources import archives, trees
 from sightmill.data.sources.listing import Unreadable
-from sightmill.stages import source
+from sightmill.stages import labels, source
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic", ".heif"}
 
@@ -25,7 +26,9 @@ def files(workspace: Workspace, paths: Sequence[Path]) -> Iterator[Path]:
 
 def labelled(workspace: Workspace) -> set[str]:
     """The content hashes of the images that need no label."""
-    return {entry.digest for entry in index.files} if (index := Index.recall(workspace.index)) else set()
+    index = Index.recall(workspace.index)
+    decided = {digest for digest, d in labels.standing(workspace, index).items() if applying.needs_no_source(d)}
+    return decided.union(entry.digest for entry in index.files) if index else decided
 
 
 def _waiting(workspace: Workspace) -> Iterator[Path]:

@@ -35,7 +35,11 @@ def _to_format_2(workspace: Workspace) -> None:
     storage.save(workspace.first_params, params_file.flatten(first))
 
 
-MIGRATIONS = {2: _to_format_2}
+def _to_format_3(workspace: Workspace) -> None:
+    """Nothing moves. The number keeps out the earlier releases, which would train without the decisions of `review`."""
+
+
+MIGRATIONS = {2: _to_format_2, 3: _to_format_3}
 
 
 def _refresh_pipeline(workspace: Workspace, retired: Mapping[str, Sequence[str]]) -> None:

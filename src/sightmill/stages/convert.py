@@ -30,7 +30,8 @@ def run(workspace: Workspace, params: Params) -> None:
     from sightmill.data import records
     from sightmill.reports import data_report
 
-    examples, folders = Examples(result.examples), (workspace.records, workspace.test_records)
+    checked = [decision.digest for decision in index.reviewed.decisions if decision.checked]
+    examples, folders = Examples(result.examples, checked), (workspace.records, workspace.test_records)
     trained_on = records.write(examples, pixels, *folders).fingerprint
     examples.write(workspace.examples)
     # With the same training records the base stays, and so the train stage stays up to date.

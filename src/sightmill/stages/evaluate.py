@@ -12,7 +12,8 @@ from sightmill.reports import plots, suspects
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    examples, training = Examples.read(workspace.examples).examples, Training.read(workspace.training)
+    dataset, training = Examples.read(workspace.examples), Training.read(workspace.training)
+    examples, checked = dataset.examples, set(dataset.checked)
     tests = [example for example in examples if example.split == "test"]
     answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
     results = Results(answers, metrics.by_class(answers), plots.most_mistaken(answers))
@@ -34,7 +35,8 @@ def run(workspace: Workspace, params: Params) -> None:
 
     plots.write(workspace.plots, training.history, answers)
     bits = Card.read(workspace.export).image["bits"]
-    suspects.write(workspace.reports, training.suspects, examples, workspace.images, bits)
+    unchecked = [suspect for suspect in training.suspects if suspect.digest not in checked]
+    suspects.write(workspace.reports, unchecked, examples, workspace.images, bits)
     if missed := sum(not answer.right for answer in answers):
         progress.note(f"Missed {missed:,} of the test images. See reports/predictions.csv")
     progress.note("For the training labels that are likeliest to be wrong, see reports/suspects.html")

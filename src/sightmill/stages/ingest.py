@@ -1,4 +1,4 @@
-"""Bring everything from outside the workspace into it: images, code versions and where training starts."""
+"""Bring everything from outside the workspace into it: images, decisions, code versions and the base."""
 
 from ruamel.yaml import YAML
 
@@ -8,7 +8,7 @@ from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import TEMPLATE, Workspace
 from sightmill.data.splits import ledger
-from sightmill.stages import STAGES, fingerprints, source, store, weights
+from sightmill.stages import STAGES, fingerprints, labels, source, store, weights
 
 
 def run(workspace: Workspace, params: Params) -> None:
@@ -16,13 +16,15 @@ def run(workspace: Workspace, params: Params) -> None:
     listing = None if source.snapshot_stands_in(params.data, workspace) else source.scan(params.data, workspace)
     weights.identify(workspace, params).write(workspace.start_weights)
 
+    reviewed = labels.bring_in(workspace, params)
     if listing is None:
-        source.snapshot_of(workspace).set_aside_strays()
+        source.snapshot_of(workspace).keep(reviewed)
         progress.note(
             f"Warning: {workspace.resolve(params.data.path)} does not exist, so the snapshot is used as it is"
         )
     else:
-        progress.note(source.snapshot_of(workspace).update(listing))
+        progress.note(source.snapshot_of(workspace).update(listing, reviewed))
+    labels.say(reviewed)
 
     _restore_assignments(workspace)
     _note_base(workspace)

@@ -12,7 +12,7 @@ from sightmill.data.sources import archives, sample, trees
 from sightmill.data.sources.listing import Listing
 from sightmill.data.sources.readers import read
 from sightmill.data.sources.trees import DiskFile
-from sightmill.stages import fingerprints
+from sightmill.stages import fingerprints, labels
 
 SAMPLE = "sample:digits"
 _OVERWRITTEN = "is in a folder that Sightmill overwrites. Move the images, or use another -w DIR."
@@ -57,7 +57,9 @@ def scan(data: DataParams, workspace: Workspace) -> Listing:
         return snapshot_of(workspace).recall(key) or replace(read(source, data), key=key)
     refuse_workspace(source)
     listing = read(source, data, owned)
-    _refuse_owned({file.content.location.parent for file in listing.files if isinstance(file.content, DiskFile)}, owned)
+    folders = {file.content.location.parent for file in listing.files if isinstance(file.content, DiskFile)}
+    # A manifest from `review --export` names the copies of picked images, which are never overwritten.
+    _refuse_owned(folders - {labels.journal_of(workspace).images}, owned)
     return listing
 
 

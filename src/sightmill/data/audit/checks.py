@@ -63,9 +63,14 @@ def missing_classes(classes: Collection[str], splits: Counts) -> Iterator[str]:
 def similar_names(classes: Collection[str]) -> Iterator[str]:
     spellings = defaultdict(list)
     for name in classes:
-        spellings[" ".join(name.casefold().replace("_", " ").replace("-", " ").split())].append(name)
+        spellings[plain_name(name)].append(name)
     if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
         yield f"These count as different classes: {some(alike, 8)}. Spell them alike if they are one."
+
+
+def plain_name(name: str) -> str:
+    """The same for names that were probably meant to be one."""
+    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def unused_bits(entries: Sequence[Entry], images: Path, bits: int) -> Iterator[str]:

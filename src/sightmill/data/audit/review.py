@@ -8,6 +8,7 @@ from pathlib import Path
 from sightmill.artifacts import SPLITS, Copies, Entry, Example, Findings, Index, Skipped
 from sightmill.core.params.schema import SplitParams
 from sightmill.data.audit import checks, duplicates, leaks
+from sightmill.data.labels import applying
 from sightmill.data.pixels import PixelCache
 from sightmill.data.splits import assignment, clusters
 
@@ -22,28 +23,37 @@ class Review:
 def review(
     index: Index, images: Path, pixels: PixelCache, ledger: Mapping[str, str], shares: SplitParams, max_skipped: float
 ) -> Review:
-    unreadable = pixels.fill(index.files, images)
-    readable = [entry for entry in index.files if entry.digest not in unreadable]
-    skipped = index.skipped + [Skipped(e.path, unreadable[e.digest]) for e in index.files if e.digest in unreadable]
+    decided = applying.apply(index)
+    unreadable = pixels.fill(decided.files, images)
+    readable = [entry for entry in decided.files if entry.digest not in unreadable]
+    skipped = index.skipped + decided.lost
+    skipped += [Skipped(e.path, unreadable[e.digest]) for e in decided.files if e.digest in unreadable]
 
     near = duplicates.near_pairs({entry.digest: entry.label for entry in readable}, pixels)
-    assigned = assignment.assign(readable, near, ledger, shares)
+    assigned = assignment.assign(readable, near, ledger, shares, decided.picked)
     # An image that is left out no longer joins those on either side of it.
     used = {entry.digest for entry, _ in assigned.placed}
     leaked = leaks.find(assigned.placed, _pictures(pair for pair in near if used.issuperset(pair)))
     places = {(leak.path, leak.split) for leak in leaked}
-    examples = [Example(e.path, e.digest, e.label, split, (e.path, split) in places) for e, split in assigned.placed]
+    examples = [
+        Example(e.path, e.digest, e.label, split, (e.path, split) in places, e.digest in decided.picked)
+        for e, split in assigned.placed
+    ]
 
     classes = _count(entry.label for entry in readable)
     splits = {split: _count(example.label for example in examples if example.split == split) for split in SPLITS}
     copies = _copies(readable, _pictures(near))
     warnings = [
         *index.warnings,
+        *decided.warnings,
         *checks.similar_names(classes),
-        *checks.missing_classes(sorted({entry.label for entry in index.files}), splits),
+        *checks.missing_classes(sorted({entry.label for entry in decided.files}), splits),
         *checks.unused_bits(readable, images, pixels.image.bits),
     ]
-    left_out, conflicts = assigned.left_out, [files for files in copies if len(set(files.labels)) > 1]
+    left_out, conflicts = (
+        assigned.left_out + decided.left_out,
+        [files for files in copies if len(set(files.labels)) > 1],
+    )
     groups = {entry.group for entry in readable if entry.group}
     errors = [*checks.too_many_skipped(skipped, len(readable), max_skipped), *checks.too_few(splits, left_out, groups)]
     skipped += index.unlabelled

@@ -82,12 +82,14 @@ def _require_classes(listing: Listing, source: Path, to_train: bool) -> None:
         raise InputError(f"{source} has one class, {labels[0]}, and a classifier needs two or more. {_LAYOUT}")
 
 
+def group_in(path: str, pattern: str) -> str | None:
+    path = unicodedata.normalize("NFC", path)
+    match = re.search(pattern, path if "/" in pattern else path.rpartition("/")[2])
+    return (match[min(1, match.re.groups)] if match else None) or None
+
+
 def _grouped(listing: Listing, pattern: str) -> Listing:
-    files, compiled = [], re.compile(pattern)
-    for file in listing.files:
-        path = unicodedata.normalize("NFC", file.path)
-        match = compiled.search(path if "/" in pattern else path.rpartition("/")[2])
-        files.append(replace(file, group=file.group or (match[min(1, compiled.groups)] if match else None) or None))
+    files = [replace(file, group=file.group or group_in(file.path, pattern)) for file in listing.files]
     loose = [file.path for file in files if file.group is None]
     if len(loose) == len(files):
         raise InputError(f"data.group_pattern {pattern} matches no file name, such as {loose[0]}. Correct it.")

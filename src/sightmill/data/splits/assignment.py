@@ -1,11 +1,12 @@
 """Assign images to splits: as the user gave them, else as the ledger has them, else with their relatives.
 
 The images whose split Sightmill may choose are the *pool*: those with no split, and the training images,
-out of which a missing validation or test split is made.
+out of which a missing validation or test split is made. Images that were labelled in review are *picked*. They
+are outside the pool, and go to training or nowhere.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from sightmill.artifacts import SPLITS, Entry, Skipped
@@ -15,6 +16,7 @@ from sightmill.data.splits import clusters, quotas
 TWO_LABELS = "the same file has another label too"
 BRIDGE = "it is a duplicate of, or in a group with, images in two splits"
 STRADDLE = "an earlier run held it out, and its duplicate or group is now in an earlier split"
+PICKED_LEAK = "it was labelled in review, and is a duplicate of, or in a group with, an image that is held out"
 
 _HELD_OUT = ("val", "test")
 _FILLING_ORDER = ("train", "test", "val")
@@ -29,15 +31,20 @@ class Assignment:
 
 
 def assign(
-    entries: Sequence[Entry], near: Iterable[tuple[str, str]], ledger: Mapping[str, str], shares: SplitParams
+    entries: Sequence[Entry],
+    near: Iterable[tuple[str, str]],
+    ledger: Mapping[str, str],
+    shares: SplitParams,
+    picked: Set[str] = frozenset(),
 ) -> Assignment:
+    """A picked image's entry has no split."""
     first: dict[str, str] = {}
     disputed = {entry.digest for entry in entries if first.setdefault(entry.digest, entry.label) != entry.label}
     # The user's own test split is scored whole, whatever is wrong with it.
     kept = [entry for entry in entries if entry.digest not in disputed or entry.split == "test"]
     given = sorted((entry for entry in kept if entry.split in _HELD_OUT), key=lambda e: SPLITS.index(str(e.split)))
     held_out = {entry.digest: str(entry.split) for entry in given}
-    pool = {entry.digest: entry.label for entry in kept if entry.split not in _HELD_OUT}
+    pool = {entry.digest: entry.label for entry in kept if entry.split not in _HELD_OUT and entry.digest not in picked}
     marked_train = {entry.digest for entry in kept if entry.split == "train"}
     makeable = [split for split in _FILLING_ORDER if all(entry.split != split for entry in given)]
     links = _links(kept, near)
@@ -45,6 +52,11 @@ def assign(
     chosen = {d: ledger[d] for d in pool if ledger.get(d) in (makeable if d in marked_train else SPLITS)}
     reasons = dict.fromkeys(_straddling(chosen, links), STRADDLE)
     chosen = {digest: split for digest, split in chosen.items() if digest not in reasons}
+    # No held-out image gives way to a picked one, and a new relative of a picked one follows it into training.
+    protected = held_out | {digest: split for digest, split in chosen.items() if split in _HELD_OUT}
+    added = {entry.digest: entry.label for entry in kept if entry.digest in picked}
+    reasons |= {digest: PICKED_LEAK for digest in added if _touches([digest], links, protected)}
+    chosen |= {digest: "train" for digest in added if digest not in reasons}
     new = pool.keys() - chosen.keys() - reasons.keys()
     reasons |= dict.fromkeys(_join_relatives(new, chosen, links, held_out, marked_train), BRIDGE)
 
@@ -57,7 +69,8 @@ def assign(
         if _touches(digests, links, held_out):
             choices = ["train"]
         units.append(quotas.Unit(digests, [pool[digest] for digest in digests], choices))
-    placed = [(pool[d], split) for d, split in chosen.items()] + [(e.label, str(e.split)) for e in given]
+    labels = pool | added
+    placed = [(labels[d], split) for d, split in chosen.items()] + [(e.label, str(e.split)) for e in given]
     chosen |= quotas.fill(units, placed, shares)
 
     assignment = Assignment([], [], held_out | chosen)

@@ -1,0 +1,87 @@
+"""A dataset as its decisions have it. The index keeps the source's own labels, so that a change to them is seen."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from sightmill.artifacts import Entry, Index, LabelDecision, Skipped
+from sightmill.core.errors import some
+
+LEFT_OUT = "it was left out in `sightmill review`"
+
+
+@dataclass(frozen=True)
+class Applied:
+    files: list[Entry]
+    # The digests that only training may have.
+    picked: set[str]
+    left_out: list[Skipped]
+    lost: list[Skipped]
+    warnings: list[str]
+
+
+def apply(index: Index) -> Applied:
+    decisions, labels = {d.digest: d for d in index.reviewed.decisions}, source_labels(index.files)
+    files, left_out, moved = [], [], []
+    # Where the source has come to have a picked image too, the source's file stands for it.
+    for entry in (*index.files, *(entry for entry in index.reviewed.files if entry.digest not in labels)):
+        if (decision := decisions.get(entry.digest)) is None:
+            files.append(entry)
+        elif decision.label is None:
+            left_out.append(Skipped(entry.path, LEFT_OUT))
+        else:
+            files.append(replace(entry, label=decision.label, split=None if decision.picked else entry.split))
+            moved += [entry.path] if decision.picked and entry.split in ("val", "test") else []
+    picked = {digest for digest, decision in decisions.items() if decision.picked}
+    in_source = {decision.file_name for digest, decision in decisions.items() if digest in labels}
+    lost = [file for file in index.reviewed.lost if file.path.rpartition("/")[2] not in in_source]
+
+    classes, paths = {entry.label for entry in index.files}, {entry.digest: entry.path for entry in index.files}
+    found = ((paths.get(d.digest, d.name), conflict(d, labels.get(d.digest, []), classes)) for d in decisions.values())
+    warnings = []
+    if conflicts := sorted(f"{path} ({what})" for path, what in found if what):
+        warnings.append(
+            f"The source has changed since these were decided in review: {some(conflicts, 5, '; ')}. The decisions "
+            "are used. To settle them, run `sightmill review`, which shows them again, or make the source agree."
+        )
+    if moved:
+        warnings.append(
+            f"Labelled in review, so never held out, though the source puts them in val or test: {some(moved)}."
+        )
+    loose = [entry.path for entry in files if entry.digest in picked and entry.group is None]
+    if loose and any(entry.group for entry in index.files):
+        warnings.append(
+            f"Labelled in review and in no group, so not kept apart from the groups that are held out: {some(loose)}. "
+            "To give an image its group, add it to the source too."
+        )
+    if only_picked := sorted({e.label for e in files} - {e.label for e in files if e.digest not in picked}):
+        warnings.append(
+            f"With only images that were labelled in review, which go to training alone: {some(only_picked, 8)}. "
+            "To measure such a class, add other images of it to the source."
+        )
+    return Applied(files, picked, left_out, lost, warnings)
+
+
+def source_labels(files: Sequence[Entry]) -> dict[str, list[str]]:
+    """By digest. Copies of one file may differ in their labels."""
+    labels = defaultdict(set)
+    for entry in files:
+        labels[entry.digest].add(entry.label)
+    return {digest: sorted(names) for digest, names in labels.items()}
+
+
+def needs_no_source(decision: LabelDecision) -> bool:
+    """Any other only corrects the source, and does nothing once the source has dropped the image."""
+    return decision.picked or decision.label is None
+
+
+def conflict(decision: LabelDecision, labels: list[str], classes: Collection[str]) -> str | None:
+    """How the source has moved from under a decision, given the image's `labels` there today, and its `classes`."""
+    decided = "left out" if decision.label is None else f"decided as {decision.label}"
+    if labels and labels not in (decision.source_labels, [decision.label]):
+        return f"{decided}, and the source now says {' and '.join(labels)}"
+    is_used = decision.label is not None and (decision.picked or labels)
+    # A class that is renamed in the source would otherwise live on under its old name.
+    if is_used and not decision.new_class and decision.label not in classes:
+        return f"{decided}, a class that the source no longer has"
+    return None

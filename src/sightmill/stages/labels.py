@@ -1,0 +1,83 @@
+"""The decisions that stand in a workspace: those of its journal, and those that came with its snapshot.
+
+A clone has only the snapshot's. Of the stages, only `ingest` reads these. The others have what it put in the index.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from sightmill.artifacts import Index, LabelDecision, Reviewed
+from sightmill.core import InputError, progress
+from sightmill.core.params.schema import DataParams, Params
+from sightmill.core.workspace import Workspace
+from sightmill.data.labels import copies
+from sightmill.data.labels.journal import Journal
+from sightmill.data.sources.readers import group_in
+from sightmill.stages.tags import Tags
+
+
+def journal_of(workspace: Workspace) -> Journal:
+    return Journal(Workspace.at(workspace.home).labels)
+
+
+def index_of(workspace: Workspace) -> Index:
+    """For a command that must know which images have a label."""
+    if not workspace.index.is_file():
+        raise InputError(f"{workspace.root} has no snapshot yet. Use `sightmill run` first, or in a clone `dvc pull`.")
+    return Index.read(workspace.index)
+
+
+def standing(workspace: Workspace, index: Index | None) -> dict[str, LabelDecision]:
+    """By digest."""
+    return {d: decision for d, decision in latest(history(workspace, index)).items() if not decision.undone}
+
+
+def history(workspace: Workspace, index: Index | None) -> list[LabelDecision]:
+    return [*(index.reviewed.decisions if index else ()), *journal_of(workspace).read()]
+
+
+def latest(decisions: Iterable[LabelDecision]) -> dict[str, LabelDecision]:
+    return {decision.digest: decision for decision in sorted(decisions, key=lambda decision: decision.at)}
+
+
+def copy_folders(workspace: Workspace) -> list[Path]:
+    """Where a picked image's copy may be, the most lasting place first."""
+    return [journal_of(workspace).images, Workspace.at(workspace.home).images / copies.FOLDER]
+
+
+def group_of(workspace: Workspace, data: DataParams, decision: LabelDecision) -> str | None:
+    """Of a picked image, by the path that it had."""
+    path = decision.name.removeprefix(f"{workspace.resolve(data.path)}/")
+    return group_in(path, data.group_pattern) if data.group_pattern else None
+
+
+def bring_in(workspace: Workspace, params: Params) -> Reviewed:
+    """Copy the picked images into the snapshot. Returns what its index should say."""
+    home = Workspace.at(workspace.home)
+    # An experiment's copy may come with no index. A damaged one is made again, and may have had the only decisions.
+    index = Index.recall(workspace.index) or Index.recall(home.index)
+    if index is None and home.index.exists():
+        index = Index.recall(home.accepted)
+    if index is None and not journal_of(workspace).file.exists() and Tags(home.root, params.registry.name).versions():
+        progress.note(
+            "Warning: the earlier versions' snapshot is not here, so this run has neither their splits nor any "
+            "labels that were given in review. In a clone, fetch it with `dvc pull` before the first run."
+        )
+    decisions = [decision for _, decision in sorted(standing(workspace, index).items())]
+    memory = workspace.root / ".sightmill/cache/reviewed.json"
+    return copies.mirror(
+        decisions, workspace.images, copy_folders(workspace), memory, partial(group_of, workspace, params.data)
+    )
+
+
+def outcome(decision: LabelDecision) -> str:
+    if decision.label is None:
+        return "left out"
+    return "added" if decision.picked else "confirmed" if decision.source_labels == [decision.label] else "relabelled"
+
+
+def say(reviewed: Reviewed) -> None:
+    if counts := Counter(map(outcome, reviewed.decisions)):
+        progress.note(f"Decided in review: {', '.join(f'{count:,} {kind}' for kind, count in sorted(counts.items()))}")
