@@ -2,15 +2,28 @@
 
 import json
 import tarfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
-from support import BIN, CHECKOUT, command, copy_workspace, git, read_json, stages_run, verdict, versions, write_classes
+from support import (
+    BIN,
+    CHECKOUT,
+    command,
+    copy_workspace,
+    git,
+    read_json,
+    run_stages,
+    stages_run,
+    verdict,
+    versions,
+    write_classes,
+)
 
 import sightmill
-from sightmill.artifacts import Card, Training
+from sightmill.artifacts import Card, Examples, Training
+from sightmill.cli.review import desk_for
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import FORMAT, Workspace
@@ -23,6 +36,8 @@ from sightmill.registry import listing
 from sightmill.stages.store import export_of, open_store
 
 OWN_FILES = ("params.yaml", "prefect.yaml", "dvc.yaml", ".sightmill/format")
+# It goes through every migration.
+first_format = pytest.mark.parametrize("old", [1], indirect=True, ids="format {}".format)
 
 
 @pytest.fixture(params=range(1, FORMAT), ids="format {}".format)
@@ -73,12 +88,14 @@ def test_reading_commands_give_what_they_gave_and_upgrade_nothing(old, answers):
     assert contents(old) == before
 
 
+@first_format
 def test_old_version_is_exported_with_the_answers_that_it_gave(old, answers, tmp_path):
     export(old, "3", tmp_path / "out", "onnx", int8=False)
     predictions = sightmill.load(tmp_path / "out").predict(old.root / row["path"] for row in answers["3"])
     assert_same_answers(list(map(vars, predictions)), answers["3"])
 
 
+@first_format
 def test_run_upgrades_keeps_all_that_was_there_and_gates_against_the_old_champion(old, answers, warm):
     before = contents(old)
     write_classes(old.root / "photos/train", 1, prefix="new", size=(8, 8))
@@ -127,7 +144,16 @@ def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old,
     assert "cron: 30 4 * * 1" in contents(old)["prefect.yaml"]
 
 
+def test_old_snapshot_takes_decisions(old):
+    before, desk = Examples.read(old.examples).examples, desk_for(old, [])
+    desk.decide(suspect := desk.next("suspects", ()), "new")
+    run_stages(old, last="convert")
+    expected = [replace(e, label="new") if e.digest == suspect.digest else e for e in before]
+    assert (Examples.read(old.examples).examples, old.format_file.read_text()) == (expected, f"{FORMAT}\n")
+
+
 @pytest.mark.parametrize("writes", range(3))
+@first_format
 def test_interrupted_upgrade_finishes_on_the_next_run(old, monkeypatch, tmp_path, writes):
     upgrade.upgrade(whole := copy_workspace(old.root, tmp_path / "whole"))
     write, done = storage.write_bytes, []
@@ -144,6 +170,7 @@ def test_interrupted_upgrade_finishes_on_the_next_run(old, monkeypatch, tmp_path
     assert contents(prepare(old.root, None, {})) == contents(whole)
 
 
+@first_format
 def test_old_artifacts_are_read_whole_and_later_ones_are_refused(old):
     stored, training = read_json(old.export / "training.json"), Training.read(old.export)
     assert len(training.suspects) == len(stored["doubts"]) > 0

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sightmill.cli import check, doctor, evaluate, export, models, monitor, pick, pipeline, predict, serve, up
+from sightmill.cli import check, doctor, evaluate, export, models, monitor, pick, pipeline, predict, review, serve, up
 from sightmill.core import environment, ports, processes, secrets
 
 app = typer.Typer(
@@ -44,6 +44,7 @@ _MODEL_COMMANDS = (
     serve.serve,
     monitor.monitor,
     pick.pick,
+    review.review,
 )
 for command in (pipeline.init, check.check, *_MODEL_COMMANDS, up.up, doctor.doctor):
     app.command()(command)

@@ -1,0 +1,37 @@
+"""What the page needs to know of the snapshot. It is read again when a run has changed it."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from sightmill.artifacts import Training
+from sightmill.core.workspace import Workspace
+from sightmill.data.labels import applying
+from sightmill.data.sources.trees import stamp_of
+from sightmill.stages import labels
+
+
+def stamp(workspace: Workspace) -> list[str]:
+    files = (workspace.index, workspace.training / Training.FILE)
+    return [stamp_of(file.stat()) for file in files if file.is_file()]
+
+
+class Dataset:
+    def __init__(self, workspace: Workspace) -> None:
+        self.stamp, self.index = stamp(workspace), labels.index_of(workspace)
+        self.source_labels = applying.source_labels(self.index.files)
+        self.source_classes = {entry.label for entry in self.index.files}
+        self.paths = {entry.digest: entry.path for entry in (*self.index.reviewed.files, *self.index.files)}
+        self._images = workspace.images
+        # There is none while a run is training.
+        training = Training.recall(workspace.training)
+        self.suspects = {s.digest: s for s in training.suspects if s.digest in self.paths} if training else {}
+        # By the source's class, with the labels that are likeliest to be right first.
+        self.members = defaultdict[str, list[str]](list)
+        for digest in sorted(self.source_labels, key=lambda d: (-self._margin(d), d)):
+            self.members[self.source_labels[digest][0]].append(digest)
+
+    def file(self, digest: str) -> Path | None:
+        return self._images / self.paths[digest] if digest in self.paths else None
+
+    def _margin(self, digest: str) -> float:
+        return self.suspects[digest].margin if digest in self.suspects else 1

@@ -1,0 +1,206 @@
+// Names are only ever set as text, never as markup.
+const find = id => document.getElementById(id);
+const make = (tag, properties, ...children) => {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+};
+const dialog = document.querySelector("dialog");
+const MOST_MATCHES = 50;
+
+let pile = "new", classes = new Map(), adding = false, busy = false;
+// The image on show, the promise of the one after it, and the classes that are offered for it.
+let shown = null, ahead = null, offered = [];
+// What Undo takes back, the latest last: each an image, and the server's record of its decision unless it was skipped.
+const done = [];
+
+async function ask(path, body) {
+  const response = await fetch(path, body && {method: "POST", body: JSON.stringify(body)})
+    .catch(() => { throw new Error("The server did not answer. Start `sightmill review` again, and repeat that."); });
+  const answer = await response.json();
+  if (!response.ok) throw Object.assign(new Error(answer.message), {kind: answer.kind});
+  return answer;
+}
+
+function say(text, failed = false) {
+  Object.assign(find("status"), {textContent: text, className: failed ? "failed" : ""});
+}
+
+// One thing at a time, so that a key never decides an image that has not been seen.
+async function act(work) {
+  if (busy) return;
+  document.body.ariaBusy = busy = true;
+  try {
+    await work();
+  } catch (error) {
+    say(error.message, true);
+    if (error.kind === "outdated") await advance(true).catch(again => say(again.message, true));
+  } finally {
+    document.body.ariaBusy = busy = false;
+    find("undo").disabled = !done.length;
+    find("count").textContent = `${done.filter(step => step.saved).length} decided`;
+  }
+}
+
+async function fetchNext(from, ...inHand) {
+  const passed = [...done.filter(step => !step.saved).map(step => step.image), ...inHand].map(({item}) => item.digest);
+  const item = await ask("next", {pile: from, passed});
+  if (!item) return null;
+  const picture = make("img", {src: `pictures/${item.digest}`, alt: "The image to decide"});
+  const suggestions = item.top ? {top: item.top, remark: ""}
+    : ask(`suggestions/${item.digest}`).catch(error => ({top: [], remark: error.message}));
+  await picture.decode().catch(() => { throw new Error(`${item.name} could not be shown. Reload the page.`); });
+  return {item, picture, suggestions, pile: from};
+}
+
+async function advance(afresh = false, mayTurn = true) {
+  const ready = afresh ? null : ahead;
+  // What was just decided is not left to be decided twice.
+  enable(shown = ahead = null);
+  const listed = ask("classes");
+  let image = await ready ?? await fetchNext(pile);
+  if (!image && mayTurn) image = await fetchNext(pile === "new" ? "suspects" : "new");
+  classes = new Map(await listed);
+  show(image);
+}
+
+function enable(image) {
+  for (const id of ["other", "add", "leave", "skip"]) find(id).disabled = !image;
+  offer([]);
+}
+
+function show(image) {
+  enable(shown = image);
+  pile = image?.pile ?? pile;
+  for (const id of ["new", "suspects"]) find(id).ariaCurrent = id === pile;
+  const ending = "Nothing more is waiting here. The next `sightmill run` uses your decisions.";
+  find("frame").replaceChildren(image?.picture ?? make("p", {}, ending));
+  find("reason").textContent = image?.item.reason ?? "";
+  find("name").textContent = image?.item.name ?? "";
+  find("remark").textContent = "";
+  ahead = image && fetchNext(pile, image).catch(() => null);
+  if (!image) return;
+  find("choices").append(make("li", {}, make("small", {}, "Asking the model…")));
+  Promise.resolve(image.suggestions).then(({top, remark}) => {
+    if (shown !== image) return;
+    find("remark").textContent = remark;
+    // Accepting keeps the label that an image has. The model may know a class that has since gone.
+    const own = image.item.label === null ? [] : [[image.item.label, null]];
+    offer([...new Map([...own, ...top])].filter(([name]) => classes.has(name)).slice(0, 9));
+  });
+}
+
+function offer(choices) {
+  offered = choices.map(([name]) => name);
+  find("accept").disabled = !offered.length;
+  find("choices").replaceChildren(...choices.map(([name, share], place) => {
+    const notes = [name === shown.item.label && "its label", share !== null && `${Math.round(100 * share)}%`];
+    return row(name, notes.filter(Boolean).join(", "), !place, make("kbd", {}, place + 1));
+  }));
+}
+
+function row(name, note, isFirst, ...before) {
+  const examples = (classes.get(name) ?? []).filter(digest => digest !== shown.item.digest)
+    .map(digest => make("img", {src: `pictures/${digest}?small`, alt: "", loading: "lazy", onerror() { this.remove(); }}));
+  const text = make("span", {}, make("b", {}, name), make("small", {}, note));
+  return make("li", {}, make("button", {className: isFirst ? "first" : "", onclick: () => decide(name)}, ...before, text, ...examples));
+}
+
+function decide(label, insist = false) {
+  return shown && act(async () => {
+    let saved;
+    try {
+      saved = await ask("decide", {item: shown.item, label, insist});
+    } catch (error) {
+      if (error.kind === "similar") return warn(error.message, label);
+      dialog.close();
+      throw error;
+    }
+    dialog.close();
+    done.push({image: shown, saved});
+    say(label === null ? "Saved: left out" : `Saved: ${label}`);
+    await advance();
+  });
+}
+
+const skip = () => shown && act(async () => {
+  done.push({image: shown});
+  say("Skipped. It is shown again when you reload the page.");
+  await advance();
+});
+
+const undo = () => done.length && act(async () => {
+  const {image, saved} = done.at(-1);
+  try {
+    if (saved) image.item = await ask("undo", saved);
+  } catch (error) {
+    if (error.kind === "outdated") done.pop();
+    throw error;
+  }
+  done.pop();
+  classes = new Map(await ask("classes"));
+  say("Undone");
+  show(image);
+});
+
+function choose(isNew) {
+  if (!shown || busy) return;
+  const prompt = (adding = isNew) ? "The new class's name" : "Find a class";
+  Object.assign(find("typed"), {value: "", placeholder: prompt, ariaLabel: prompt});
+  list();
+  dialog.showModal();
+}
+
+// Enter takes the first row. A class is added only by the row that says so.
+function list() {
+  const typed = find("typed").value.trim().normalize(), sought = typed.toLowerCase();
+  const rank = name => (name !== typed) + (name.toLowerCase() !== sought) + !name.toLowerCase().startsWith(sought);
+  const matches = [...classes.keys()].filter(name => name.toLowerCase().includes(sought)).sort((a, b) => rank(a) - rank(b));
+  const rows = (adding && !typed ? [] : matches).slice(0, MOST_MATCHES).map(name => row(name, "", false));
+  if (typed && !classes.has(typed)) rows[adding ? "unshift" : "push"](row(typed, "Add this class", false));
+  if (typed && (adding || matches.length)) rows[0].firstChild.className = "first";
+  find("warning").textContent = "";
+  find("matches").replaceChildren(...rows);
+}
+
+function warn(message, label) {
+  const anyway = row(label, "Add this class all the same", false);
+  anyway.firstChild.onclick = () => decide(label, true);
+  const others = [...find("matches").children].filter(other => classes.has(other.querySelector("b").textContent));
+  find("warning").textContent = message;
+  find("matches").replaceChildren(...others, anyway);
+}
+
+const actions = {
+  accept: () => offered.length && decide(offered[0]),
+  other: () => choose(false),
+  add: () => choose(true),
+  leave: () => decide(null),
+  skip,
+  undo,
+  close: () => dialog.close(),
+  new: () => act(() => { pile = "new"; return advance(true, false); }),
+  suspects: () => act(() => { pile = "suspects"; return advance(true, false); }),
+};
+const keys = {enter: "accept", c: "other", n: "add", x: "leave", s: "skip", u: "undo"};
+for (const [id, action] of Object.entries(actions)) find(id).onclick = action;
+// After a click, Enter must accept, and not press that button again.
+document.onclick = event => event.detail && event.target.closest("button, a")?.blur();
+dialog.onclose = () => document.activeElement.blur();
+find("typed").oninput = list;
+document.onkeydown = event => {
+  const key = event.key.toLowerCase();
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (key === "enter" && event.target.closest("button, a")) return;
+  const action = dialog.open ? key === "enter" && (() => find("matches").querySelector(".first")?.click())
+    : actions[keys[key]] ?? (/^[1-9]$/.test(key) && key <= offered.length && (() => decide(offered[key - 1])));
+  if (!action) return;
+  event.preventDefault();
+  // A key that is held down would decide images unseen.
+  if (!event.repeat) action();
+};
+
+act(async () => {
+  ({pile} = await ask("start"));
+  await advance();
+});

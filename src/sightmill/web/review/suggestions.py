@@ -1,0 +1,42 @@
+"""Ask the champion about an image. It is loaded only when first needed, since that takes seconds."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sightmill.core import InputError
+from sightmill.inference.classifier import Classifier
+
+_TOP = 5
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    # Classes and their probabilities, the likeliest first.
+    top: list[tuple[str, float | None]] = field(default_factory=list)
+    remark: str = ""
+
+
+class Suggester:
+    def __init__(self, load: Callable[[], Classifier]) -> None:
+        self._load, self._lock = load, threading.Lock()
+
+    def suggest(self, image: bytes) -> Suggestions:
+        with self._lock:
+            if isinstance(model := self._model, str):
+                return Suggestions(remark=f"There are no suggestions. {model}")
+            [scores] = model.answers([image])
+        if isinstance(scores, str):
+            return Suggestions(remark=f"The model cannot read it: {scores}.")
+        answer = model.describe(scores, top=_TOP)
+        remark = "It is unlike the training images." if answer["familiar"] is False else ""
+        return Suggestions([(row["label"], row["confidence"]) for row in answer["top"]], remark)
+
+    @cached_property
+    def _model(self) -> Classifier | str:
+        """Or why there is none. Labelling goes on without."""
+        try:
+            return self._load()
+        except InputError as error:
+            return str(error)

@@ -1,0 +1,180 @@
+"""What the page is offered, and what its server accepts."""
+
+import errno
+import io
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import synthetic
+from PIL import Image
+from playwright.sync_api import expect
+from reviewing import Tab, new_image, pick, used
+from support import BIN, background, kill, read_until, run_stages, verdict, write_classes
+
+from sightmill.artifacts import Card
+from sightmill.core import InputError, ports
+from sightmill.core.storage import file_digest as digest
+from sightmill.operations.writer import writing
+from sightmill.stages import labels
+from sightmill.stages.store import export_of
+from sightmill.web.review import desk, pictures
+
+MARKUP = '<img src=x onerror="document.title=1"><b>&amp;'
+
+
+@pytest.fixture
+def ingested(workspace):
+    run_stages(workspace, last="ingest")
+    return workspace
+
+
+@pytest.mark.slow
+def test_labels_given_in_a_browser_survive_a_kill_and_are_the_next_versions(registered, page, tmp_path):
+    colours = ["red", "blue", "red", "red", "green", "green"]
+    files = [new_image(tmp_path, f"{number}.png", colour) for number, colour in enumerate(colours)]
+    pick(registered, files[:5])
+    registered.kept.mkdir(parents=True)
+    files[5] = files[5].rename(registered.kept / "5.png")
+    before, port, errors = used(registered), ports.free(), []
+    page.on("pageerror", lambda error: errors.append(error))
+
+    def wait(file):
+        expect(page.locator("#name")).to_have_text(str(file), timeout=120_000)
+        page.wait_for_selector("body[aria-busy=false]")
+
+    def press(key, then):
+        page.keyboard.press(key)
+        wait(then)
+
+    def serving():
+        return background(BIN / "sightmill", "review", "--port", port, cwd=registered.root)
+
+    with serving() as server:
+        read_until(server, "Ctrl-C stops")
+        page.goto(f"http://127.0.0.1:{port}")
+        wait(files[0])
+        press("Enter", files[1])
+        press("x", files[2])
+        press("u", files[1])
+        press("2", files[2])
+        page.keyboard.type("nRED\n")
+        expect(page.locator("#warning")).to_contain_text("There is a class called red")
+        page.fill("#typed", MARKUP)
+        press("Enter", files[3])
+        page.click("#other")
+        expect(page.locator("#matches b")).to_have_text([MARKUP, "blue", "green", "red"])
+        page.click("#close")
+        press("1", files[4])
+        kill(server)
+        page.keyboard.press("x")
+        expect(page.locator("#status")).to_contain_text("The server did not answer")
+
+    with serving() as server:
+        read_until(server, "Ctrl-C stops")
+        press("u", files[3])
+        page.reload()
+        wait(files[3])
+        page.click("#leave")
+        wait(files[4])
+        press("s", files[5])
+        # This one was not picked, so the champion is asked.
+        page.wait_for_selector("#choices .first:has-text('green')")
+        page.keyboard.press("Enter")
+        page.wait_for_selector("body[aria-busy=false] #suspects[aria-current=true]")
+        suspect = page.inner_text("#name")
+        page.click("#accept")
+        expect(page.locator("#count")).to_have_text("3 decided")
+    assert (errors, page.title()) == ([], "Review · Sightmill")
+
+    given = {digest(files[number]): name for number, name in {0: "red", 1: "blue", 2: MARKUP, 5: "green"}.items()}
+    synthetic.run(registered)
+    assert used(registered) == before | {image: (name, "train") for image, name in given.items()}
+    seen = {image: name for name, images in Card.read(export_of(registered, 2)).seen.items() for image in images}
+    assert {image: name for image, name in seen.items() if image not in before} == given
+    assert verdict(registered)["outcome"] != "promoted"
+    assert suspect not in (registered.reports / "suspects.csv").read_text()
+    offered = [item["name"] for item in Tab(registered).all("suspects")]
+    assert (suspect in offered, len(offered)) == (
+        False,
+        (registered.reports / "suspects.csv").read_text().count("\n") - 1,
+    )
+
+
+def test_picks_come_before_waiting_images_and_none_that_is_gone_changed_or_labelled(ingested, images, tmp_path):
+    files = [new_image(tmp_path, f"{number}.png") for number in range(3)]
+    pick(ingested, [*files, images / "red/0.png"])
+    files[0].unlink()
+    new_image(tmp_path, "1.png", "blue")
+    waiting = new_image(tmp_path, "w.png").rename(images / "w.png")
+    (images / "cut.png").write_bytes(waiting.read_bytes()[:200])
+    items = (tab := Tab(ingested)).all()
+    assert [(item["name"], bool(item["top"])) for item in items] == [(str(files[2]), True), (str(waiting), False)]
+    assert "no model yet" in tab.client.get(f"/suggestions/{digest(waiting)}").json()["remark"]
+    assert [item["name"] for item in Tab(ingested, images).all()] == [str(waiting)]
+
+    new_image(tmp_path, "2.png", "blue")
+    assert (tab.send(items[0], "red").status_code, labels.journal_of(ingested).read()) == (409, [])
+
+
+def test_only_the_image_that_is_asked_for_is_opened(ingested, tmp_path, monkeypatch):
+    files, opened, read = [new_image(tmp_path, f"{number:02}.png") for number in range(20)], set(), desk._read
+    monkeypatch.setattr(desk, "_read", lambda file: opened.add(file) or read(file))
+    assert (Tab(ingested, files[0].parent).next()["name"], opened) == (str(files[0]), {files[0]})
+
+
+def test_two_servers_decide_during_a_run_and_neither_overwrites_the_other(ingested, tmp_path):
+    folder = write_classes(tmp_path / "new", 3, prefix="new")
+    tabs = {name: Tab(ingested, folder) for name in ("red", "blue")}
+    items = {name: tab.all() for name, tab in tabs.items()}
+    with writing(ingested), ThreadPoolExecutor() as pool:
+        answers = list(pool.map(lambda name: [tabs[name].send(item, name) for item in items[name]], tabs))
+    assert [sorted(answer.status_code for answer in pair) for pair in zip(*answers, strict=True)] == [[200, 409]] * 9
+    saved = {a.json()["digest"]: name for name, own in zip(tabs, answers, strict=True) for a in own if a.is_success}
+    assert {decision.digest: decision.label for decision in labels.journal_of(ingested).read()} == saved
+
+    first = next(answer.json() for own in answers for answer in own if answer.is_success)
+    assert [tab.undo(first).status_code for tab in tabs.values()] == [200, 409]
+
+
+@pytest.mark.parametrize("path", ["new/a.png", "images/red/0.png"])
+def test_full_disk_is_said_and_the_decision_can_be_made_again(ingested, tmp_path, monkeypatch, path):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    new_image(tmp_path, "a.png")
+    item = (tab := Tab(ingested, tmp_path / path)).next()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        assert "The disk is full" in tab.send(item, "red").json()["message"]
+    tab.decide(item, "blue")
+    assert [decision.label for decision in labels.journal_of(ingested).read()] == ["blue"]
+
+
+def test_class_names_are_checked(ingested, tmp_path):
+    item = (tab := Tab(ingested, new_image(tmp_path, "a.png"))).next()
+    assert [tab.send(item, name).status_code for name in (" ", "a\nb", "x" * 201, "Red")] == [400, 400, 400, 409]
+    tab.decide(tab.decide(item, "Red", insist=True), " cafe\u0301 ")
+    assert [name for name, _ in tab.client.get("/classes").json()] == ["blue", "caf\xe9", "green", "red"]
+
+
+@pytest.mark.parametrize(
+    "headers", [{"origin": "http://other.example"}, {"origin": "http://127.0.0.1:8000"}, {"host": "other.example"}]
+)
+def test_request_from_another_origin_or_host_name_is_refused(ingested, tmp_path, headers):
+    item = (tab := Tab(ingested, new_image(tmp_path, "a.png"))).next()
+    tab.client.headers.update(headers)
+    answers = [tab.send(item, "red"), *map(tab.client.get, ("/", "/labels.csv", f"/pictures/{item['digest']}"))]
+    assert ([answer.status_code for answer in answers], labels.journal_of(ingested).read()) == ([403] * 4, [])
+
+
+def test_workspace_that_has_never_run_is_refused(workspace):
+    with pytest.raises(InputError, match="has no snapshot yet"):
+        Tab(workspace)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
+def test_picture_is_upright_and_keeps_its_shape(kind):
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("RGB", (400, 100)).save(content := io.BytesIO(), kind, exif=exif)
+    assert Image.open(io.BytesIO(pictures.render(content.getvalue(), 200, 16)[0])).size == (50, 200)
