@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from PIL import Image
-from reviewing import Tab, converted, label, new_image, used, warnings
+from reviewing import Tab, converted, label, new_image, pick, used, warnings
 from support import COLOURS, copy_workspace, make_workspace, run_stages, set_params, write_classes, write_image
 
 from sightmill.artifacts import Examples, Findings, Index
@@ -70,6 +70,17 @@ def test_picked_images_are_never_held_out_and_new_ones_of_the_source_still_are(w
     assert len(Examples.read(workspace.examples).examples) == len(after) == 124
     assert {after[digest(file)][1] for file in images.glob("*/more*")} == {"train", "val", "test"}
     assert (after.items() >= before.items(), warnings(workspace)) == (True, "")
+
+
+def test_picks_that_are_labelled_in_the_source_itself_go_to_training_too(workspace, images, before, tmp_path):
+    files = [new_image(tmp_path, f"new{number}.png") for number in range(10)]
+    pick(workspace, [*files, file_in(workspace, images, "test")])
+    expected = before | {digest(file.rename(images / "red" / file.name)): ("red", "train") for file in files}
+    assert converted(workspace) == expected
+    workspace.picks.unlink()
+    workspace.ledger.unlink()
+    assert converted(workspace).items() >= expected.items() - before.items()
+    assert sum(example.picked for example in Examples.read(workspace.examples).examples) == 10
 
 
 def test_picked_image_stays_in_training_when_the_user_puts_it_in_their_test_folder(tmp_path):

@@ -40,7 +40,7 @@ def test_labels_given_in_a_browser_survive_a_kill_and_are_the_next_versions(regi
     page.on("pageerror", lambda error: errors.append(error))
 
     def wait(file):
-        expect(page.locator("#name")).to_have_text(str(file), timeout=120_000)
+        expect(page.locator("#name")).to_have_attribute("title", str(file), timeout=120_000)
         page.wait_for_selector("body[aria-busy=false]")
 
     def press(key, then):
@@ -81,7 +81,9 @@ def test_labels_given_in_a_browser_survive_a_kill_and_are_the_next_versions(regi
         # This one was not picked, so the champion is asked.
         page.wait_for_selector("#choices .first:has-text('green')")
         page.keyboard.press("Enter")
-        page.wait_for_selector("body[aria-busy=false] #suspects[aria-current=true]")
+        page.wait_for_selector("body[aria-busy=false] #frame:has-text('Nothing more')")
+        page.click("#suspects")
+        page.wait_for_selector("body[aria-busy=false] #accept:has-text('Keep label')")
         suspect = page.inner_text("#name")
         page.click("#accept")
         expect(page.locator("#count")).to_have_text("3 decided")

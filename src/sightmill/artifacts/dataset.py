@@ -30,6 +30,8 @@ class Reviewed:
     # The snapshot's copies of picked images, and those of which no whole copy was found.
     files: list[Entry] = field(default_factory=list)
     lost: list[Skipped] = field(default_factory=list)
+    # The digests of images that `pick` chose, and that the user then labelled in the source itself.
+    picks: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Example:
     split: str
     # It has a copy, or another image of its group, in an earlier split. Only the user's own splits leak.
     leaked: bool = False
-    # It was labelled in review, having most likely been chosen for being hard.
+    # `pick` chose it or `review` added it, most likely for being hard.
     picked: bool = False
 
 

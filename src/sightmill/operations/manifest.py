@@ -36,11 +36,12 @@ def rows(workspace: Workspace) -> Iterator[tuple[str, ...]]:
     """An image that was left out has no label, so a run passes over it."""
     index, data = labels.index_of(workspace), _data(workspace)
     decisions, splits = labels.standing(workspace, index), ledger.read(workspace.ledger)
+    picks = set(index.reviewed.picks)
     entries, places = _source_files(workspace, data, index)
     for entry in entries:
         decision = decisions.get(entry.digest)
         label, outcome = (decision.label, labels.outcome(decision)) if decision else (entry.label, "")
-        if decision and decision.picked:
+        if entry.digest in picks or (decision and decision.picked):
             split = "train"
         else:
             split = entry.split if entry.split in ("val", "test") else splits.get(entry.digest, entry.split or "")

@@ -78,7 +78,7 @@ def _without_copies(
     """Of each other, or of the images that the model learned from."""
     pixels, index = PixelCache(workspace.cache("pixels"), ImageParams(**card.image)), Index.recall(workspace.index)
     seen, distinct = set(chain(*card.seen.values())), duplicates.Distinct(pixels)
-    learned = [entry for entry in (index.files if index else ()) if entry.digest in seen]
+    learned = [entry for entry in ((*index.files, *index.reviewed.files) if index else ()) if entry.digest in seen]
     while digests := list(islice(order, shortlist)):
         entries = [*learned, *(Entry(str(files[digest].absolute()), digest, "", None) for digest in digests)]
         gone = pixels.fill(entries, workspace.images)

@@ -27,6 +27,7 @@ def run(workspace: Workspace, params: Params) -> None:
     labels.say(reviewed)
 
     _restore_assignments(workspace)
+    labels.note_picks(workspace)
     _note_base(workspace)
     _write_fingerprints(workspace, params)
     storage.save(workspace.ingested_params, params.flat())

@@ -5,16 +5,18 @@ A clone has only the snapshot's. Of the stages, only `ingest` reads these. The o
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sightmill.artifacts import Index, LabelDecision, Reviewed
+from sightmill.artifacts import Index, LabelDecision, Picks, Reviewed
 from sightmill.core import InputError, progress
 from sightmill.core.params.schema import DataParams, Params
 from sightmill.core.workspace import Workspace
 from sightmill.data.labels import copies
 from sightmill.data.labels.journal import Journal
 from sightmill.data.sources.readers import group_in
+from sightmill.data.splits import ledger
 from sightmill.stages.tags import Tags
 
 
@@ -67,9 +69,19 @@ def bring_in(workspace: Workspace, params: Params) -> Reviewed:
         )
     decisions = [decision for _, decision in sorted(standing(workspace, index).items())]
     memory = workspace.root / ".sightmill/cache/reviewed.json"
-    return copies.mirror(
+    reviewed = copies.mirror(
         decisions, workspace.images, copy_folders(workspace), memory, partial(group_of, workspace, params.data)
     )
+    return replace(reviewed, picks=index.reviewed.picks if index else [])
+
+
+def note_picks(workspace: Workspace) -> None:
+    """Mark the last picks that have just arrived in the source. One that has a split already keeps it."""
+    if chosen := Picks.recall(Workspace.at(workspace.home).picks):
+        index, splits = Index.read(workspace.index), ledger.read(workspace.ledger)
+        arrived = {pick.digest for pick in chosen.picks} & {entry.digest for entry in index.files} - splits.keys()
+        picks = sorted(arrived.union(index.reviewed.picks))
+        replace(index, reviewed=replace(index.reviewed, picks=picks)).write(workspace.index)
 
 
 def outcome(decision: LabelDecision) -> str:

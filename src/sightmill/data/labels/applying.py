@@ -22,17 +22,18 @@ class Applied:
 
 def apply(index: Index) -> Applied:
     decisions, labels = {d.digest: d for d in index.reviewed.decisions}, source_labels(index.files)
+    picked = {digest for digest, decision in decisions.items() if decision.picked}.union(index.reviewed.picks)
     files, left_out, moved = [], [], []
     # Where the source has come to have a picked image too, the source's file stands for it.
     for entry in (*index.files, *(entry for entry in index.reviewed.files if entry.digest not in labels)):
-        if (decision := decisions.get(entry.digest)) is None:
-            files.append(entry)
-        elif decision.label is None:
+        label = decisions[entry.digest].label if entry.digest in decisions else entry.label
+        if label is None:
             left_out.append(Skipped(entry.path, LEFT_OUT))
+        elif entry.digest in picked:
+            files.append(replace(entry, label=label, split=None))
+            moved += [entry.path] if entry.split in ("val", "test") else []
         else:
-            files.append(replace(entry, label=decision.label, split=None if decision.picked else entry.split))
-            moved += [entry.path] if decision.picked and entry.split in ("val", "test") else []
-    picked = {digest for digest, decision in decisions.items() if decision.picked}
+            files.append(entry if label == entry.label else replace(entry, label=label))
     in_source = {decision.file_name for digest, decision in decisions.items() if digest in labels}
     lost = [file for file in index.reviewed.lost if file.path.rpartition("/")[2] not in in_source]
 
@@ -46,17 +47,17 @@ def apply(index: Index) -> Applied:
         )
     if moved:
         warnings.append(
-            f"Labelled in review, so never held out, though the source puts them in val or test: {some(moved)}."
+            f"Picked for labelling, so never held out, though the source puts them in val or test: {some(moved)}."
         )
     loose = [entry.path for entry in files if entry.digest in picked and entry.group is None]
     if loose and any(entry.group for entry in index.files):
         warnings.append(
-            f"Labelled in review and in no group, so not kept apart from the groups that are held out: {some(loose)}. "
+            f"Picked for labelling and in no group, so not kept apart from the held-out groups: {some(loose)}. "
             "To give an image its group, add it to the source too."
         )
     if only_picked := sorted({e.label for e in files} - {e.label for e in files if e.digest not in picked}):
         warnings.append(
-            f"With only images that were labelled in review, which go to training alone: {some(only_picked, 8)}. "
+            f"With only images that were picked for labelling, which go to training alone: {some(only_picked, 8)}. "
             "To measure such a class, add other images of it to the source."
         )
     return Applied(files, picked, left_out, lost, warnings)

@@ -1,7 +1,7 @@
 """Assign images to splits: as the user gave them, else as the ledger has them, else with their relatives.
 
 The images whose split Sightmill may choose are the *pool*: those with no split, and the training images,
-out of which a missing validation or test split is made. Images that were labelled in review are *picked*. They
+out of which a missing validation or test split is made. Those that `pick` chose or `review` added are *picked*. They
 are outside the pool, and go to training or nowhere.
 """
 
@@ -16,7 +16,7 @@ from sightmill.data.splits import clusters, quotas
 TWO_LABELS = "the same file has another label too"
 BRIDGE = "it is a duplicate of, or in a group with, images in two splits"
 STRADDLE = "an earlier run held it out, and its duplicate or group is now in an earlier split"
-PICKED_LEAK = "it was labelled in review, and is a duplicate of, or in a group with, an image that is held out"
+PICKED_LEAK = "it was picked for labelling, and is a duplicate of, or in a group with, an image that is held out"
 
 _HELD_OUT = ("val", "test")
 _FILLING_ORDER = ("train", "test", "val")

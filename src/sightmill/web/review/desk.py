@@ -175,7 +175,7 @@ class Desk:
         elif earlier or given:
             reason = f"It is labelled {label}." if label else "It was left out."
         elif pick := self._picks.get(digest):
-            reason, top = f"Picked: {pick.reason}", pick.top
+            reason, top = f"{pick.reason[:1].upper()}{pick.reason[1:]}.", pick.top
         else:
             reason = "It has no label."
         name = data.paths[digest] if given else earlier.name if earlier else printable(str(self._found[digest]))

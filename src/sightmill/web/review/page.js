@@ -13,10 +13,13 @@ let pile = "new", classes = new Map(), adding = false, busy = false;
 let shown = null, ahead = null, offered = [];
 // What Undo takes back, the latest last: each an image, and the server's record of its decision unless it was skipped.
 const done = [];
+// The model is asked one question at a time. While it loads, more would use up the browser's connections.
+let asked = Promise.resolve();
+const otherPile = () => pile === "new" ? "suspects" : "new";
 
 async function ask(path, body) {
   const response = await fetch(path, body && {method: "POST", body: JSON.stringify(body)})
-    .catch(() => { throw new Error("The server did not answer. Start `sightmill review` again, and repeat that."); });
+    .catch(() => { throw new Error("The server did not answer. Start `sightmill review` again, then repeat that or reload the page."); });
   const answer = await response.json();
   if (!response.ok) throw Object.assign(new Error(answer.message), {kind: answer.kind});
   return answer;
@@ -48,18 +51,19 @@ async function fetchNext(from, ...inHand) {
   if (!item) return null;
   const picture = make("img", {src: `pictures/${item.digest}`, alt: "The image to decide"});
   const suggestions = item.top ? {top: item.top, remark: ""}
-    : ask(`suggestions/${item.digest}`).catch(error => ({top: [], remark: error.message}));
+    : asked = asked.then(() => ask(`suggestions/${item.digest}`)).catch(error => ({top: [], remark: error.message}));
   await picture.decode().catch(() => { throw new Error(`${item.name} could not be shown. Reload the page.`); });
   return {item, picture, suggestions, pile: from};
 }
 
-async function advance(afresh = false, mayTurn = true) {
+// Only the first image may come from the other pile. Later, a hand that is accepting suggestions would confirm suspects.
+async function advance(afresh = false, mayTurn = false) {
   const ready = afresh ? null : ahead;
   // What was just decided is not left to be decided twice.
   enable(shown = ahead = null);
   const listed = ask("classes");
   let image = await ready ?? await fetchNext(pile);
-  if (!image && mayTurn) image = await fetchNext(pile === "new" ? "suspects" : "new");
+  if (!image && mayTurn) image = await fetchNext(otherPile());
   classes = new Map(await listed);
   show(image);
 }
@@ -73,10 +77,12 @@ function show(image) {
   enable(shown = image);
   pile = image?.pile ?? pile;
   for (const id of ["new", "suspects"]) find(id).ariaCurrent = id === pile;
-  const ending = "Nothing more is waiting here. The next `sightmill run` uses your decisions.";
+  const ending = `Nothing more is waiting here; see ${find(otherPile()).textContent} too. The next run uses your decisions.`;
+  find("verb").textContent = image?.item.label ? "Keep label" : "Accept";
   find("frame").replaceChildren(image?.picture ?? make("p", {}, ending));
   find("reason").textContent = image?.item.reason ?? "";
-  find("name").textContent = image?.item.name ?? "";
+  const name = image?.item.name ?? "";
+  Object.assign(find("name"), {title: name, textContent: name.startsWith("/") ? name.split("/").slice(-2).join("/") : name});
   find("remark").textContent = "";
   ahead = image && fetchNext(pile, image).catch(() => null);
   if (!image) return;
@@ -179,8 +185,8 @@ const actions = {
   skip,
   undo,
   close: () => dialog.close(),
-  new: () => act(() => { pile = "new"; return advance(true, false); }),
-  suspects: () => act(() => { pile = "suspects"; return advance(true, false); }),
+  new: () => act(() => { pile = "new"; return advance(true); }),
+  suspects: () => act(() => { pile = "suspects"; return advance(true); }),
 };
 const keys = {enter: "accept", c: "other", n: "add", x: "leave", s: "skip", u: "undo"};
 for (const [id, action] of Object.entries(actions)) find(id).onclick = action;
@@ -202,5 +208,5 @@ document.onkeydown = event => {
 
 act(async () => {
   ({pile} = await ask("start"));
-  await advance();
+  await advance(true, true);
 });
