@@ -2,7 +2,7 @@
 
 import json
 import tarfile
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -27,6 +27,7 @@ from sightmill.cli.review import desk_for
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import FORMAT, Workspace
+from sightmill.data.splits import ledger
 from sightmill.inference.classifier import Classifier
 from sightmill.operations import upgrade
 from sightmill.operations.export import export
@@ -145,11 +146,12 @@ def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old,
 
 
 def test_old_snapshot_takes_decisions(old):
-    before, desk = Examples.read(old.examples).examples, desk_for(old, [])
+    splits, desk = ledger.read(old.ledger), desk_for(old, [])
     desk.decide(suspect := desk.next("suspects", ()), "new")
     run_stages(old, last="convert")
-    expected = [replace(e, label="new") if e.digest == suspect.digest else e for e in before]
-    assert (Examples.read(old.examples).examples, old.format_file.read_text()) == (expected, f"{FORMAT}\n")
+    examples = Examples.read(old.examples).examples
+    assert [example.digest for example in examples if example.label == "new"] == [suspect.digest]
+    assert ({e.digest: e.split for e in examples}, old.format_file.read_text()) == (splits, f"{FORMAT}\n")
 
 
 @pytest.mark.parametrize("writes", range(3))
