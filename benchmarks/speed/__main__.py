@@ -13,6 +13,7 @@ import exports
 import loop
 import memory
 import recording
+import review
 import trainings
 from bench import Bench
 
@@ -33,6 +34,7 @@ GROUPS = {
     "exports": exports.onnx,
     "throughput": trainings.throughput,
     "memory": memory.peaks,
+    "review": review.opening,
 }
 
 
