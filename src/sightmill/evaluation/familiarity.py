@@ -16,7 +16,7 @@ from sightmill.artifacts.reference import Sample
 # as many of them are flagged.
 _BY_COSINE, _BY_BOTH = 0.005, 0.01
 # With this many validation images, the least sure of them says little, and `sure` is halved.
-_FEW = 10
+_FEW = 30
 
 
 @dataclass(frozen=True)
