@@ -11,6 +11,7 @@ from statistics import linear_regression
 import psutil
 import pygit2
 import pytest
+import reviewing
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from running import classify, schedule, serving, up
 from support import (
@@ -32,7 +33,9 @@ from support import (
     write_image,
 )
 
+from sightmill.artifacts import Card
 from sightmill.core import ports
+from sightmill.core.storage import file_digest
 from sightmill.core.workspace import Workspace
 from sightmill.flows.local import using
 from sightmill.operations.services import answers
@@ -92,6 +95,20 @@ def test_schedule_fires_by_itself_and_outlives_a_kill_of_everything(workspace, i
         assert "CRASHED" in [run["state_type"] for run in services.ended_runs()]
         assert all(run["auto_scheduled"] for run in services.ended_runs() if run["deployment_id"])
     assert [version["champion"] for version in versions(workspace.root)] == [False, True]
+
+
+def test_nightly_runs_use_the_decisions_and_a_relabel_trains_in_full(workspace, images, tmp_path):
+    run(workspace)
+    picked = reviewing.new_image(tmp_path, "picked.png")
+    known = next(
+        path for path in sorted(images.glob("red/*")) if reviewing.used(workspace)[file_digest(path)][1] == "train"
+    )
+    with up(workspace) as services:
+        for number, (file, name, base) in enumerate(((picked, "red", 1), (known, "blue", None)), start=2):
+            reviewing.label(workspace, file, name)
+            assert services.run("retrain/nightly")["message"].startswith(f"Version {number}: ")
+            assert file_digest(file) in Card.read(open_store(workspace).export_of(number)).seen[name]
+            assert (reviewing.used(workspace)[file_digest(file)], verdict(workspace)["base"]) == ((name, "train"), base)
 
 
 def shuffle_labels(images, paths):
