@@ -38,7 +38,7 @@ def test_pick_mixes_the_unsure_and_the_unfamiliar_without_copies_or_labelled_ima
     result = command("sightmill", "pick", pool, "-n", 3, "--format", "json", cwd=copied.root)
     rows = {row["path"].removeprefix(f"{pool}/")[:7]: row for row in json.loads(result.stdout)}
     assert (len(rows), list(rows["=betwee"])) == (3, ["path", "label", "confidence", "reason"])
-    assert ("unsure: " in rows["=betwee"]["reason"], "unfamiliar" in rows["strange"]["reason"]) == (True, True)
+    assert ("unsure, could be " in rows["=betwee"]["reason"], "unfamiliar" in rows["strange"]["reason"]) == (True, True)
     assert [str(each.file) for each in Picks.read(copied.picks).picks] == [row["path"] for row in rows.values()]
     assert "sightmill review" in result.stderr
 

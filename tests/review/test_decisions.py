@@ -47,7 +47,7 @@ def test_run_has_exactly_the_decisions_and_undoing_them_gives_the_data_back(
     shutil.rmtree(picked.parent)
     assert converted(workspace) == expected
     assert "Decided in review: 1 added, 2 left out, 1 relabelled" in capsys.readouterr().err
-    assert "which go to training alone: ../a/b." in warnings(workspace)
+    assert ("go to training alone: ../a/b." in warnings(workspace), warnings(workspace).count("../a/b")) == (True, 1)
     assert left_out(workspace) == [applying.LEFT_OUT]
     assert {file: file.read_bytes() for file in images.glob("*/*")} == source
 
@@ -232,6 +232,7 @@ def test_manifest_is_safe_in_a_spreadsheet_and_reads_back_the_same(workspace, im
     target = tmp_path / "labels.csv"
     assert manifest.write(workspace, target) == 95
     assert (",=" in target.read_text(), ",@" in target.read_text()) == (False, False)
+    assert f"{tmp_path / 'new/4.png'},,,,left out" in target.read_text()
     assert Tab(workspace).client.get("/labels.csv").text == target.read_text()
     assert check.audit(target, {}, tmp_path / "scratch").splits == Findings.read(workspace.findings).splits
     assert converted(make_workspace(tmp_path / "other", target)) == after

@@ -62,6 +62,7 @@ def test_labels_given_in_a_browser_survive_a_kill_and_are_the_next_versions(regi
         expect(page.locator("#warning")).to_contain_text("There is a class called red")
         page.fill("#typed", MARKUP)
         press("Enter", files[3])
+        expect(page.locator("#choices b")).to_have_text(["red", "blue", MARKUP])
         page.click("#other")
         expect(page.locator("#matches b")).to_have_text([MARKUP, "blue", "green", "red"])
         page.click("#close")
@@ -168,6 +169,12 @@ def test_request_from_another_origin_or_host_name_is_refused(ingested, tmp_path,
     tab.client.headers.update(headers)
     answers = [tab.send(item, "red"), *map(tab.client.get, ("/", "/labels.csv", f"/pictures/{item['digest']}"))]
     assert ([answer.status_code for answer in answers], labels.journal_of(ingested).read()) == ([403] * 4, [])
+
+
+def test_empty_folder_is_refused(ingested, tmp_path):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match="holds no files"):
+        Tab(ingested, tmp_path / "empty")
 
 
 def test_workspace_that_has_never_run_is_refused(workspace):

@@ -96,7 +96,7 @@ class Drift:
         if new - old < _NOTABLE_RISE:
             text += ", in much the same mix of classes"
         else:
-            text += f"; {name} is {new:.0%} of them and was {old:.0%}"
+            text += f"; {name} is {new:.0%} of them, against {old:.0%} of the earlier images"
         if self.on_new:
             scored = "them" if self.on_new.images == count else f"{self.on_new.images:,} of them, in classes it knows"
             text += (

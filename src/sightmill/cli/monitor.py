@@ -30,10 +30,8 @@ def monitor(
     if not watched:
         say("No answers have been recorded yet. `sightmill serve` records them, unless monitor.record is false.")
         return
-    lines = [f"{watched.headline}.", *(f"  {reason}" for reason in reasons), ""]
+    lines = [*filter(None, [watched.replaced]), f"{watched.headline}.", *(f"  {reason}" for reason in reasons), ""]
     lines.append(f"Version {watched.version} gave {len(recent):,} answer{'s' * (len(recent) > 1)} {watched.period}.")
-    if watched.champion not in (None, watched.version):
-        lines.append(f"The champion, version {watched.champion}, has not answered yet.")
     lines += [f"{name:17}{now:6.1%}, against {was:.1%} on the test images" for name, was, now in watched.measures()]
     try:
         monitor_report.write(workspace.monitor_report, watched)
@@ -41,6 +39,6 @@ def monitor(
     except OSError as error:
         if not is_read_only(error):
             raise
-    if reasons:
+    if reasons and not watched.replaced:
         lines.append("To teach the model the new images, label some with `sightmill pick` and `sightmill review`.")
     say("\n".join(lines))

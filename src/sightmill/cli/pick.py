@@ -50,7 +50,7 @@ def pick(
         table = Table("LABEL", "CONFIDENCE", "REASON", box=None, pad_edge=False)
         table.add_column("PATH", overflow="fold")
         for path, label, confidence, reason in rows:
-            table.add_row(label, f"{confidence:10.1%}", reason, path)
+            table.add_row(label, f"{confidence:10.1%}", reason, path.removeprefix(f"{Path.cwd()}/"))
         terminal.console(terminal.stdout()).print(table)
     unread = [printable(file.name) for file in chosen.unreadable]
     progress.heading(_summary(chosen, unread, "" if folder == Path() else f" -w {shlex.quote(str(folder))}"))

@@ -9,7 +9,7 @@ from sightmill.artifacts import Card
 from sightmill.inference.classifier import Scores, is_familiar, ranked
 
 # With a greater lead over the runner-up, an answer is not called unsure.
-_SURE_LEAD = 0.8
+_SURE_LEAD = 0.6
 
 
 def order(scores: Mapping[str, Scores], card: Card) -> Iterator[str]:
@@ -21,12 +21,12 @@ def order(scores: Mapping[str, Scores], card: Card) -> Iterator[str]:
 
 
 def reason(scores: Scores, card: Card) -> str:
-    (first, high), (second, low) = ranked(scores.probabilities, card.classes, card.thresholds)[:2]
+    second, low = ranked(scores.probabilities, card.classes, card.thresholds)[1]
     reasons = [
-        *["unfamiliar: unlike the training images"] * (is_familiar(scores.familiarity, card.familiar_from) is False),
-        *[f"unsure: {first} {high:.0%}, or {second} {low:.0%}"] * (_lead(scores) < _SURE_LEAD),
+        *["unfamiliar"] * (is_familiar(scores.familiarity, card.familiar_from) is False),
+        *[f"unsure, could be {second} ({low:.0%})"] * (_lead(scores) < _SURE_LEAD),
     ]
-    return "; ".join(reasons) or "the least sure of the rest"
+    return " and ".join(reasons) or "the least sure of the rest"
 
 
 def _lead(scores: Scores) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from sightmill.artifacts import Index
@@ -20,8 +21,12 @@ def files(workspace: Workspace, paths: Sequence[Path]) -> Iterator[Path]:
     """Those in `paths`, or else those that `serve` kept and the source's unlabelled images. None is opened."""
     if missing := [path for path in paths if not path.exists()]:
         raise InputError(f"{missing[0]} does not exist. Give image files, or a folder of them.")
+    if not paths:
+        return filter(Path.is_file, _waiting(workspace))
     found = (file for path in paths for file in (trees.walk(path, _owned(workspace)) if path.is_dir() else [path]))
-    return filter(Path.is_file, found if paths else _waiting(workspace))
+    if (first := next(remaining := filter(Path.is_file, found), None)) is None:
+        raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
+    return chain([first], remaining)
 
 
 def labelled(workspace: Workspace) -> set[str]:

@@ -46,17 +46,17 @@ def rows(workspace: Workspace) -> Iterator[tuple[str, ...]]:
         else:
             split = entry.split if entry.split in ("val", "test") else splits.get(entry.digest, entry.split or "")
         place = places.get(entry.path, workspace.images / entry.path)
-        yield str(place), label or "", split, entry.group or "", outcome
+        yield str(place), label or "", split if label else "", entry.group or "", outcome
     known, folders = applying.source_labels(entries), labels.copy_folders(workspace)
     for decision in decisions.values():
         if decision.picked and decision.digest not in known:
             files = [folder / decision.file_name for folder in folders]
             # An image that was only ever left out has no copy.
-            path = str(next(filter(Path.is_file, files), files[0])) if decision.label else decision.file_name
+            path = str(next(filter(Path.is_file, files), files[0])) if decision.label else decision.name
             yield (
                 path,
                 decision.label or "",
-                "train",
+                "train" if decision.label else "",
                 labels.group_of(workspace, data, decision) or "",
                 labels.outcome(decision),
             )

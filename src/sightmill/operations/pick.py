@@ -37,8 +37,6 @@ class Chosen:
 def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> Chosen:
     found, chosen = list(candidates.files(workspace, paths)), Chosen()
     model = models.locate(workspace, "champion")
-    if paths and not found:
-        raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
     files, card = _unlabelled(workspace, found, chosen), Card.read(model.folder)
     scores = scoring.by_digest(model.folder, files, workspace.caches) if files else {}
     chosen.unreadable += [files[digest] for digest, row in scores.items() if not row.probabilities.any()]

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from matplotlib.dates import ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, DateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -18,7 +18,7 @@ from sightmill.reports import render
 
 # The history is drawn as at most this many points, each of at least so many answers.
 _POINTS, _IN_A_POINT = 60, 25
-_SIZE = (4.4, 3)
+_SIZE = (4.4, 3.3)
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,19 @@ class Watched:
     @property
     def period(self) -> str:
         first, last = (datetime.fromtimestamp(self.history[place].time) for place in (-len(self.recent), -1))
-        return f"from {first:%F %R} to {last:%F %R}"
+        return f"from {first:%F %T} to {last:{'%T' if first.date() == last.date() else '%F %T'}}"
 
     @property
     def headline(self) -> str:
         if len(self.recent) < drift.LEAST_ANSWERS:
             return f"Too few answers to tell: it takes {drift.LEAST_ANSWERS}"
         return "Drift: the images have changed" if self.reasons else "No drift was found"
+
+    @property
+    def replaced(self) -> str | None:
+        if self.champion in (None, self.version):
+            return None
+        return f"The champion, version {self.champion}, has not answered yet. This is about version {self.version}."
 
     def measures(self) -> list[tuple[str, float, float]]:
         """Each for the test images, and for the recent answers."""
@@ -83,7 +89,7 @@ def _spread(watched: Watched, measure: str) -> Figure:
         axes.axvspan(edges[0], max(strange), color="grey", alpha=0.15, zorder=0, label="unfamiliar")
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.set_ylabel("Share of the answers")
-    axes.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     return figure
 
 
@@ -96,10 +102,12 @@ def _over_time(watched: Watched) -> Figure:
     for (name, expected, _), values, colour in zip(watched.measures(), lines, ("C3", "C2"), strict=True):
         axes.plot(np.array(times), values, ".-", color=colour, label=name.lower())
         axes.axhline(expected, color=colour, linestyle=":")
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    axes.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=5))
+    axes.xaxis.set_major_formatter(DateFormatter("%b %d" if (times[-1] - times[0]).days > 2 else "%H:%M:%S\n%b %d"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.set(ylim=(-0.03, 1.03), ylabel="Dotted: the test images")
-    axes.legend(frameon=False)
+    axes.set_ylim(-0.03, 1.03)
+    axes.plot([], [], ":", color="grey", label="on test images")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     return figure
 
 

@@ -23,7 +23,7 @@ class Kept:
     def add(self, file: bytes) -> None:
         """As it was sent, and named by its hash, so that a client chooses no name here."""
         with Image.open(io.BytesIO(file), formats=FORMATS) as image:
-            path = self._folder / f"{hashlib.sha256(file).hexdigest()}.{str(image.format).lower()}"
+            path = self._folder / f"{hashlib.sha256(file).hexdigest()[:16]}.{str(image.format).lower()}"
         if path.exists() or len(file) > self._most:
             return
         if len(file) > self._allowance:

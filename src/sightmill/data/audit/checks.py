@@ -49,14 +49,15 @@ def too_few(splits: Counts, left_out: Sequence[Skipped], groups: Collection[str]
         yield f"The {empty[0]} split has no image of a class that is trained on. {fix}"
 
 
-def missing_classes(classes: Collection[str], splits: Counts) -> Iterator[str]:
+def missing_classes(classes: Collection[str], splits: Counts, only_picked: Collection[str]) -> Iterator[str]:
+    """Classes that have only picked images have a warning of their own."""
     untrained = [name for name in classes if name not in splits["train"]]
     if tested := [name for name in untrained if name in splits["test"]]:
         yield f"In test but not in train, so each of their test images counts as a mistake: {some(tested, 8)}."
     if untested := [name for name in untrained if name not in splits["test"]]:
         yield f"With no usable training image, so never predicted: {some(untested, 8)}."
     for split in ("test", "val"):
-        if absent := [name for name in splits["train"] if name not in splits[split]]:
+        if absent := [name for name in splits["train"] if name not in splits[split] and name not in only_picked]:
             yield f"With no image in {split}, so not measured there: {some(absent, 8)}. Add different images of each."
 
 

@@ -47,7 +47,7 @@ def review(
         *index.warnings,
         *decided.warnings,
         *checks.similar_names(classes),
-        *checks.missing_classes(sorted({entry.label for entry in decided.files}), splits),
+        *checks.missing_classes(sorted({entry.label for entry in decided.files}), splits, decided.only_picked),
         *checks.unused_bits(readable, images, pixels.image.bits),
     ]
     left_out, conflicts = (

@@ -15,6 +15,8 @@ class Applied:
     files: list[Entry]
     # The digests that only training may have.
     picked: set[str]
+    # The classes that have no other images.
+    only_picked: list[str]
     left_out: list[Skipped]
     lost: list[Skipped]
     warnings: list[str]
@@ -57,10 +59,11 @@ def apply(index: Index) -> Applied:
         )
     if only_picked := sorted({e.label for e in files} - {e.label for e in files if e.digest not in picked}):
         warnings.append(
-            f"With only images that were picked for labelling, which go to training alone: {some(only_picked, 8)}. "
+            f"These classes are not measured, since all their images were picked, and go to training alone: "
+            f"{some(only_picked, 8)}. "
             "To measure such a class, add other images of it to the source."
         )
-    return Applied(files, picked, left_out, lost, warnings)
+    return Applied(files, picked, only_picked, left_out, lost, warnings)
 
 
 def source_labels(files: Sequence[Entry]) -> dict[str, list[str]]:

@@ -170,7 +170,8 @@ class Desk:
         if earlier and (conflict := self._conflict(earlier)):
             reason, top = f"It was {conflict}.", [(name, None) for name in (label, *given) if name] if given else None
         elif label is not None and (suspect := data.suspects.get(digest)):
-            reason = f"It is labelled {label}, and the model's other choice is {suspect.alternative}."
+            doubt = "but the model preferred" if suspect.margin < 0 else "and the model agreed. Its next choice was"
+            reason = f"It is labelled {label}, {doubt} {suspect.alternative}."
             top = [(label, None), (suspect.alternative, None)]
         elif earlier or given:
             reason = f"It is labelled {label}." if label else "It was left out."

@@ -6,7 +6,7 @@ const make = (tag, properties, ...children) => {
   return element;
 };
 const dialog = document.querySelector("dialog");
-const MOST_MATCHES = 50;
+const MOST_MATCHES = 50, MOST_RECENT = 2;
 
 let pile = "new", classes = new Map(), adding = false, busy = false;
 // The image on show, the promise of the one after it, and the classes that are offered for it.
@@ -92,7 +92,10 @@ function show(image) {
     find("remark").textContent = remark;
     // Accepting keeps the label that an image has. The model may know a class that has since gone.
     const own = image.item.label === null ? [] : [[image.item.label, null]];
-    offer([...new Map([...own, ...top])].filter(([name]) => classes.has(name)).slice(0, 9));
+    // The model cannot suggest a class that has just been added, so those that were chosen last follow its own.
+    const known = new Map([...own, ...top]), chosen = done.map(step => step.label).reverse();
+    const recent = [...new Set(chosen)].filter(name => name && known.size && !known.has(name)).slice(0, MOST_RECENT);
+    offer([...known, ...recent.map(name => [name, null])].filter(([name]) => classes.has(name)).slice(0, 9));
   });
 }
 
@@ -123,8 +126,8 @@ function decide(label, insist = false) {
       throw error;
     }
     dialog.close();
-    done.push({image: shown, saved});
-    say(label === null ? "Saved: left out" : `Saved: ${label}`);
+    done.push({image: shown, saved, label});
+    say(label === null ? "The last image was left out." : `The last image was saved as ${label}.`);
     await advance();
   });
 }
