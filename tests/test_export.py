@@ -56,13 +56,15 @@ def test_large_products_are_computed_in_8_bits(tmp_path):
     with tf.Graph().as_default() as graph:
         x = tf.reshape(tf.cast(tf.compat.v1.placeholder(tf.uint8, [None, 16, 16, 3], "pixels"), tf.float32), [-1, 768])
         for shape in ((768, 256), (256, 3)):
-            x = tf.tanh(x / 100) @ generator.normal(0, 1, shape).astype(np.float32)
+            x = tf.nn.gelu(tf.tanh(x / 100)) @ generator.normal(0, 1, shape).astype(np.float32)
         tf.argmax(tf.nn.softmax(x, name="probabilities"), 1, name="label")
     pixels, answers = {"pixels": generator.integers(0, 256, (1, 16, 16, 3), np.uint8)}, []
     for int8 in (False, True):
         onnx_model.convert(graph.as_graph_def(), ["probabilities", "label"], path := tmp_path / f"{int8}.onnx", int8)
         assert [node.op_type for node in onnx.load(path).graph.node].count("MatMulInteger") == int8
-        answers.append(onnxruntime.InferenceSession(path).run(["probabilities"], pixels)[0])
+        (options := onnxruntime.SessionOptions()).optimized_model_filepath = str(tmp_path / "optimised.onnx")
+        answers.append(onnxruntime.InferenceSession(path, options).run(["probabilities"], pixels)[0])
+        assert "Erf" not in [node.op_type for node in onnx.load(tmp_path / "optimised.onnx").graph.node]
     assert answers[1] == pytest.approx(answers[0], abs=0.03)
 
 

@@ -6,7 +6,8 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
-from statistics import linear_regression
+from itertools import pairwise
+from statistics import median
 
 import psutil
 import pygit2
@@ -251,10 +252,12 @@ def test_twenty_retrains_level_off_and_can_still_be_rolled_back_and_restored(wor
             # Prefect's database has a write-ahead log that comes and goes, and forgets runs by their age.
             sizes.append(size(workspace.root) - size(workspace.prefect))
     model = size(open_store(workspace).export_of(21))
-    growth = linear_regression(range(10), sizes[-10:]).slope
+    # The median, since one model more or fewer is kept as the base of the short retrainings moves on.
+    growth = median(after - before for before, after in pairwise(sizes[-11:]))
     print(f"Sizes {sizes}; {growth:,.0f} bytes a run against {sizes[1] - sizes[0]:,} before pruning; a model {model:,}")
-    assert growth < (sizes[1] - sizes[0]) / 10
-    assert [version["version"] for version in versions(workspace.root) if not version["pruned"]] == [19, 20, 21]
+    assert (growth < model / 2, sizes[-1] - sizes[-11] < sizes[1] - sizes[0] + model) == (True, True)
+    bases = {int(open_store(workspace).find(number).tags.get("base", number)) for number in (19, 20, 21)}
+    assert {version["version"] for version in versions(workspace.root) if not version["pruned"]} == {19, 20, 21, *bases}
 
     command("sightmill", "promote", 20, cwd=workspace.root)
     assert "blue " in command("sightmill", "predict", images / "blue/0.png", cwd=workspace.root).stdout

@@ -24,7 +24,21 @@ def convert(graph: Any, outputs: Sequence[str], path: Path, int8: bool) -> None:
     )
     for tensor in (*model.graph.input, *model.graph.output):
         tensor.type.tensor_type.shape.dim[0].dim_param = "images"
+    _spell_gelu(model.graph)
     onnx.save(_quantised(model) if int8 else model, path)
+
+
+def _spell_gelu(graph: onnx.GraphProto) -> None:
+    """ONNX Runtime has one quick operation for GELU, but knows it only with a division before the error function."""
+    constants, makers = {tensor.name: tensor for tensor in graph.initializer}, {n.output[0]: n for n in graph.node}
+    for number, node in enumerate(makers[erf.input[0]] for erf in graph.node if erf.op_type == "Erf"):
+        if node.op_type == "Mul" and node.input[1] in constants:
+            divisor = np.asarray(1 / numpy_helper.to_array(constants[node.input[1]]), np.float32)
+            node.op_type, node.input[1] = "Div", f"gelu/{number}"
+            graph.initializer.append(numpy_helper.from_array(divisor, node.input[1]))
+    # ONNX Runtime would warn of each constant that is no longer used.
+    for name in constants.keys() - {name for node in graph.node for name in node.input}:
+        graph.initializer.remove(constants[name])
 
 
 def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -43,8 +57,9 @@ def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
                 path := Path(folder, "model.onnx"),
                 ["MatMul"],
                 per_channel=True,
-                # With signed weights, a processor that lacks VNNI overflows.
-                weight_type=QuantType.QUInt8,
+                # Only signed weights are quick with VNNI or AMX. With all 8 bits, other processors would overflow.
+                weight_type=QuantType.QInt8,
+                reduce_range=True,
                 nodes_to_quantize=large,
             )
             model = onnx.load(path)
