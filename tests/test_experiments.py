@@ -15,6 +15,7 @@ RATES = ("0.01", "1e-06")
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(
     tmp_path, page, warm, empty_store, no_identity
 ):

@@ -71,7 +71,7 @@ def test_every_form_of_request_is_answered(web):
         {"dataframe_split": {"data": [[BLUE]]}},
     ]
     [plain] = web.ask(forms[0])[1]["predictions"]
-    assert list(plain) == ["label", "confidence", "probabilities", "version"]
+    assert list(plain) == ["label", "confidence", "probabilities", "familiar", "version"]
     assert (plain["label"], plain["version"]) == ("blue", 1)
     for body in forms:
         assert web.ask(body, kind="Application/JSON; charset=UTF-8") == (200, {"predictions": [plain]}), body

@@ -27,6 +27,7 @@ def test_mirrored_training_learns(prepared):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys, proxy, monkeypatch):
     set_params(prepared, MULTI_WORKER | {"train.epochs": 6, "runtime.checkpoint_seconds": 1})
     run_stages(prepared, last="ingest")
