@@ -65,11 +65,12 @@ def serve(
 
 
 def _recorder(workspace: Workspace) -> "Recorder | None":
+    from sightmill.core import storage
     from sightmill.core.params import file as params_file
     from sightmill.web.recording import Recorder
 
     settings = params_file.check_part(params_file.read(workspace.params), "monitor.").monitor
-    if not os.access(next(filter(Path.exists, workspace.served.parents)), os.W_OK):
+    if not storage.can_write_in(workspace.served.parent):
         progress.heading("The workspace is read-only, so no answers are recorded for `monitor`")
         return None
     return Recorder(workspace.served, workspace.kept, settings)

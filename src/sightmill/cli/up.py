@@ -74,7 +74,8 @@ def _start(
     from sightmill.tasks import links
 
     stack.enter_context(using(settings))
-    pools, experiment = deployments.pools(workspace), open_store(workspace).experiment_id()
+    pools, store = deployments.pools(workspace), open_store(workspace)
+    experiment = store.experiment_id()
     if mlflow_port:
         server = ["mlflow", "--env-file", str(workspace.server_settings), "server", "--port", str(mlflow_port)]
         services.start("mlflow", server, {})
@@ -96,7 +97,7 @@ def _start(
     login = f"  export {deployments.LOGIN_VARIABLE}=USER:PASSWORD\n" if deployments.LOGIN_VARIABLE in os.environ else ""
     storage.save(workspace.addresses, found)
     if own_prefect and mlflow_port:
-        links.point_at(mlflow, open_store(workspace).run)
+        links.point_at(mlflow, store.run)
     progress.result(
         f"Prefect      {api.removesuffix('/api')}\n"
         f"MLflow       {addresses.mlflow_page(found.mlflow, experiment)}\n"

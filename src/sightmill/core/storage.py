@@ -55,6 +55,11 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def can_write_in(folder: Path) -> bool:
+    """Even if it has yet to be made."""
+    return os.access(next(filter(Path.exists, [folder, *folder.parents])), os.W_OK)
+
+
 def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
     with replacing(path, durable) as partial:
         partial.write_bytes(content)

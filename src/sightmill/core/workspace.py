@@ -145,5 +145,9 @@ class Workspace:
         return self.home / ".sightmill/cache"
 
     @property
+    def owned(self) -> frozenset[Path]:
+        return frozenset(self.home / name for name in OWNED_FOLDERS)
+
+    @property
     def store(self) -> Path:
         return self.home / "mlflow"

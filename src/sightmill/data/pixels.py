@@ -1,11 +1,15 @@
 """Normalised images, cached by content, so that each is decoded once."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib.metadata import version
 from os import SEEK_END, sched_getaffinity
 from pathlib import Path
 from typing import TypeVar
+
+from PIL import ExifTags, Image
 
 from sightmill.artifacts import Entry
 from sightmill.core import progress, storage
@@ -52,6 +56,17 @@ class PixelCache:
             return str(error)
         storage.write_bytes(self.path(digest), png, durable=False)
         return None
+
+
+def upright_size(source: Path | bytes) -> tuple[int, int]:
+    """Height and width once it is turned as its EXIF says. Raises `UnreadableImage`."""
+    height, width, _ = normalise.describe(source)
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    with suppress(SyntaxError, ValueError, TypeError, OSError), Image.open(file, formats=normalise.FORMATS) as image:
+        # Pillow already gives a TIFF's size as it is when upright.
+        if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+            return width, height
+    return height, width
 
 
 def for_each(work: Callable[[str], T], digests: Sequence[str], activity: str) -> Iterator[T]:

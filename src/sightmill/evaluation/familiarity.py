@@ -29,9 +29,10 @@ class Rule:
 
 def fit(training: Sample, validation: Sample, confidences: Mapping[str, float]) -> Rule:
     """`confidences` are for the validation images, by content hash, from before any refit on them."""
-    among = training.directions @ training.directions.T
+    known = training.directions
+    among = known @ known.T
     np.fill_diagonal(among, -1)
-    unseen = (validation.directions @ training.directions.T).max(1)
+    unseen = (validation.directions @ known.T).max(1)
     # Training images are many, which steadies it; but a fine-tuned network draws them closer than any others.
     least = max(0.01, min(float(np.quantile(cosines, _BY_COSINE)) for cosines in (among.max(1), unseen)))
     both = float(np.quantile(unseen * [confidences[digest] for digest in validation.digests], _BY_BOTH))

@@ -16,16 +16,14 @@ def score(
 ) -> list[Answer]:
     """`check` holds cached features to the whole export. `rough` also takes those that training made in bfloat16."""
     card, files = Card.read(export), {example.digest: images / example.path for example in examples}
-    scores = by_digest(export, files, caches, check=check, rough=rough)
+    scores = by_digest(export, card, files, caches, check=check, rough=rough)
     return [answer_of(example, scores[example.digest], card) for example in examples]
 
 
 def by_digest(
-    export: Path, files: Mapping[str, Path], caches: Path, *, check: bool = False, rough: bool = False
+    export: Path, card: Card, files: Mapping[str, Path], caches: Path, *, check: bool = False, rough: bool = False
 ) -> dict[str, Scores]:
     """A file that cannot be read has a probability of 0 for every class."""
-    card = Card.read(export)
-
     measures, count = card.familiar_from is not None, len(card.classes)
 
     def ask(missing: list[str]) -> Iterator[np.ndarray]:

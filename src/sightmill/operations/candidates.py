@@ -8,7 +8,7 @@ from pathlib import Path
 from sightmill.artifacts import Index
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
-from sightmill.core.workspace import OWNED_FOLDERS, Workspace
+from sightmill.core.workspace import Workspace
 from sightmill.data.labels import applying
 from sightmill.data.sources import archives, trees
 from sightmill.data.sources.listing import Unreadable
@@ -23,7 +23,7 @@ def files(workspace: Workspace, paths: Sequence[Path]) -> Iterator[Path]:
         raise InputError(f"{missing[0]} does not exist. Give image files, or a folder of them.")
     if not paths:
         return filter(Path.is_file, _waiting(workspace))
-    found = (file for path in paths for file in (trees.walk(path, _owned(workspace)) if path.is_dir() else [path]))
+    found = (file for path in paths for file in (trees.walk(path, workspace.owned) if path.is_dir() else [path]))
     if (first := next(remaining := filter(Path.is_file, found), None)) is None:
         raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
     return chain([first], remaining)
@@ -48,7 +48,7 @@ def _waiting(workspace: Workspace) -> Iterator[Path]:
     listed = {f.content.location for f in source.scan(data, workspace).files if isinstance(f.content, trees.DiskFile)}
     # A manifest may lie anywhere, so only the folders that it takes images from are its own.
     beside = (file for folder in sorted({file.parent for file in listed}) for file in sorted(folder.iterdir()))
-    for file in trees.walk(top, _owned(workspace)) if top.is_dir() else beside:
+    for file in trees.walk(top, workspace.owned) if top.is_dir() else beside:
         if file not in listed and file.suffix.lower() in _SUFFIXES and not trees.is_ignored(file.name):
             yield file
 
@@ -67,7 +67,3 @@ def _unpacked(workspace: Workspace, archive: Path) -> Iterator[Path]:
                 if not (file := folder / storage.digest(name) / Path(name).name).is_file():
                     storage.write_bytes(file, b"".join(members[name].chunks()), durable=False)
                 yield file
-
-
-def _owned(workspace: Workspace) -> frozenset[Path]:
-    return frozenset(workspace.home / name for name in OWNED_FOLDERS)

@@ -38,7 +38,7 @@ def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> Chosen:
     found, chosen = list(candidates.files(workspace, paths)), Chosen()
     model = models.locate(workspace, "champion")
     files, card = _unlabelled(workspace, found, chosen), Card.read(model.folder)
-    scores = scoring.by_digest(model.folder, files, workspace.caches) if files else {}
+    scores = scoring.by_digest(model.folder, card, files, workspace.caches) if files else {}
     chosen.unreadable += [files[digest] for digest, row in scores.items() if not row.probabilities.any()]
     if paths and len(chosen.unreadable) == len(found):
         raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")

@@ -1,6 +1,5 @@
 """A version's report: one HTML file that holds its own pictures."""
 
-import base64
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -49,7 +48,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         return render.photo(images / file, card.image["bits"])
 
     def chart(title: str) -> str:
-        return f"data:image/png;base64,{base64.b64encode((plots / f'{title}.png').read_bytes()).decode()}"
+        return render.data_address("png", (plots / f"{title}.png").read_bytes())
 
     render.write(
         path,

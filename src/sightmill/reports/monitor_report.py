@@ -1,6 +1,5 @@
 """The page that shows how a version is doing in service."""
 
-import base64
 import io
 from dataclasses import dataclass
 from datetime import datetime
@@ -114,4 +113,4 @@ def _over_time(watched: Watched) -> Figure:
 def _address(figure: Figure, title: str) -> str:
     figure.suptitle(title)
     figure.savefig(png := io.BytesIO(), format="png", dpi=150)
-    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    return render.data_address("png", png.getvalue())

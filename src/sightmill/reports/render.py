@@ -4,17 +4,16 @@ import base64
 import io
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import count
 from math import ceil
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
-from PIL import ExifTags, Image
+from PIL import Image
 
 from sightmill.core import storage
-from sightmill.data.pixels import for_each
-from sightmill.inference.normalise import FORMATS, describe, normalise
+from sightmill.data.pixels import for_each, upright_size
+from sightmill.inference.normalise import normalise
 
 # In bytes, for all of a page's pictures and for one. They keep a page under 10 MB.
 PAGE_ROOM, _ROOM = 8_000_000, 60_000
@@ -53,13 +52,13 @@ def share(pictures: int, room: int = PAGE_ROOM) -> int:
 def thumbnail(png: bytes, room: int = _ROOM) -> str:
     """A normalised image as a data address, shrunk to fit in `room` bytes. A tiny one keeps its exact pixels."""
     with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
-        if max(image.size) <= _TINY and len(exact := _address("png", png)) <= room:
+        if max(image.size) <= _TINY and len(exact := data_address("png", png)) <= room:
             return exact
         side = min(_SIDE, max(image.size))
         while True:
             image.thumbnail((side, side))
             image.save(encoded := io.BytesIO(), "JPEG", quality=75, optimize=True)
-            if len(address := _address("jpeg", encoded.getvalue())) <= room or side <= _TINY // 2:
+            if len(address := data_address("jpeg", encoded.getvalue())) <= room or side <= _TINY // 2:
                 return address
             side = int(0.9 * side * (room / len(address)) ** 0.5) or 1
 
@@ -71,9 +70,7 @@ def photo(file: Path, bits: int, room: int = _ROOM) -> str:
 
 def upright(file: Path, bits: int) -> bytes:
     """A PNG in the original's shape, no larger than a page shows."""
-    height, width, _ = describe(file)
-    if _is_sideways(file):
-        height, width = width, height
+    height, width = upright_size(file)
     scale = min(1, _SIDE / max(height, width))
     return normalise(file, ceil(height * scale), ceil(width * scale), bits)
 
@@ -85,12 +82,5 @@ def photos(paths: Sequence[str], images: Path, bits: int, room: int = PAGE_ROOM)
     return {path: address for address, path in zip(made, distinct, strict=True)}
 
 
-def _is_sideways(file: Path) -> bool:
-    """Pillow already gives a TIFF's size as it is when upright."""
-    with suppress(SyntaxError, ValueError, TypeError, OSError), Image.open(file, formats=FORMATS) as image:
-        return image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return False
-
-
-def _address(kind: str, content: bytes) -> str:
+def data_address(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -6,7 +6,7 @@ from pathlib import Path
 from sightmill.artifacts import Index
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import DataParams
-from sightmill.core.workspace import OWNED_FOLDERS, Workspace
+from sightmill.core.workspace import Workspace
 from sightmill.data.snapshot import Snapshot
 from sightmill.data.sources import archives, sample, trees
 from sightmill.data.sources.listing import Listing
@@ -42,7 +42,7 @@ def scan(data: DataParams, workspace: Workspace) -> Listing:
         sample.write_digits(workspace.cache("digits"))
         return read(workspace.cache("digits"), data)
     source = workspace.resolve(data.path)
-    owned = frozenset(workspace.home / name for name in OWNED_FOLDERS)
+    owned = workspace.owned
     if source.is_dir() and workspace.home.is_relative_to(source.resolve()):
         raise InputError(
             f"The workspace {workspace.home} would be inside the images, where Sightmill never writes. "

@@ -1,14 +1,13 @@
 """Open a workspace's MLflow store. MLflow is slow to import, so that waits until a store is opened."""
 
 import atexit
-import os
 import shutil
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sightmill.artifacts import Verdict
-from sightmill.core import InputError
+from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
 from sightmill.registry import location, mlflow_internals
@@ -29,7 +28,7 @@ def open_store(workspace: Workspace) -> "Store":
 def _downloads(workspace: Workspace) -> Path:
     """For a read-only workspace, a server's models are kept only until the command ends."""
     cache = workspace.cache("models")
-    if not location.server_uri() or os.access(next(filter(Path.exists, [cache, *cache.parents])), os.W_OK):
+    if not location.server_uri() or storage.can_write_in(cache):
         return cache
     folder = tempfile.mkdtemp(prefix="sightmill-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

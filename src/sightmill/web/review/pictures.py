@@ -2,8 +2,9 @@
 
 import io
 
-from PIL import ExifTags, Image
+from PIL import Image
 
+from sightmill.data.pixels import upright_size
 from sightmill.inference import normalise
 
 LARGE, SMALL = 1400, 200
@@ -13,21 +14,10 @@ _LARGEST_PNG = 128
 
 def render(content: bytes, side: int, bits: int) -> tuple[bytes, str]:
     """With its media type. Raises `UnreadableImage`."""
-    height, width, _ = normalise.describe(content)
-    if _lies_on_its_side(content):
-        height, width = width, height
+    height, width = upright_size(content)
     scale = min(1, side / max(height, width))
     png = normalise.normalise(content, max(1, round(height * scale)), max(1, round(width * scale)), bits, False)
     if max(height, width) <= _LARGEST_PNG:
         return png, "image/png"
     Image.open(io.BytesIO(png)).save(jpeg := io.BytesIO(), "JPEG", quality=92, subsampling=0)
     return jpeg.getvalue(), "image/jpeg"
-
-
-def _lies_on_its_side(content: bytes) -> bool:
-    try:
-        with Image.open(io.BytesIO(content), formats=normalise.FORMATS) as image:
-            # Pillow gives a TIFF's size as it is once turned.
-            return image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    except (SyntaxError, ValueError, TypeError, OSError):
-        return False
