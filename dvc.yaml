@@ -16,6 +16,10 @@ stages:
       - data.group_column
       - data.images
       - data.group_pattern
+      - data.label_pattern
+      - data.exclude_labels
+      - data.multi_label
+      - data.encoding
     outs:
       - snapshot/images:
           persist: true

@@ -15,6 +15,17 @@ data:
   # Images of one group (a patient, a video) share a split. This regular expression finds the group in
   # a file's name: '^(.+?)_' takes p17 from p17_left.jpg. With a / in it, it searches the whole path.
   group_pattern: null
+  # For labels that are in the file names. This regular expression finds the label: '^(.+?)\.' takes cat
+  # from cat.17.jpg. With a / in it, it searches the whole path.
+  label_pattern: null
+  # Labels whose images are left out, such as [Not sure].
+  exclude_labels: []
+  # Whether an image may have several labels. auto: only where the source says so plainly, as one-hot
+  # columns do. true also joins repeated rows and copies in several class folders, and splits a list in a cell.
+  multi_label: auto
+  # The encoding of tables, and of names in a zip, that are not UTF-8: cp1252 for Excel's plain CSV in western
+  # Europe and America, gbk for Chinese, shift_jis for Japanese.
+  encoding: null
   # Stop if more than this share of the labelled files cannot be read. One or two bad files never stop
   # a run, unless this is 0.
   max_skipped: 0.2

@@ -16,6 +16,7 @@ from sightmill.artifacts.dataset import (
 )
 from sightmill.artifacts.exported import Exported, ModelFormat
 from sightmill.artifacts.history import Epoch, History, StepMetrics
+from sightmill.artifacts.labelling import Label, classes_in, written
 from sightmill.artifacts.labels import LabelDecision
 from sightmill.artifacts.picks import Pick, Picks
 from sightmill.artifacts.records import Summary

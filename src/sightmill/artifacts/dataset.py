@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from sightmill.artifacts.labelling import Label
 from sightmill.artifacts.labels import LabelDecision
 from sightmill.artifacts.stored import Stored
 
@@ -17,7 +18,7 @@ class Skipped:
 class Entry:
     path: str
     digest: str
-    label: str
+    label: Label
     split: str | None
     group: str | None = None
 
@@ -44,6 +45,7 @@ class Index(Stored):
     warnings: list[str]
     layout: str
     reviewed: Reviewed = field(default_factory=Reviewed)
+    joins_copies: bool = False
 
 
 # From the most to the least exposed to training.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sightmill.core.errors import DamagedFile, InputError
 
-FORMAT = 3
+FORMAT = 4
 # Links to the checkout's own workspace files, and copies of them in a wheel.
 TEMPLATE = Path(__file__).parent / "template"
 # Sightmill deletes and overwrites files in these, so a user's own must never be there.

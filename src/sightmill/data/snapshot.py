@@ -125,7 +125,7 @@ class Snapshot:
                 return None
             content = _Copy(DiskFile(str(copy)), source_stamp)
             files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group))
-        return Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key)
+        return Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key, index.joins_copies)
 
 
 def link_files(listing: Listing, images: Path) -> Index:
@@ -152,7 +152,9 @@ def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) 
         except Unreadable as error:
             skipped.append(Skipped(file.path, str(error)))
     entries = [Entry(f.path, digests[f.path], f.label, f.split, f.group) for f in listing.files if f.path in digests]
-    return Index(entries, skipped, listing.unlabelled, listing.warnings, listing.layout)
+    return Index(
+        entries, skipped, listing.unlabelled, listing.warnings, listing.layout, joins_copies=listing.joins_copies
+    )
 
 
 def _hash(content: Content) -> str:

@@ -39,7 +39,11 @@ def _to_format_3(workspace: Workspace) -> None:
     """Nothing moves. The number keeps out the earlier releases, which would train without the decisions of `review`."""
 
 
-MIGRATIONS = {2: _to_format_2, 3: _to_format_3}
+def _to_format_4(workspace: Workspace) -> None:
+    _refresh_pipeline(workspace, {})
+
+
+MIGRATIONS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4}
 
 
 def _refresh_pipeline(workspace: Workspace, retired: Mapping[str, Sequence[str]]) -> None:

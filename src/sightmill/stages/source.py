@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sightmill.artifacts import Index
 from sightmill.core import InputError, storage
-from sightmill.core.params.schema import DataParams
+from sightmill.core.params.schema import DataParams, Params
 from sightmill.core.workspace import Workspace
 from sightmill.data.snapshot import Snapshot
 from sightmill.data.sources import archives, sample, trees
@@ -31,7 +31,8 @@ def snapshot_stands_in(data: DataParams, workspace: Workspace) -> bool:
     """The source is not here, as in a clone, and the snapshot is a whole copy of it under the same settings."""
     if not (is_absent(data, workspace) and workspace.ingested_params.is_file() and workspace.index.is_file()):
         return False
-    ingested = storage.load(workspace.ingested_params, dict)
+    # A param that did not exist yet had the effect of its default.
+    ingested = Params().flat() | storage.load(workspace.ingested_params, dict)
     same = all(ingested.get(f"data.{key}") == value for key, value in data.model_dump(exclude={"max_skipped"}).items())
     return same and all((workspace.images / e.path).is_file() for e in Index.read(workspace.index).files)
 

@@ -12,6 +12,14 @@ def _not_a_flag(value: Any) -> Any:
     return value
 
 
+def _is_a_codec(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, UnicodeError):
+        raise ValueError("no text encoding has that name") from None
+    return name
+
+
 def _compiles(pattern: str) -> str:
     try:
         re.compile(pattern)
@@ -31,6 +39,7 @@ def _is(description: str) -> Any:
 
 _number = BeforeValidator(_not_a_flag)
 _any_case = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_as_list = BeforeValidator(lambda value: [] if value is None else value if isinstance(value, list) else [value])
 Count = Annotated[int, _number, Field(ge=1, le=10**9)]
 Share = Annotated[float, _number, Field(ge=0, lt=1)]
 Fraction = Annotated[float, _number, Field(ge=0, le=1), _is("a number from 0 to 1 (0.9 is 90%)")]
@@ -40,6 +49,7 @@ Flag = Annotated[bool, _is("true or false")]
 Text = Annotated[str, Field(min_length=1)]
 BeamOption = Annotated[str, Field(pattern=r"^--\w")]
 Pattern = Annotated[Text, AfterValidator(_compiles)]
+Encoding = Annotated[Text, AfterValidator(_is_a_codec)]
 Portion = Annotated[float, _number, Field(gt=0, le=1)]
 GpuNumber = Annotated[int, _number, Field(ge=0)]
 Device = Annotated[str, Field(pattern=r"^/(cpu:0|gpu:\d+)$")]
@@ -65,6 +75,10 @@ class DataParams(Section):
     group_column: Annotated[Text | None, _is("a column's name, auto or null")] = "auto"
     images: Annotated[Text | None, _is("a folder, or null")] = None
     group_pattern: Annotated[Pattern | None, _is("a regular expression such as '^(.+?)_', or null")] = None
+    label_pattern: Annotated[Pattern | None, _is(r"a regular expression such as '^(.+?)\.', or null")] = None
+    exclude_labels: Annotated[list[Text], _as_list, _is("a list such as [Not sure, other]")] = []
+    multi_label: Annotated[Auto | bool, _any_case, _is("true, false or auto")] = "auto"
+    encoding: Annotated[Encoding | None, _is("an encoding such as cp1252, gbk or shift_jis, or null")] = None
     max_skipped: Fraction = 0.2
 
 

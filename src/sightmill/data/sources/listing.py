@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from sightmill.artifacts import Skipped
+from sightmill.artifacts import Label, Skipped
 from sightmill.core import InputError
 
 SPLIT_NAMES = {
@@ -41,7 +41,7 @@ class SourceFile:
     content: Content
     # Its path in the snapshot and in reports.
     path: str
-    label: str
+    label: Label
     # None where the user left the choice to Sightmill.
     split: str | None
     group: str | None = None
@@ -59,6 +59,8 @@ class Listing:
     layout: str = ""
     # For an archive, a hash of all that determines this listing.
     key: str | None = None
+    # Files with the same bytes are one image, which has all of their labels. Otherwise they are in conflict.
+    joins_copies: bool = False
 
 
 @dataclass(frozen=True)
