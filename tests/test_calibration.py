@@ -9,7 +9,7 @@ from support import COLOURS, answers, command, run_stages, set_params, verdict, 
 
 from sightmill.artifacts import Card
 from sightmill.core import InputError
-from sightmill.evaluation import calibration, confidence, metrics
+from sightmill.evaluation import calibration, confidence, labelling, metrics
 from sightmill.inference.classifier import Classifier
 from sightmill.stages.store import open_store
 
@@ -36,12 +36,14 @@ def test_a_few_right_answers_do_not_make_a_model_certain():
 def test_threshold_catches_the_target_share_of_new_images(target):
     logits, labels = honest_logits(20_000)
     scores = softmax(logits, axis=1)[labels == 0, 0]
-    recalls = [(scores >= calibration.threshold(*honest_logits(400, seed), 0, target)).mean() for seed in range(1, 100)]
+    samples = (honest_logits(400, seed) for seed in range(1, 100))
+    recalls = [(scores >= calibration.threshold(softmax(x, axis=1)[y == 0, 0], target)).mean() for x, y in samples]
     assert target - 0.005 <= np.mean(recalls) <= target + 0.02
 
 
 def test_threshold_that_cannot_change_an_answer_says_so():
-    assert ["changes no answer" in calibration.describe_threshold("a", least) for least in (0.3, 0.7)] == [False, True]
+    sentences = labelling.OneLabel().describe_thresholds({"a": 0.3, "b": 0.7})
+    assert ["changes no answer" in sentence for sentence in sentences] == [False, True]
 
 
 def test_calibration_error_and_coverage():
@@ -52,7 +54,7 @@ def test_calibration_error_and_coverage():
 
 
 def test_metrics_count_a_class_that_the_model_never_answers():
-    assert metrics.summarise(answers("aaab", "aaaa", 0.75)) == pytest.approx(
+    assert metrics.summarise(answers("aaab", "aaaa", 0.75), labelling.OneLabel.metrics) == pytest.approx(
         {"accuracy": 0.75, "balanced_accuracy": 0.5, "macro_f1": 3 / 7, "calibration_error": 0, "examples": 4}
     )
 

@@ -12,7 +12,7 @@ from support import LAYOUT_FAULTS, answers, write_image
 
 from sightmill.artifacts import Epoch, Example, History, Results, SuspectLabel
 from sightmill.evaluation import metrics
-from sightmill.reports import model_report, plots, render, suspects
+from sightmill.reports import labelling, model_report, render, suspects
 
 LONG = "Brown_Cap_Mushroom_in_a_plastic_box_of_250_grams"
 
@@ -69,9 +69,13 @@ def test_report_for_elsewhere_is_dated_counts_what_it_omits_and_fits_a_phone(tmp
     for name in ("curves", "calibration"):
         Image.new("RGB", (1100, 400)).save(tmp_path / f"{name}.png")
     image = {"height": 16, "width": 16, "bits": 16}
-    card = SimpleNamespace(metric="accuracy", network="cnn", image=image, temperature=1, thresholds={})
-    results = Results(given, metrics.by_class(given), plots.most_mistaken(given))
-    model = model_report.Evaluated(card, history, results, metrics.summarise(given), "", [])
+    card = SimpleNamespace(
+        metric="accuracy", network="cnn", image=image, temperature=1, thresholds={}, multi_label=False
+    )
+    results = Results(given, metrics.by_class(given), labelling.OneLabel().matrix_classes(given))
+    model = model_report.Evaluated(
+        card, history, results, metrics.summarise(given, ["accuracy", "balanced_accuracy"]), "", []
+    )
     before = date.today()
     model_report.write(report := tmp_path / "week.html", LONG, None, model, tmp_path, tmp_path)
 

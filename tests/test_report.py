@@ -13,7 +13,7 @@ from support import LAYOUT_FAULTS, answers, make_workspace, read_json, verdict, 
 from sightmill.artifacts import ClassResult
 from sightmill.core.workspace import Workspace
 from sightmill.registry import runs
-from sightmill.reports import plots
+from sightmill.reports import labelling
 from sightmill.stages.store import open_store
 
 TAG, FORMULA = "<img src=x onerror=alert(1)>", "=1+1"
@@ -122,5 +122,5 @@ def test_classes_that_mlflow_would_spell_alike_keep_their_own_metrics():
 
 def test_matrix_of_many_classes_keeps_those_with_mistakes():
     names = [f"{number:03}" for number in range(150)]
-    shown = plots.most_mistaken(answers(names, [*names[:-1], "148"]))
+    shown = labelling.OneLabel().matrix_classes(answers(names, [*names[:-1], "148"]))
     assert (len(shown), shown[-2:]) == (100, ["148", "149"])

@@ -12,6 +12,7 @@ import commands
 import exports
 import loop
 import memory
+import multi_label
 import recording
 import review
 import trainings
@@ -28,6 +29,7 @@ GROUPS = {
     "familiar": loop.familiar,
     "monitor": loop.monitor,
     "pick": loop.pick,
+    "several": multi_label.several,
     "recording": recording.cost,
     "efficientnet": accuracy.efficientnet,
     "predict": commands.predict,

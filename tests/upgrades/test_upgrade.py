@@ -37,6 +37,8 @@ from sightmill.registry import listing
 from sightmill.stages.store import export_of, open_store
 
 OWN_FILES = ("params.yaml", "prefect.yaml", "dvc.yaml", ".sightmill/format")
+# Those that `models --json` has gained.
+NEW_KEYS = {"mean_average_precision": None}
 # It goes through every migration.
 first_format = pytest.mark.parametrize("old", [1], indirect=True, ids="format {}".format)
 
@@ -82,7 +84,7 @@ def only_added_to(before, after):
 @pytest.mark.slow
 def test_reading_commands_give_what_they_gave_and_upgrade_nothing(old, answers):
     before = contents(old)
-    assert versions(old.root) == answers["models"]
+    assert versions(old.root) == [NEW_KEYS | version for version in answers["models"]]
     printed = command("sightmill", "predict", "photos/test", "--model", 3, "--format", "json", cwd=old.root).stdout
     assert_same_answers(json.loads(printed), answers["3"])
     assert_models_answer_as_they_did(old, answers)
@@ -117,7 +119,7 @@ def test_run_upgrades_keeps_all_that_was_there_and_gates_against_the_old_champio
     assert (params_file.load(old.params).retrain.base, verdict(old)["version"], verdict(old)["base"]) == (2, 5, 4)
 
     listed = [asdict(version) | {"champion": None} for version in listing.versions(open_store(old))]
-    assert listed[:3] == [version | {"champion": None} for version in answers["models"]]
+    assert listed[:3] == [NEW_KEYS | version | {"champion": None} for version in answers["models"]]
     assert_models_answer_as_they_did(old, answers)
     for number, images in ((1, 20), (3, 22)):
         git("checkout", f"classifier/v{number}", "--", "params.yaml", "dvc.lock", cwd=old.root)

@@ -20,13 +20,16 @@ from sightmill.exporting import loading
 class Prediction:
     """The answer for one image."""
 
+    # With several labels an image, the likeliest of `labels`, or "" if there is none.
     label: str
-    # The probability of `label`.
+    # The probability of `label`, or that `labels` is right as a whole.
     confidence: float
     # By class.
     probabilities: dict[str, float]
     # False if it is unlike the training images. None from a model of an earlier release.
     familiar: bool | None = None
+    # In alphabetical order. None from a model that gives one label an image.
+    labels: list[str] | None = None
 
 
 class Model:

@@ -3,7 +3,6 @@
 from sightmill.artifacts.card import EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Backbone, Card, PixelStatistics
 from sightmill.artifacts.dataset import (
     SPLITS,
-    ByClass,
     Copies,
     Entry,
     Example,
@@ -16,11 +15,21 @@ from sightmill.artifacts.dataset import (
 )
 from sightmill.artifacts.exported import Exported, ModelFormat
 from sightmill.artifacts.history import Epoch, History, StepMetrics
-from sightmill.artifacts.labelling import Label, classes_in, written
+from sightmill.artifacts.labelling import (
+    NO_CLASS,
+    ByClass,
+    Label,
+    by_class,
+    classes_by_image,
+    classes_in,
+    count_classes,
+    filed_under,
+    written,
+)
 from sightmill.artifacts.labels import LabelDecision
 from sightmill.artifacts.picks import Pick, Picks
 from sightmill.artifacts.records import Summary
-from sightmill.artifacts.results import MISTAKES_PICTURED, Answer, ClassResult, Explanation, Results
+from sightmill.artifacts.results import MISTAKES_PICTURED, Answer, ClassResult, Explanation, LabelResult, Results
 from sightmill.artifacts.served import Baseline, Said, Served
 from sightmill.artifacts.training import (
     CHECKPOINT,

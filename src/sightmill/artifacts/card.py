@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from sightmill.artifacts.labelling import ByClass
 from sightmill.artifacts.stored import Stored
 from sightmill.core.params.schema import Metric
 
@@ -48,12 +49,15 @@ class Card(Stored):
     image: dict[str, Any]
     pixels: PixelStatistics
     temperature: float
-    # A class that is answered from this probability up, even where another is likelier.
+    # A class that is answered from this probability up, even where another is likelier. With several labels, each.
     thresholds: dict[str, float]
-    # Content hashes by class. No comparison is fair on those seen, in training or validation.
-    seen: dict[str, list[str]]
+    # No comparison is fair on the images that were seen, in training or validation.
+    seen: ByClass
     # Format 1 alone. Test images can change under a model, so they are now kept with its MLflow run.
     tested: dict[str, list[str]] = field(default_factory=dict)
     backbone: Backbone | None = None
     # The least familiarity of an image that is `familiar`. Models of earlier releases measure none.
     familiar_from: float | None = None
+    multi_label: bool = False
+    # With several labels an image, in place of a temperature: the slope and the shift of each class's logit.
+    scaling: dict[str, tuple[float, float]] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sightmill.artifacts.labelling import Label
+from sightmill.artifacts.labelling import ByClass, Label, by_class
 from sightmill.artifacts.labels import LabelDecision
 from sightmill.artifacts.stored import Stored
 
@@ -47,18 +47,32 @@ class Index(Stored):
     reviewed: Reviewed = field(default_factory=Reviewed)
     joins_copies: bool = False
 
+    @property
+    def multi_label(self) -> bool:
+        return any(not isinstance(entry.label, str) for entry in self.files[:1])
+
+    @property
+    def images(self) -> list[Entry]:
+        """The files, but only the first of the copies that are one image, so that it counts once in its split."""
+        if not self.joins_copies:
+            return self.files
+        return list({(entry.digest, entry.split): entry for entry in reversed(self.files)}.values())[::-1]
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """Where each image is in the snapshot, by content hash, with those that were labelled in `review`."""
+        return {entry.digest: entry.path for entry in (*self.reviewed.files, *self.files)}
+
 
 # From the most to the least exposed to training.
 SPLITS = ("train", "val", "test")
-# Content hashes, by class.
-ByClass = dict[str, list[str]]
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
     path: str
     digest: str
-    label: str
+    label: Label
     split: str
     # It has a copy, or another image of its group, in an earlier split. Only the user's own splits leak.
     leaked: bool = False
@@ -72,12 +86,13 @@ class Examples(Stored):
     # The digests whose labels a person has checked in review.
     checked: list[str] = field(default_factory=list)
 
+    @property
+    def multi_label(self) -> bool:
+        return any(not isinstance(example.label, str) for example in self.examples[:1])
+
     def by_class(self, *splits: str) -> ByClass:
         """The content hashes of the images in these splits."""
-        classes: ByClass = {}
-        for label, digest in sorted({(e.label, e.digest) for e in self.examples if e.split in splits}):
-            classes.setdefault(label, []).append(digest)
-        return classes
+        return by_class((example.digest, example.label) for example in self.examples if example.split in splits)
 
 
 @dataclass(frozen=True)
@@ -87,7 +102,7 @@ class Copies:
     kind: Literal["exact", "near"]
     paths: list[str]
     # The label of each path.
-    labels: list[str]
+    labels: list[Label]
 
 
 @dataclass(frozen=True)
@@ -119,3 +134,8 @@ class Findings(Stored):
     warnings: list[str]
     # Each of these stops a run.
     errors: list[str]
+    # An image may have several labels, or none. It is then counted above once for each.
+    multi_label: bool = False
+    # The files that are used, by split, and how many of all those have no label.
+    images: dict[str, int] = field(default_factory=dict)
+    without_label: int = 0

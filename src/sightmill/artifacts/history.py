@@ -29,10 +29,16 @@ class Epoch:
     step: int
     val_loss: float
     val_accuracy: float
-    val_balanced_accuracy: float
+    # The first is for one label an image, and the second for several.
+    val_balanced_accuracy: float | None = None
+    val_mean_average_precision: float | None = None
+
+    @property
+    def measured(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     def score(self, metric: Metric) -> float:
-        return self.val_accuracy if metric == "accuracy" else self.val_balanced_accuracy
+        return self.measured[f"val_{metric}"]
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from sightmill.artifacts.labelling import Label
 from sightmill.artifacts.stored import Stored
 
 
@@ -10,11 +11,11 @@ from sightmill.artifacts.stored import Stored
 class LabelDecision(Stored):
     digest: str
     # None leaves the image out.
-    label: str | None
+    label: Label | None
     # The file's path at the time, for people to know it by, and for data.group_pattern.
     name: str
     # The labels that the source gave it at the time, by which a later change is noticed.
-    source_labels: list[str]
+    source_labels: list[Label]
     # It had no label when it was first shown. It is trained on from a copy, and is never held out.
     picked: bool
     # It had a label when this was decided, so it is no longer a suspect.

@@ -1,8 +1,9 @@
 """The images that `pick` chose, for `review` to show."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from sightmill.artifacts.stored import Stored
@@ -16,6 +17,8 @@ class Pick:
     reason: str
     # Classes and their probabilities: the answer, and then the likeliest others.
     top: list[tuple[str, float]]
+    # The keys of a prediction that give the answer. Earlier formats have only `top`.
+    answer: dict[str, Any] = field(default_factory=dict)
 
     @property
     def file(self) -> Path:

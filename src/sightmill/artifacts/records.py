@@ -1,12 +1,16 @@
 """What the TFRecords hold. Test images are kept apart, so that a change to them trains nothing."""
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sightmill.artifacts.labelling import ByClass
 from sightmill.artifacts.stored import Stored
 from sightmill.core import InputError
+
+# Between the classes in a record's label. No class's name has a control character.
+SEPARATOR = "\t"
 
 
 @dataclass(frozen=True)
@@ -18,13 +22,15 @@ class Summary(Stored):
     image: dict[str, Any]
     # Images by split, then by class.
     counts: dict[str, dict[str, int]]
-    # Content hashes by class.
-    seen: dict[str, list[str]]
+    seen: ByClass
     # Those of `seen` that are in the validation split.
     validation: list[str]
+    multi_label: bool = False
+    # Images by split. Earlier formats had one label an image, and so left it to `counts`.
+    sizes: dict[str, int] = field(default_factory=dict)
 
     def size(self, split: str) -> int:
-        return sum(self.counts[split].values())
+        return self.sizes.get(split) or sum(self.counts[split].values())
 
     def require_recall_class(self, name: str | None) -> None:
         if name is not None and name not in self.counts["train"]:
@@ -42,7 +48,7 @@ def features(*names: str) -> dict[str, Any]:
     """What to parse these fields of a record with.
 
     `image` is the normalised PNG, and `key` its hash, which names it in caches of model outputs. `digest` is the
-    hash of the user's file, and `label` its class.
+    hash of the user's file, and `label` its classes, joined by SEPARATOR.
     """
     import tensorflow as tf
 

@@ -1,7 +1,9 @@
 """The hand-over from `evaluate` to `register`. Unlike the CSV files, it holds every name exactly."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
+from sightmill.artifacts.labelling import Label, classes_in
 from sightmill.artifacts.stored import Stored
 
 MISTAKES_PICTURED = 16
@@ -13,15 +15,23 @@ class Answer:
 
     path: str
     digest: str
-    label: str
-    # By name, since two models number their classes differently. Empty if the model cannot read the image.
-    predicted: str
+    label: Label
+    # By name, since two models number their classes differently. "" if the model cannot read the image.
+    predicted: Label
     confidence: float
     familiarity: float | None = None
+    # By class. They are kept only with several labels an image, where the score depends on how they rank.
+    probabilities: dict[str, float] = field(default_factory=dict)
 
     @property
     def right(self) -> bool:
         return self.predicted == self.label
+
+    def about(self, name: str) -> "Answer":
+        """For one of the image's classes. It is right if that class was found, whatever else was said."""
+        if self.label == name:
+            return self
+        return replace(self, label=name, predicted=name if name in classes_in(self.predicted) else "")
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,13 @@ class ClassResult:
     precision: float
     recall: float
     f1: float
+
+
+@dataclass(frozen=True)
+class LabelResult(ClassResult):
+    """With several labels an image."""
+
+    average_precision: float
 
 
 @dataclass(frozen=True)
@@ -45,7 +62,7 @@ class Explanation:
 class Results(Stored):
     answers: list[Answer]
     # Worst first.
-    classes: list[ClassResult]
+    classes: Sequence[LabelResult | ClassResult]
     # Those that a confusion matrix shows.
     matrix_classes: list[str]
     # For the mistakes that a report pictures, by path.

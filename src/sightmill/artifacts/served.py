@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sightmill.artifacts.labelling import Label
 from sightmill.artifacts.stored import Stored
 
 
 class Said(NamedTuple):
-    label: str
+    label: Label
     confidence: float
     # Both are None from a model of an earlier release.
     familiarity: float | None

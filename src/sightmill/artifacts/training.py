@@ -7,6 +7,7 @@ from pydantic import AliasChoices, Field
 
 from sightmill.artifacts.card import Backbone, PixelStatistics
 from sightmill.artifacts.history import History
+from sightmill.artifacts.labelling import Label
 from sightmill.artifacts.stored import Stored
 
 
@@ -48,9 +49,10 @@ EMBEDDINGS = "embeddings.safetensors"
 @dataclass(frozen=True)
 class SuspectLabel:
     digest: str
-    # The label's probability less the strongest other class's, averaged over the first epochs.
+    # The label's probability less the strongest other class's, averaged over the first epochs. With several
+    # labels, it is for the class that was believed least, which the alternative adds or takes away.
     margin: float
-    alternative: str
+    alternative: Label
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from sightmill.artifacts.labelling import written
 from sightmill.artifacts.stored import Stored
 from sightmill.core.errors import some
 
@@ -81,17 +82,22 @@ class Drift:
     # The champion's answers, in the classes that it knows: for its own test images, and for new images.
     on_old: Tally | None
     on_new: Tally | None
+    # How many old and new images there are. An image with several labels is in a mix once for each.
+    images: tuple[int, int] | None = None
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.images or (sum(self.old_mix.values()), sum(self.new_mix.values()))
 
     def shares(self) -> list[tuple[str, float, float]]:
         """Each class's share of the old images and of the new, the largest rise first."""
-        old, new = sum(self.old_mix.values()), sum(self.new_mix.values())
-        names = sorted(self.old_mix | self.new_mix)
-        rows = [(name, self.old_mix.get(name, 0) / old, self.new_mix.get(name, 0) / new) for name in names]
+        (old, new), names = self.sizes, sorted(self.old_mix | self.new_mix)
+        rows = [(written(name), self.old_mix.get(name, 0) / old, self.new_mix.get(name, 0) / new) for name in names]
         return sorted(rows, key=lambda row: row[1] - row[2])
 
     def __str__(self) -> str:
         name, old, new = self.shares()[0]
-        count = sum(self.new_mix.values())
+        count = self.sizes[1]
         text = f"{count:,} image{'s' * (count > 1)} since version {self.version}"
         if new - old < _NOTABLE_RISE:
             text += ", in much the same mix of classes"

@@ -17,7 +17,6 @@ from sightmill.core.errors import some
 if TYPE_CHECKING:
     from sightmill.operations.evaluate import Evaluation
 
-_METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "calibration_error")
 _MISTAKES_ON_SCREEN = 10
 
 
@@ -43,15 +42,16 @@ def evaluate(
     # A manifest's columns are likely to be named as in the one that was trained on.
     own = params_file.read(workspace.params) if workspace else {}
     columns = {key: own[key] for key in own.keys() & {"data.path_column", "data.label_column"}}
-    settings = params_file.check(columns | params_file.parse_overrides(overrides or ())).data
+    params_file.check(given := columns | params_file.parse_overrides(overrides or ()))
     terminal.divert_libraries(None)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    located = models.locate(workspace, model)
+    card = Card.read((located := models.locate(workspace, model)).folder)
+    settings = params_file.check({"data.multi_label": card.multi_label or "auto"} | given).data
     from sightmill.operations import evaluate as evaluating
 
     with tempfile.TemporaryDirectory(prefix="sightmill-evaluate-") as scratch:
         result = evaluating.evaluate(evaluating.read(data, settings, Path(scratch)), located, Path(scratch))
-        if report and result.metrics:
+        if report and result.results.classes:
             evaluating.write_report(report, result, located, data, Path(scratch), workspace)
     if as_json:
         progress.result(json.dumps({"version": located.version, **_plain(result)}, indent=1))
@@ -59,18 +59,21 @@ def evaluate(
         _print(result, located.version)
     lines = result.left_out()
     if result.unknown_classes:
-        lines.append(f"The model knows {some(sorted(Card.read(located.folder).classes), 8)}.")
+        lines.append(f"The model knows {some(sorted(card.classes), 8)}.")
     if not result.metrics:
         lines.append("No image is left to score" + (f", so {report} was not written." if report else "."))
+    elif report and not result.results.classes:
+        lines.append(f"No image has any of the classes, so {report} was not written.")
     if lines:
         (progress.heading if as_json else progress.result)("\n" * bool(result.metrics) + "\n".join(lines))
-    if report and result.metrics:
+    if report and result.results.classes:
         progress.heading(f"Wrote {report}")
 
 
 def _plain(result: "Evaluation") -> dict[str, Any]:
     return {
-        **(result.metrics or dict.fromkeys(_METRICS) | {"examples": 0}),
+        **dict.fromkeys([*result.wanted, "macro_f1", "calibration_error"]),
+        **(result.metrics or {"examples": 0}),
         "intervals": result.intervals,
         "trained_on": result.trained_on,
         "unknown_classes": list(result.unknown_classes),
@@ -84,14 +87,18 @@ def _plain(result: "Evaluation") -> dict[str, Any]:
 
 
 def _print(result: "Evaluation", version: int) -> None:
-    console, scores, mistakes = terminal.console(terminal.stdout()), result.metrics, _plain(result)["mistakes"]
+    from sightmill.artifacts import written
+
+    console, scores, mistakes = terminal.console(terminal.stdout()), result.metrics, result.results.mistakes()
     console.print(f"Version {version}, on {scores['examples']:,} images")
-    for name, (low, high) in result.intervals.items():
-        title = name.replace("_", " ").capitalize()
-        console.print(f"{title:19}{scores[name]:.1%} (95% interval {low:.1%} to {high:.1%})")
-    console.print(
-        f"{'Macro F1':19}{scores['macro_f1']:.3f}\n{'Calibration error':19}{scores['calibration_error']:.3f}\n"
-    )
+    figures = {
+        name: f"{scores[name]:.1%} (95% interval {low:.1%} to {high:.1%})"
+        for name, (low, high) in result.intervals.items()
+    } | {name: f"{scores[name]:.3f}" for name in ("macro_f1", "calibration_error") if name in scores}
+    for name, figure in figures.items():
+        title = name.replace("_", " ").capitalize().replace("f1", "F1")
+        console.print(f"{title:{2 + max(map(len, figures))}}{figure}")
+    console.print()
     table = Table("CLASS, WORST FIRST", box=None, pad_edge=False)
     for heading in ("IMAGES", "PRECISION", "RECALL"):
         table.add_column(heading, justify="right")
@@ -101,7 +108,8 @@ def _print(result: "Evaluation", version: int) -> None:
     if mistakes:
         shown = mistakes[:_MISTAKES_ON_SCREEN]
         lines = [
-            f"  {m['path']} is labelled {m['label']}, answered {m['predicted']} ({m['confidence']:.0%})" for m in shown
+            f"  {m.path} is labelled {written(m.label)}, answered {written(m.predicted)} ({m.confidence:.0%})"
+            for m in shown
         ]
         rest = [f"  and {len(mistakes) - len(shown):,} more, which --json lists"] * (len(mistakes) > len(shown))
         progress.result("\n".join(["", f"Mistakes: {len(mistakes):,}, the most confident first", *lines, *rest]))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Reasons and promotions are given for this many of the latest. --json has them all.
 _EXPLAINED = 5
+_SCORES = {"ACCURACY": "accuracy", "BALANCED": "balanced_accuracy", "MEAN AP": "mean_average_precision"}
 
 
 def models(
@@ -112,7 +113,8 @@ def prune(
 
 
 def _table(versions: Sequence["Version"]) -> Table:
-    headings = ("VERSION", "CREATED", "NETWORK", "ACCURACY", "BALANCED", "TESTED", "VERDICT")
+    columns = {title: name for title, name in _SCORES.items() if any(getattr(v, name) is not None for v in versions)}
+    headings = ("VERSION", "CREATED", "NETWORK", *columns, "TESTED", "VERDICT")
     table = Table(*headings, box=None, pad_edge=False)
     for version in versions:
         mark = "" if version.comparable else "*"
@@ -120,7 +122,7 @@ def _table(versions: Sequence["Version"]) -> Table:
             f"{version.version}{' champion' * version.champion}{' pruned' * version.pruned}",
             f"{datetime.fromtimestamp(version.created):%F %R}",
             version.network,
-            *("" if score is None else f"{score:.1%}{mark}" for score in (version.accuracy, version.balanced_accuracy)),
+            *("" if score is None else f"{score:.1%}{mark}" for score in map(vars(version).get, columns.values())),
             f"{version.examples:,}" if version.examples else "",
             version.verdict or "undecided",
         )

@@ -37,20 +37,26 @@ def pick(
     workspace = Workspace.open(folder)
     terminal.divert_libraries(workspace.log("pick"))
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    from sightmill.artifacts import written
     from sightmill.data.sources.trees import printable
+    from sightmill.inference.classifier import label_in
     from sightmill.operations import pick as picking
 
     chosen = picking.pick(workspace, paths or (), count)
-    rows = [(printable(str(each.file)), each.top[0][0], round(each.top[0][1], 6), each.reason) for each in chosen.picks]
+    rows = [
+        {"path": printable(str(p.file)), **p.answer, "confidence": round(p.answer["confidence"], 6), "reason": p.reason}
+        for p in chosen.picks
+    ]
     if output == Format.json:
-        progress.result(json.dumps([dict(zip(_COLUMNS, row, strict=True)) for row in rows], indent=1))
+        progress.result(json.dumps(rows, indent=1))
     elif output == Format.csv:
-        tables.write_rows(terminal.stdout(), _COLUMNS, rows)
+        tables.write_rows(terminal.stdout(), list(rows[0] if rows else _COLUMNS), [list(row.values()) for row in rows])
     elif rows:
         table = Table("LABEL", "CONFIDENCE", "REASON", box=None, pad_edge=False)
         table.add_column("PATH", overflow="fold")
-        for path, label, confidence, reason in rows:
-            table.add_row(label, f"{confidence:10.1%}", reason, path.removeprefix(f"{Path.cwd()}/"))
+        for row in rows:
+            path = row["path"].removeprefix(f"{Path.cwd()}/")
+            table.add_row(written(label_in(row)), f"{row['confidence']:10.1%}", row["reason"], path)
         terminal.console(terminal.stdout()).print(table)
     unread = [printable(file.name) for file in chosen.unreadable]
     progress.heading(_summary(chosen, unread, "" if folder == Path() else f" -w {shlex.quote(str(folder))}"))

@@ -126,21 +126,29 @@ def _mark(rows: Iterable[Row], least: float) -> Iterator[Row]:
 
 
 def _print_table(first: Row, rows: Iterable[Row]) -> None:
-    width = max(map(len, ["LABEL", *first["probabilities"]]))
+    from sightmill.artifacts import written
+    from sightmill.inference.classifier import label_in
+
+    # Rows are printed as they come, so with several labels there is room for the two longest.
+    title, count = ("LABELS", 2) if "labels" in first else ("LABEL", 1)
+    width = max(len(title), len(", ".join(sorted(first["probabilities"], key=len)[-count:])))
     headings = f"{'FAMILIAR  ' * (first['familiar'] is not None)}{'REVIEW  ' * ('review' in first)}"
-    print(f"{'LABEL':{width}}  CONFIDENCE  {headings}PATH", file=terminal.stdout())
+    print(f"{title:{width}}  CONFIDENCE  {headings}PATH", file=terminal.stdout())
     for row in rows:
         marks = "" if row["familiar"] is None else f"{'yes' if row['familiar'] else 'NO':10}"
         marks += f"{'review' * row['review']:8}" if "review" in row else ""
-        print(f"{row['label']:{width}}  {row['confidence']:10.1%}  {marks}{row['path']}", file=terminal.stdout())
-        for other in row.get("top", ())[1:]:
-            print(f"{other['label']:{width}}  {other['confidence']:10.1%}", file=terminal.stdout())
+        label = label_in(row)
+        print(f"{written(label):{width}}  {row['confidence']:10.1%}  {marks}{row['path']}", file=terminal.stdout())
+        for other in row.get("top", ()):
+            if other["label"] != label:
+                print(f"{other['label']:{width}}  {other['confidence']:10.1%}", file=terminal.stdout())
 
 
 def _print_csv(familiar: bool, first: Row, rows: Iterable[Row]) -> None:
     def cells(row: Row) -> Row:
         own = {name: value for name, value in row.items() if name not in ("probabilities", "top", "familiar")}
-        others = enumerate(row.get("top", ())[1:], start=2)
+        # With one label, the first of them is the answer, which has its columns already.
+        others = list(enumerate(row.get("top", ()), start=1))["labels" not in row :]
         flat = own | {f"{name}_{place}": value for place, other in others for name, value in other.items()}
         # Only on request, since scripts may count on the number of columns.
         flat |= {"familiar": row["familiar"]} if familiar else {}

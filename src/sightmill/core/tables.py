@@ -1,6 +1,7 @@
 """Write CSV that is safe to open in a spreadsheet."""
 
 import csv
+import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,7 +17,14 @@ def write_rows(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[ob
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(header)
     for row in rows:
-        writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row)
+        writer.writerow(map(_cell, row))
+
+
+def _cell(value: object) -> object:
+    """A list is JSON, since any plainer separator may be part of a name."""
+    if isinstance(value, list | tuple):
+        return json.dumps(value, ensure_ascii=False)
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def as_written(cell: str) -> str:

@@ -3,13 +3,12 @@
 import hashlib
 import math
 import shutil
-from collections import Counter
 from pathlib import Path
 
 import tensorflow as tf
 
-from sightmill.artifacts import Examples, Summary
-from sightmill.artifacts.records import features, shards
+from sightmill.artifacts import Examples, Label, Summary, classes_in, count_classes
+from sightmill.artifacts.records import SEPARATOR, features, shards
 from sightmill.core import progress
 from sightmill.data.features import key_of
 from sightmill.data.pixels import PixelCache
@@ -23,7 +22,7 @@ def write(examples: Examples, pixels: PixelCache, folder: Path, test_folder: Pat
     for old in (folder, test_folder):
         shutil.rmtree(old, ignore_errors=True)
         old.mkdir(parents=True)
-    fingerprint, counts = hashlib.sha256(), {}
+    fingerprint, counts, sizes = hashlib.sha256(bytes(examples.multi_label)), {}, {}
     meter, done = progress.Meter("Writing records", len(examples.examples)), 0
     for split, target in (("train", folder), ("val", folder), ("test", test_folder)):
         members = sorted((e.digest, e.label) for e in examples.examples if e.split == split)
@@ -36,10 +35,11 @@ def write(examples: Examples, pixels: PixelCache, folder: Path, test_folder: Pat
                     fingerprint.update(split.encode() + record if target == folder else b"")
                     meter.update(done := done + 1)
         if target == folder:
-            counts[split] = dict(sorted(Counter(label for _, label in members).items()))
+            counts[split], sizes[split] = count_classes(label for _, label in members), len(members)
     seen = examples.by_class("train", "val")
     validation = sorted({example.digest for example in examples.examples if example.split == "val"})
-    summary = Summary(fingerprint.hexdigest()[:16], pixels.image.model_dump(), counts, seen, validation)
+    image = pixels.image.model_dump()
+    summary = Summary(fingerprint.hexdigest()[:16], image, counts, seen, validation, examples.multi_label, sizes)
     summary.write(folder)
     return summary
 
@@ -55,9 +55,10 @@ def fetch(digests: set[str], *folders: Path) -> dict[str, bytes]:
     return found
 
 
-def _record(png: bytes, label: str, digest: str) -> bytes:
+def _record(png: bytes, label: Label, digest: str) -> bytes:
     example = tf.train.Example()
-    values = {"image": png, "label": label.encode(), "key": key_of(png).encode(), "digest": digest.encode()}
+    names = SEPARATOR.join(classes_in(label))
+    values = {"image": png, "label": names.encode(), "key": key_of(png).encode(), "digest": digest.encode()}
     for name, value in values.items():
         example.features.feature[name].bytes_list.value.append(value)
     return example.SerializeToString(deterministic=True)

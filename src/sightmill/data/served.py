@@ -1,11 +1,12 @@
 """The latest answers that a workspace's servers gave, in a small database that several of them can share."""
 
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sightmill.artifacts import Said, Served
+from sightmill.artifacts import Label, Said, Served
 from sightmill.core import InputError
 from sightmill.core.errors import DamagedFile
 
@@ -20,7 +21,8 @@ def add(path: Path, answers: Sequence[Served]) -> None:
         database.execute(f"CREATE TABLE IF NOT EXISTS answers ({_COLUMNS})")
         database.execute(f"PRAGMA user_version = {_FORMAT}")
         database.executemany(
-            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", [(row.time, row.version, *row.said) for row in answers]
+            "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)",
+            [(time, version, _packed(said.label), *said[1:]) for time, version, said in answers],
         )
         database.execute("DELETE FROM answers WHERE rowid <= (SELECT max(rowid) FROM answers) - ?", [MOST_ANSWERS])
 
@@ -34,9 +36,20 @@ def read(path: Path) -> list[Served]:
             return []
         rows = database.execute(f"SELECT {_COLUMNS} FROM answers ORDER BY rowid").fetchall()
     return [
-        Served(time, version, Said(label, confidence, familiarity, None if familiar is None else bool(familiar)))
+        Served(
+            time, version, Said(_unpacked(label), confidence, familiarity, None if familiar is None else bool(familiar))
+        )
         for time, version, label, confidence, familiarity, familiar in rows
     ]
+
+
+def _packed(label: Label) -> str | bytes:
+    """Several labels are a blob of JSON, which no class's name can be taken for."""
+    return label if isinstance(label, str) else json.dumps(label).encode()
+
+
+def _unpacked(cell: str | bytes) -> Label:
+    return cell if isinstance(cell, str) else tuple(json.loads(cell))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sightmill.artifacts import Entry, Index, Reviewed, Skipped
+from sightmill.artifacts import Entry, Index, Reviewed, Skipped, by_class, classes_by_image
 from sightmill.core import progress, storage
 from sightmill.core.errors import some
 from sightmill.data.sources.listing import Content, Listing, SourceFile, Unreadable
@@ -152,6 +152,9 @@ def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) 
         except Unreadable as error:
             skipped.append(Skipped(file.path, str(error)))
     entries = [Entry(f.path, digests[f.path], f.label, f.split, f.group) for f in listing.files if f.path in digests]
+    if listing.joins_copies:
+        joined = classes_by_image(by_class((entry.digest, entry.label) for entry in entries))
+        entries = [replace(entry, label=joined[entry.digest]) for entry in entries]
     return Index(
         entries, skipped, listing.unlabelled, listing.warnings, listing.layout, joins_copies=listing.joins_copies
     )

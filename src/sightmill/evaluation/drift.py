@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 from scipy import stats
 
-from sightmill.artifacts import Said
+from sightmill.artifacts import Said, filed_under, written
 
 LEAST_ANSWERS = 30
 # For each of three tests, so that together they raise a false alarm in under 3% of windows.
@@ -34,8 +34,8 @@ def unfamiliar(answers: Sequence[Said]) -> int:
 
 def shares(tested: Sequence[Said], recent: Sequence[Said]) -> list[tuple[str, float, float]]:
     """Each class's share of both. The one that changed most is first."""
-    before, now = (Counter(answer.label for answer in side) for side in (tested, recent))
-    rows = [(name, before[name] / len(tested), now[name] / len(recent)) for name in sorted(before | now)]
+    before, now = (Counter(name for answer in side for name in filed_under(answer.label)) for side in (tested, recent))
+    rows = [(written(name), before[name] / len(tested), now[name] / len(recent)) for name in sorted(before | now)]
     return sorted(rows, key=lambda row: -abs(row[2] - row[1]))
 
 
@@ -59,12 +59,15 @@ def _less_sure(tested: Sequence[Said], recent: Sequence[Said]) -> str | None:
 
 def _other_mix(tested: Sequence[Said], recent: Sequence[Said]) -> str | None:
     """The measure is the share of the answers that would have to change class for the two mixes to agree."""
-    changes = shares(tested, recent)
-    now = np.array([round(share * len(recent)) for _, _, share in changes])
-    both = now + [round(share * len(tested)) for _, share, _ in changes]
+    labels, changes = Counter(answer.label for answer in (*recent, *tested)), shares(tested, recent)
+    lately = Counter(answer.label for answer in recent)
+    now, both = np.array([lately[label] for label in labels]), np.array(list(labels.values()))
+    # Images are shuffled whole. Each then shares its one vote among its classes.
+    names = sorted({name for label in labels for name in filed_under(label)})
+    votes = np.array([np.isin(names, filed_under(label)) / len(filed_under(label)) for label in labels])
 
     def distance(counts: np.ndarray) -> np.ndarray:
-        return np.abs(counts / len(recent) - (both - counts) / len(tested)).sum(-1) / 2
+        return np.abs((counts / len(recent) - (both - counts) / len(tested)) @ votes).sum(-1) / 2
 
     by_chance = distance(np.random.default_rng(0).multivariate_hypergeometric(both, len(recent), _SHUFFLES))
     if distance(now) - by_chance.mean() < _SHARE or (by_chance >= distance(now) - 1e-9).mean() >= _CHANCE:

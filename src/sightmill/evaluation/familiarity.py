@@ -23,7 +23,7 @@ _FEW = 30
 class Rule:
     # The least familiarity of a familiar image.
     least: float
-    # Below this probability for the likeliest class, the cosine is scaled down in proportion.
+    # For an answer that is less sure than this, the cosine is scaled down in proportion.
     sure: float
 
 

@@ -1,7 +1,6 @@
 """Decide whether a model becomes the champion."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from sightmill.artifacts import Answer, ClassChanges, Comparison, Decision, Outc
 from sightmill.core.errors import some
 from sightmill.core.params.schema import GateParams, Metric
 from sightmill.evaluation import intervals
+from sightmill.evaluation.accuracy import by_label
 
 # To beat guessing clearly, a model must avoid at least this share of guessing's mistakes.
 LEAST_GAIN = 0.1
@@ -35,7 +35,7 @@ class Rival:
     images_gone: int = 0
 
     def compare(self, metric: Metric) -> Comparison | None:
-        if not self.answers:
+        if not any(answer.label for answer in self.answers):
             return None
         pairs = list(zip(self.answers, self.candidate, strict=True))
         return Comparison(
@@ -97,7 +97,7 @@ def _fault_of_its_own(answers: Sequence[Answer], metric: Metric, rules: GatePara
         return "every test image has a copy or a group-mate in another split"
     if len({answer.label for answer in answers}) == 1:
         return "the test images are all of one class, so it cannot be told from a guess"
-    achieved, guessing = intervals.score(answers, metric), _guessing(answers, metric)
+    achieved, guessing = intervals.score(answers, metric), intervals.MEASURES[metric].guessing(answers)
     scores = _against_guessing(answers, metric)
     if achieved < guessing + LEAST_GAIN * (1 - guessing):
         return f"it does not clearly beat guessing ({scores})"
@@ -109,7 +109,7 @@ def _fault_of_its_own(answers: Sequence[Answer], metric: Metric, rules: GatePara
 
 
 def _faults_in_a_class(answers: Sequence[Answer], champion: Rival, rules: GateParams) -> Iterator[str]:
-    tested = intervals.by_label(answers)
+    tested = by_label(answers)
     for name in champion.classes.added:
         if (
             name in tested
@@ -121,7 +121,7 @@ def _faults_in_a_class(answers: Sequence[Answer], champion: Rival, rules: GatePa
             )
     if len(champion.answers) < LEAST_COMPARABLE:
         return
-    before, after = intervals.by_label(champion.answers), intervals.by_label(champion.candidate)
+    before, after = by_label(champion.answers), by_label(champion.candidate)
     for name in before:
         # Every class is another chance of a false alarm, so they share the allowance.
         _, high = intervals.paired_bounds(before[name], after[name], "accuracy", _CHANCE / len(before))
@@ -149,7 +149,7 @@ def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
         yield f"it no longer knows {some(changes.removed)}"
     if changes.relabelled:
         yield f"most images have changed class: {some([f'{old} to {new}' for old, new in changes.relabelled.items()])}"
-    if untested := sorted(set(changes.added) - {answer.label for answer in answers}):
+    if untested := sorted(set(changes.added) - by_label(answers).keys()):
         yield f"there is no test image of the new class {some(untested)}"
     if (count := len(champion.answers)) < LEAST_COMPARABLE:
         yield f"only {count} test images can be compared with version {champion.version}, not {LEAST_COMPARABLE}"
@@ -176,14 +176,9 @@ def _images_to_settle(result: Comparison) -> int:
     return int(unit * (needed // unit + 1))
 
 
-def _guessing(answers: Sequence[Answer], metric: Metric) -> float:
-    counts = Counter(answer.label for answer in answers)
-    return max(counts.values()) / len(answers) if metric == "accuracy" else 1 / len(counts)
-
-
 def _against_guessing(answers: Sequence[Answer], metric: Metric) -> str:
-    achieved, guessing = intervals.score(answers, metric), _guessing(answers, metric)
-    return f"{achieved:.1%} against {guessing:.1%} for always guessing the commonest class"
+    measure = intervals.MEASURES[metric]
+    return f"{measure.score(answers):.1%} against {measure.guessing(answers):.1%} for {measure.guess}"
 
 
 def _scores(result: Comparison, note: str = "") -> str:

@@ -1,32 +1,42 @@
 """Test metrics, from a model's answers."""
 
+from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
-import numpy as np
-from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support, recall_score
-
-from sightmill.artifacts import Answer, ClassResult
+from sightmill.artifacts import Answer, ClassResult, LabelResult, classes_in, count_classes
+from sightmill.core.params.schema import Metric
+from sightmill.evaluation import average_precision, intervals
 from sightmill.evaluation.confidence import calibration_error
 
 
-def summarise(answers: Sequence[Answer]) -> dict[str, float]:
-    labels, predicted = [answer.label for answer in answers], [answer.predicted for answer in answers]
-    return {
-        "accuracy": float(accuracy_score(labels, predicted)),
-        "balanced_accuracy": float(recall_score(labels, predicted, labels=np.unique(labels), average="macro")),
-        "macro_f1": float(f1_score(labels, predicted, average="macro", zero_division=0)),
-        "calibration_error": calibration_error(answers),
-        "examples": len(labels),
-    }
+def summarise(answers: Sequence[Answer], metrics: Sequence[Metric]) -> dict[str, float]:
+    """If no image has any class, only those that can be told from such images."""
+    scores: dict[str, float] = {metric: intervals.score(answers, metric) for metric in measurable(answers, metrics)}
+    if any(answer.label for answer in answers):
+        scores["macro_f1"] = fmean(result.f1 for result in _named(answers))
+    return scores | {"calibration_error": calibration_error(answers), "examples": len(answers)}
 
 
-def by_class(answers: Sequence[Answer]) -> list[ClassResult]:
+def measurable(answers: Sequence[Answer], metrics: Sequence[Metric]) -> Sequence[Metric]:
+    return metrics if any(answer.label for answer in answers) else ["accuracy"] if answers else []
+
+
+def by_class(answers: Sequence[Answer]) -> Sequence[ClassResult]:
     """Worst first."""
-    labels, predicted = [answer.label for answer in answers], [answer.predicted for answer in answers]
-    names = sorted(set(labels))
-    columns = precision_recall_fscore_support(labels, predicted, labels=names, zero_division=0)
-    results = [
-        ClassResult(name, int(images), float(precision), float(recall), float(f1))
-        for name, precision, recall, f1, images in zip(names, *columns, strict=True)
+    results = sorted((result for result in _named(answers) if result.images), key=lambda result: result.f1)
+    if not any(answer.probabilities for answer in answers):
+        return results
+    precisions = average_precision.by_class(answers)
+    return [LabelResult(**vars(result), average_precision=precisions[result.name]) for result in results]
+
+
+def _named(answers: Sequence[Answer]) -> list[ClassResult]:
+    """For each class that is in a label or in an answer."""
+    images, said = count_classes(a.label for a in answers), count_classes(a.predicted for a in answers)
+    found = Counter(name for a in answers for name in classes_in(a.label) if name in classes_in(a.predicted))
+    counts = [(name, images.get(name, 0), said.get(name, 0), found[name]) for name in sorted(images | said) if name]
+    return [
+        ClassResult(name, truly, hits / max(1, given), hits / max(1, truly), 2 * hits / (truly + given))
+        for name, truly, given, hits in counts
     ]
-    return sorted(results, key=lambda result: result.f1)

@@ -8,7 +8,8 @@ import numpy as np
 from sightmill.artifacts import Answer, Card, Example
 from sightmill.core import progress
 from sightmill.data.arrays import cached
-from sightmill.inference.classifier import Classifier, Scores, choose
+from sightmill.evaluation import labelling
+from sightmill.inference.classifier import Classifier, Scores, rule_of
 
 
 def score(
@@ -49,7 +50,7 @@ def by_digest(
 
 def answer_of(example: Example, scores: Scores, card: Card) -> Answer:
     probabilities, familiarity = scores
-    chosen = choose(probabilities, card.classes, card.thresholds)
-    predicted = card.classes[chosen] if probabilities.any() else ""
-    confidence = round(float(probabilities[chosen]), 6)
-    return Answer(example.path, example.digest, example.label, predicted, confidence, familiarity)
+    # A model that cannot read the image gives no answer, which differs from an answer of no label.
+    predicted, confidence = rule_of(vars(card)).answer(probabilities) if probabilities.any() else ("", 0.0)
+    kept = labelling.of(card.multi_label).kept(probabilities, card.classes)
+    return Answer(example.path, example.digest, example.label, predicted, round(confidence, 6), familiarity, kept)

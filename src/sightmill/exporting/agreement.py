@@ -43,10 +43,9 @@ def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], i
     pairs = list(zip(expected, found, strict=True))
     differences = np.array([np.abs(before.probabilities - after.probabilities).max() for before, after in pairs])
     shifts = np.array([abs((before.familiarity or 0) - (after.familiarity or 0)) for before, after in pairs])
-    labels = [
-        [model.describe(row)["label"] for row in rows] for model, rows in ((original, expected), (exported, found))
-    ]
-    changed = np.not_equal(labels[0], labels[1])
+    changed = np.array(
+        [original.rule.answer(old.probabilities)[0] != exported.rule.answer(new.probabilities)[0] for old, new in pairs]
+    )
     result = Agreement(len(pngs), int((~changed).sum()), float(differences.max()), median(times))
     if int8:
         agrees = (changed & (differences > TOLERANCE)).mean() <= _MOST_CHANGED

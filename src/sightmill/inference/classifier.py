@@ -28,19 +28,59 @@ class Scores(NamedTuple):
     familiarity: float | None = None
 
 
-def choose(probabilities: Any, classes: Sequence[str], thresholds: Mapping[str, float], library: Any = np) -> Any:
-    """The index of the class to answer, for each row. An export runs this same rule with TensorFlow as `library`."""
-    least = np.array([thresholds.get(name, 2) for name in classes], np.float32)
-    return library.argmax(library.where(probabilities >= least, probabilities + 1, probabilities), -1)
+class OneLabel:
+    """The decision rule that answers the likeliest class, unless another has reached a threshold of its own."""
+
+    def __init__(self, classes: Sequence[str], thresholds: Mapping[str, float]) -> None:
+        self.classes = classes
+        self.least = np.array([thresholds.get(name, 2) for name in classes], np.float32)
+
+    def leader(self, probabilities: Any, library: Any = np) -> Any:
+        """The index of the first class to name, for each row. An export runs this with TensorFlow as `library`."""
+        return library.argmax(library.where(probabilities >= self.least, probabilities + 1, probabilities), -1)
+
+    def outputs(self, probabilities: Any, library: Any) -> dict[str, Any]:
+        """What a model's own file gives as its answer."""
+        return {"label": library.cast(self.leader(probabilities, library), "int32")}
+
+    def answer(self, probabilities: np.ndarray) -> tuple[str | tuple[str, ...], float]:
+        """What the image would be labelled, and the probability that that is right."""
+        return self.classes[index := self.leader(probabilities)], float(probabilities[index])
+
+    def describe(self, probabilities: np.ndarray) -> dict[str, Any]:
+        return dict(zip(("label", "confidence"), self.answer(probabilities), strict=True))
+
+    def ranked(self, probabilities: np.ndarray) -> list[tuple[str, float]]:
+        """The answer, and then the other classes from the likeliest down."""
+        order = np.lexsort([-probabilities, probabilities < self.least])
+        return [(self.classes[index], float(probabilities[index])) for index in order]
 
 
-def ranked(
-    probabilities: np.ndarray, classes: Sequence[str], thresholds: Mapping[str, float]
-) -> list[tuple[str, float]]:
-    """The answer, and then the other classes from the likeliest down."""
-    chosen = choose(probabilities, classes, thresholds)
-    order = sorted(range(len(classes)), key=lambda index: (index != chosen, -probabilities[index]))
-    return [(classes[index], float(probabilities[index])) for index in order]
+class SeveralLabels(OneLabel):
+    """The decision rule that answers every class that has reached its threshold."""
+
+    def outputs(self, probabilities: Any, library: Any) -> dict[str, Any]:
+        """Whether each class is in the answer. There is no index, since none could stand for no label."""
+        return {"labels": probabilities >= self.least}
+
+    def answer(self, probabilities: np.ndarray) -> tuple[tuple[str, ...], float]:
+        given = self.outputs(probabilities, np)["labels"]
+        names = sorted(name for name, is_given in zip(self.classes, given, strict=True) if is_given)
+        return tuple(names), float(np.where(given, probabilities, 1 - probabilities).prod())
+
+    def describe(self, probabilities: np.ndarray) -> dict[str, Any]:
+        labels, confidence = self.answer(probabilities)
+        first = self.classes[self.leader(probabilities)] if labels else ""
+        return {"label": first, "labels": list(labels), "confidence": confidence}
+
+
+def rule_of(card: Mapping[str, Any]) -> OneLabel:
+    return (SeveralLabels if card.get("multi_label") else OneLabel)(card["classes"], card["thresholds"])
+
+
+def label_in(prediction: Mapping[str, Any]) -> str | tuple[str, ...]:
+    """The whole answer, from what `describe` made of it."""
+    return tuple(prediction["labels"]) if "labels" in prediction else prediction["label"]
 
 
 def is_familiar(familiarity: float | None, least: float | None) -> bool | None:
@@ -59,7 +99,7 @@ class Classifier:
         export = Path(export)
         card = json.loads((export / "card.json").read_bytes())
         self.classes: list[str] = card["classes"]
-        self._image, self._thresholds = card["image"], card["thresholds"]
+        self._image, self.rule = card["image"], rule_of(card)
         self._familiar_from: float | None = card.get("familiar_from")
         self.height, self.width = self._image["height"], self._image["width"]
         self._batch_size = max(1, min(256, _BATCH_PIXELS // (self.height * self.width)))
@@ -84,15 +124,12 @@ class Classifier:
     def describe(self, scores: Scores, top: int | None = None) -> dict[str, Any]:
         """`top` adds a list of that many classes: the answer, and then the likeliest others."""
         probabilities, familiarity = scores
-        chosen = choose(probabilities, self.classes, self._thresholds)
-        answer = {
-            "label": self.classes[chosen],
-            "confidence": float(probabilities[chosen]),
+        answer = self.rule.describe(probabilities) | {
             "probabilities": dict(sorted(zip(self.classes, probabilities.tolist(), strict=True))),
             "familiar": is_familiar(familiarity, self._familiar_from),
         }
         if top:
-            leading = ranked(probabilities, self.classes, self._thresholds)[:top]
+            leading = self.rule.ranked(probabilities)[:top]
             answer["top"] = [{"label": name, "confidence": probability} for name, probability in leading]
         return answer
 

@@ -25,6 +25,8 @@ else:
 
 # In every network, the head's layers have names that begin with this, and the last has this name.
 HEAD = "fc"
+# With several labels an image, a head may also have this kernel, with a column for each class as the last layer has.
+QUERIES = f"{HEAD}_queries/kernel"
 # What every network taps: the vector that its last layer classifies, and the last stage's output before it is pooled.
 EMBEDDING, MAP = "embedding", "map"
 
@@ -92,6 +94,9 @@ class Network:
     def head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
         return layers.dense(HEAD, layers.tap(EMBEDDING, x), classes)
 
+    def multi_label_head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
+        return self.head(layers, x, classes)
+
     def heat(self, layers: Layers, score: tf.Tensor, height: int, width: int) -> tf.Tensor:
         """For each image, a grid of how much each place adds to `score`. The input is `height` by `width`."""
         [gradient] = tf.gradients(score, layers.taps[MAP])
@@ -102,11 +107,14 @@ class Network:
             x = self.early(layers, x)
         return self._pooled(model, layers, x) if model.trainable == "head" else x
 
-    def logits(self, model: ModelParams, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
+    def logits(
+        self, model: ModelParams, layers: Layers, x: tf.Tensor, classes: int, multi_label: bool = False
+    ) -> tf.Tensor:
         """The rest of the network, from what `frozen` returned."""
         if model.trainable == "all":
             x = self.early(layers, x)
-        return self.head(layers, x if model.trainable == "head" else self._pooled(model, layers, x), classes)
+        head = self.multi_label_head if multi_label else self.head
+        return head(layers, x if model.trainable == "head" else self._pooled(model, layers, x), classes)
 
     def _pooled(self, model: ModelParams, layers: Layers, x: tf.Tensor) -> tf.Tensor:
         x = layers.tap(MAP, tf.cast(self.last_stage(layers, x), tf.float32))

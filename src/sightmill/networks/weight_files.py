@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 from sightmill.artifacts import SAVED_MODEL, Card
 from sightmill.core import InputError
-from sightmill.networks.spec import HEAD, Network
+from sightmill.networks.spec import HEAD, QUERIES, Network
 
 Arrays = dict[str, np.ndarray]
 _NORM_NAMES = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean", "running_var": "moving_variance"}
@@ -61,7 +61,7 @@ def read_start(network: Network, path: Path | None, classes: Sequence[str]) -> A
         raise InputError(f"The weights in {path} are damaged. Restore them from a backup, or change model.weights.")
     arrays = read_checkpoint(path / SAVED_MODEL / "variables/variables")
     before = Card.read(path).classes
-    for name in (f"{HEAD}/kernel", f"{HEAD}/bias"):
+    for name in arrays.keys() & {f"{HEAD}/kernel", f"{HEAD}/bias", QUERIES}:
         # A new class starts as the average of the old ones.
         average = arrays[name].mean(axis=-1)
         columns = [arrays[name][..., before.index(label)] if label in before else average for label in classes]

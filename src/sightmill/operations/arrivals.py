@@ -1,11 +1,10 @@
 """Keep a scheduled run from training on a folder that is half written, or half gone."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from time import sleep
 
-from sightmill.artifacts import Entry, Index
+from sightmill.artifacts import Entry, Index, by_class, count_classes
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
@@ -61,11 +60,9 @@ def check_snapshot(workspace: Workspace, max_removed: float) -> None:
 
 def _check_removed_images(workspace: Workspace, files: list[Entry], max_removed: float) -> None:
     """Compare them with those of the last run that finished. Renaming a file or a class loses nothing."""
-    before = defaultdict(list)
-    for entry in Index.read(workspace.accepted).files:
-        before[entry.label].append(entry.digest)
+    before = by_class((entry.digest, entry.label) for entry in Index.read(workspace.accepted).files)
     labels, known = {entry.digest: entry.label for entry in files}, set().union(*before.values())
-    if vanished := classes.follow(before, labels, sorted({entry.label for entry in files})).removed:
+    if vanished := classes.follow(before, labels, list(count_classes(entry.label for entry in files))).removed:
         raise InputError(f"The class {vanished[0]} has vanished from the images, so nothing was trained. {_IF_MEANT}")
     if (gone := len(known - labels.keys())) > max_removed * len(known):
         raise InputError(

@@ -1,33 +1,37 @@
 """Score a model on any labelled images. It writes only to a scratch folder, and to the page that is asked for."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from sightmill.artifacts import Card, Example, Index, Results, Skipped, Training
+from sightmill.artifacts import Card, Example, Index, Results, Skipped, Training, classes_in, count_classes
 from sightmill.core import InputError, progress
 from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
 from sightmill.core.workspace import Workspace
 from sightmill.data import snapshot
 from sightmill.data.sources import readers
-from sightmill.evaluation import explanation, intervals, metrics
+from sightmill.evaluation import explanation, intervals, labelling, metrics
 from sightmill.evaluation.scoring import answer_of
 from sightmill.exporting import loading
 from sightmill.operations.models import Located
+from sightmill.reports import labelling as views
 from sightmill.reports import model_report, plots
 from sightmill.stages.source import refuse_workspace
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    # Those that suit the model.
+    wanted: Sequence[str]
     # Empty if no image could be scored.
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]]
     results: Results
     # None of these is scored.
     trained_on: int
+    of_unknown_classes: int
     unknown_classes: dict[str, int]
     skipped: list[Skipped]
 
@@ -37,7 +41,7 @@ class Evaluation:
         unread = [f"{file.path} ({file.reason})" for file in self.skipped]
         kinds = {
             "that the model was trained or validated on": self.trained_on,
-            f"of classes that it does not know: {some(unknown, 8)}": sum(self.unknown_classes.values()),
+            f"of classes that it does not know: {some(unknown, 8)}": self.of_unknown_classes,
             f"that cannot be read or that nothing labels: {some(unread)}": len(unread),
         }
         return [f"Not scored: {count:,} image{'s' * (count > 1)} {kind}." for kind, count in kinds.items() if count]
@@ -56,9 +60,17 @@ def read(source: Path, data: DataParams, scratch: Path) -> Index:
 def evaluate(index: Index, model: Located, scratch: Path) -> Evaluation:
     classifier, card = loading.load(model.folder, model.version), Card.read(model.folder)
     seen = set(chain(*card.seen.values()))
-    fresh = [entry for entry in index.files if entry.digest not in seen]
-    unknown = Counter(entry.label for entry in fresh if entry.label not in card.seen)
-    known = [Example(entry.path, entry.digest, entry.label, "test") for entry in fresh if entry.label in card.seen]
+    if index.multi_label != card.multi_label:
+        given, taken = (labelling.of(each.multi_label).description for each in (index, card))
+        raise InputError(
+            f"The images were read as having {given}, and version {model.version} gives {taken}. "
+            "Choose another --model, or say how to read them with -S data.multi_label=true or false."
+        )
+    fresh = [entry for entry in index.images if entry.digest not in seen]
+    unknown = {name: count for name, count in count_classes(e.label for e in fresh).items() if name not in card.seen}
+    known = [
+        Example(e.path, e.digest, e.label, "test") for e in fresh if unknown.keys().isdisjoint(classes_in(e.label))
+    ]
     rows = classifier.answers(scratch / "images" / example.path for example in known)
     answers, skipped = [], [*index.skipped, *index.unlabelled]
     for row, example in zip(progress.track(rows, "Scoring", len(known)), known, strict=True):
@@ -66,14 +78,17 @@ def evaluate(index: Index, model: Located, scratch: Path) -> Evaluation:
             skipped.append(Skipped(example.path, row))
         else:
             answers.append(answer_of(example, row, card))
-    if not answers and len(fresh) == len(index.files) and not unknown:
+    if not answers and len(fresh) == len(index.images) and not unknown:
         raise InputError(f"None of the files can be read, such as {skipped[0].path} ({skipped[0].reason}).")
+    kind, view = labelling.of(card.multi_label), views.of(card.multi_label)
     return Evaluation(
-        metrics.summarise(answers) if answers else {},
-        {metric: intervals.bounds(answers, metric) for metric in ("accuracy", "balanced_accuracy") if answers},
-        Results(answers, metrics.by_class(answers) if answers else [], plots.most_mistaken(answers)),
-        len(index.files) - len(fresh),
-        dict(sorted(unknown.items())),
+        kind.metrics,
+        metrics.summarise(answers, kind.metrics) if answers else {},
+        {metric: intervals.bounds(answers, metric) for metric in metrics.measurable(answers, kind.metrics)},
+        Results(answers, metrics.by_class(answers), view.matrix_classes(answers)),
+        len(index.images) - len(fresh),
+        len(fresh) - len(known),
+        unknown,
         skipped,
     )
 
@@ -82,7 +97,8 @@ def write_report(
     path: Path, evaluation: Evaluation, model: Located, source: Path, scratch: Path, workspace: Workspace | None
 ) -> None:
     card, history = Card.read(model.folder), Training.read(model.folder).history
-    plots.write(scratch / "plots", history, evaluation.results.answers)
+    answers = evaluation.results.answers
+    plots.write(scratch / "plots", history, answers, views.of(card.multi_label).charts(answers))
     results, snapshot = evaluation.results, (workspace.index, workspace.images) if workspace else None
     results = explanation.of_mistakes(model.folder, results, scratch / "images") if workspace else results
     audit = f"from {source.resolve().name}", evaluation.left_out()

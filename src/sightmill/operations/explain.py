@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from sightmill.artifacts import Card
+from sightmill.artifacts import Card, classes_in
 from sightmill.core import InputError, progress
 from sightmill.core.workspace import Workspace
 from sightmill.data.sources.trees import printable
 from sightmill.evaluation import explanation
-from sightmill.inference.classifier import Scores, is_familiar, ranked
+from sightmill.inference.classifier import Scores, is_familiar, rule_of
 from sightmill.operations.models import Located
 from sightmill.reports import render
 from sightmill.reports.explaining import Illustrator
 
-_CLASSES_SHOWN = 3
+_RUNNERS_UP = 2
 
 
 def require_able(model: Located) -> None:
@@ -27,10 +27,12 @@ def require_able(model: Located) -> None:
 def write(page: Path, workspace: Workspace, model: Located, answers: Mapping[Path, Scores]) -> None:
     card, explanations = Card.read(model.folder), explanation.explain(model.folder, list(answers))
     illustrate = Illustrator(card, workspace.index, workspace.images, len(answers))
+    rule = rule_of(vars(card))
     cases = [
         (
             printable(str(file)),
-            ranked(scores.probabilities, card.classes, card.thresholds)[:_CLASSES_SHOWN],
+            answer := rule.answer(scores.probabilities),
+            [row for row in rule.ranked(scores.probabilities) if row[0] not in classes_in(answer[0])][:_RUNNERS_UP],
             is_familiar(scores.familiarity, card.familiar_from),
             illustrate(file, why),
         )

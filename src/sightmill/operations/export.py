@@ -62,7 +62,7 @@ def _refuse_reserved(workspace: Workspace, target: Path) -> None:
 
 def _images(workspace: Workspace, export: Path, model: Classifier) -> tuple[list[bytes], str]:
     """The version's validation images. If the snapshot no longer has any, whatever it has will do for comparing."""
-    paths = {e.digest: e.path for e in Index.read(workspace.index).files} if workspace.index.is_file() else {}
+    paths = Index.read(workspace.index).paths if workspace.index.is_file() else {}
     own = paths.keys() & Training.read(export).origin.validation
     files = (workspace.images / paths[digest] for digest in sorted(own or paths))
     pngs = list(islice((png for png in map(model.normalise, files) if isinstance(png, bytes)), _IMAGES_CHECKED))

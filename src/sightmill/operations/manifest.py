@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sightmill.artifacts import Entry, Index
+from sightmill.artifacts import Index, Label
 from sightmill.core import InputError, tables
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import DataParams
@@ -32,13 +32,17 @@ def write(workspace: Workspace, target: Path) -> int:
     return len(found)
 
 
-def rows(workspace: Workspace) -> Iterator[tuple[str, ...]]:
+def rows(workspace: Workspace) -> Iterator[tuple[Label, ...]]:
     """An image that was left out has no label, so a run passes over it."""
     index, data = labels.index_of(workspace), _data(workspace)
     decisions, splits = labels.standing(workspace, index), ledger.read(workspace.ledger)
     picks = set(index.reviewed.picks)
-    entries, places = _source_files(workspace, data, index)
-    for entry in entries:
+    today, places = _source_files(workspace, data, index)
+
+    def cells(label: Label | None, split: str) -> tuple[Label, str]:
+        return ("", "") if (label := applying.as_kind(label, today.multi_label)) is None else (label, split)
+
+    for entry in today.images:
         decision = decisions.get(entry.digest)
         label, outcome = (decision.label, labels.outcome(decision)) if decision else (entry.label, "")
         if entry.digest in picks or (decision and decision.picked):
@@ -46,32 +50,31 @@ def rows(workspace: Workspace) -> Iterator[tuple[str, ...]]:
         else:
             split = entry.split if entry.split in ("val", "test") else splits.get(entry.digest, entry.split or "")
         place = places.get(entry.path, workspace.images / entry.path)
-        yield str(place), label or "", split if label else "", entry.group or "", outcome
-    known, folders = applying.source_labels(entries), labels.copy_folders(workspace)
+        yield str(place), *cells(label, split), entry.group or "", outcome
+    known, folders = applying.source_labels(today.files), labels.copy_folders(workspace)
     for decision in decisions.values():
         if decision.picked and decision.digest not in known:
             files = [folder / decision.file_name for folder in folders]
             # An image that was only ever left out has no copy.
-            path = str(next(filter(Path.is_file, files), files[0])) if decision.label else decision.name
+            path = str(next(filter(Path.is_file, files), files[0])) if decision.label is not None else decision.name
             yield (
                 path,
-                decision.label or "",
-                "train" if decision.label else "",
+                *cells(decision.label, "train"),
                 labels.group_of(workspace, data, decision) or "",
                 labels.outcome(decision),
             )
 
 
-def _source_files(workspace: Workspace, data: DataParams, index: Index) -> tuple[list[Entry], dict[str, Path]]:
+def _source_files(workspace: Workspace, data: DataParams, index: Index) -> tuple[Index, dict[str, Path]]:
     """Today's, and where each is. If they are not files on this disk, the snapshot's copies stand in."""
     if source.is_absent(data, workspace) or archives.is_archive(workspace.resolve(data.path)):
-        return index.files, {}
+        return index, {}
     listing = source.scan(data, workspace)
     if not (places := {f.path: f.content.text for f in listing.files if isinstance(f.content, DiskFile)}):
-        return index.files, {}
+        return index, {}
     # A manifest cannot hold a name that is not UTF-8.
     named = {path: Path(place) for path, place in places.items() if printable(place) == place}
-    return source.snapshot_of(workspace).preview(listing).files, named
+    return source.snapshot_of(workspace).preview(listing), named
 
 
 def _data(workspace: Workspace) -> DataParams:

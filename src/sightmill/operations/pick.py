@@ -14,7 +14,7 @@ from sightmill.data.pixels import PixelCache
 from sightmill.data.sources.listing import Unreadable
 from sightmill.data.sources.trees import DiskFile
 from sightmill.evaluation import picking, scoring
-from sightmill.inference.classifier import ranked
+from sightmill.inference.classifier import rule_of
 from sightmill.operations import candidates, models
 
 _SUGGESTIONS = 5
@@ -44,8 +44,9 @@ def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> Chosen:
         raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
     order = picking.order({digest: row for digest, row in scores.items() if row.probabilities.any()}, card)
     for digest in islice(_without_copies(workspace, card, order, files, max(_SHORTLIST, 2 * count), chosen), count):
-        top = ranked(scores[digest].probabilities, card.classes, card.thresholds)[:_SUGGESTIONS]
-        chosen.picks.append(Pick(files[digest].absolute().as_uri(), digest, picking.reason(scores[digest], card), top))
+        row, rule = scores[digest].probabilities, rule_of(vars(card))
+        why = picking.reason(scores[digest], card), rule.ranked(row)[:_SUGGESTIONS], rule.describe(row)
+        chosen.picks.append(Pick(files[digest].absolute().as_uri(), digest, *why))
     if chosen.picks and not chosen.is_trial:
         Picks(model.version, chosen.picks).write(workspace.picks)
     return chosen

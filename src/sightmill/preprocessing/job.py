@@ -20,10 +20,11 @@ _BATCH_PIXELS = 4_000_000
 
 
 def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence[str], output: Path) -> Analysis:
-    height, width = (Summary.read(records).image[side] for side in ("height", "width"))
+    data = Summary.read(records)
+    height, width = data.image["height"], data.image["width"]
     schema = tft.DatasetMetadata.from_feature_spec(features("image", "label")).schema
     source = tfxio.TFExampleBeamRecord("tfrecords_uncompressed", ["sightmill"], schema=schema)
-    function = partial(preprocess, height=height, width=width, known=known)
+    function = partial(preprocess, height=height, width=width, known=known, multi_label=data.multi_label)
     # Where the pixels' statistics are known, Beam need carry only the labels.
     source = source.Project(["label"]) if known else source
     batch_size = max(1, min(1000, _BATCH_PIXELS // (height * width)))

@@ -6,6 +6,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from sightmill.artifacts import PixelStatistics
+from sightmill.artifacts.records import SEPARATOR
 
 VOCABULARY = "classes"
 # Keeps a channel that never varies from dividing by zero.
@@ -13,25 +14,35 @@ _LEAST_DEVIATION = 0.01
 
 
 def preprocess(
-    inputs: Mapping[str, tf.Tensor], height: int, width: int, known: PixelStatistics | None
+    inputs: Mapping[str, tf.Tensor], height: int, width: int, known: PixelStatistics | None, multi_label: bool
 ) -> dict[str, tf.Tensor]:
     pixels = decode(inputs["image"], height, width)
     mean, deviation = (tf.constant(known.mean), tf.constant(known.deviation)) if known else _measure(pixels)
-
-    label = inputs["label"]
-    names, counts = tft.count_per_key(label)
-    counts = tf.cast(counts, tf.float32)
-    matches = tf.cast(tf.equal(label[:, None], names[None, :]), tf.float32)
-    rows = tf.ones([tf.shape(label)[0], 1])
+    rows = tf.ones([tf.shape(inputs["label"])[0], 1])
     return {
         "pixels": standardise(pixels, mean, deviation),
-        # -1 for a class that is not in the training split.
-        "class_id": tft.compute_and_apply_vocabulary(label, vocab_filename=VOCABULARY),
-        "class_weight": tf.reduce_sum(matches * tf.reduce_mean(counts) / counts, axis=1),
+        **(_several_labels if multi_label else _one_label)(inputs["label"]),
         # Outputs are the only way to read an analyzer's result.
         "pixel_mean": rows * mean,
         "pixel_deviation": rows * deviation,
     }
+
+
+def _one_label(label: tf.Tensor) -> dict[str, tf.Tensor]:
+    names, counts = tft.count_per_key(label)
+    counts = tf.cast(counts, tf.float32)
+    matches = tf.cast(tf.equal(label[:, None], names[None, :]), tf.float32)
+    return {
+        # -1 for a class that is not in the training split.
+        "class_id": tft.compute_and_apply_vocabulary(label, vocab_filename=VOCABULARY),
+        "class_weight": tf.reduce_sum(matches * tf.reduce_mean(counts) / counts, axis=1),
+    }
+
+
+def _several_labels(label: tf.Tensor) -> dict[str, tf.Tensor]:
+    """A vocabulary leaves out the empty name that an image with no label has."""
+    names = tf.strings.split(label, SEPARATOR).to_sparse()
+    return {"class_ids": tft.compute_and_apply_vocabulary(names, vocab_filename=VOCABULARY)}
 
 
 def decode(files: tf.Tensor, height: int, width: int) -> tf.Tensor:

@@ -18,7 +18,7 @@ def log(store: Store, run_id: str, answers: Sequence[Answer], card: Card) -> Non
             answer.predicted, answer.confidence, answer.familiarity, is_familiar(answer.familiarity, card.familiar_from)
         )
         for answer in answers
-        if answer.predicted
+        if answer.predicted != ""
     ]
     with tempfile.TemporaryDirectory() as folder:
         Baseline(said).write(path := Path(folder, _FILE))

@@ -18,6 +18,7 @@ class Version:
     # Scored on the same test images, with the same labels, as the champion (or, with none, the latest version).
     comparable: bool
     balanced_accuracy: float | None = None
+    mean_average_precision: float | None = None
     examples: int | None = None
     network: str | None = None
     verdict: str | None = None

@@ -26,7 +26,7 @@ class Served(mlflow.pyfunc.PythonModel):
             if isinstance(answer, str):
                 raise MlflowException.invalid_parameter_value(f"{name} cannot be read: {answer}.")
             rows.append(self._classifier.describe(answer))
-        return pd.DataFrame(rows, columns=["label", "confidence", "probabilities", "familiar"])
+        return pd.DataFrame(rows, columns=None if rows else ["label", "confidence", "probabilities", "familiar"])
 
 
 def _decode(name: str, text: str) -> bytes:

@@ -28,7 +28,7 @@ _REPORTS = ("metrics.json", "predictions.csv", "classes.csv", "history.csv", "su
 _TESTED = "tested.json"
 # MLflow's UI sorts its charts by the part of the name before a slash, and puts names that have none last.
 # So these are logged twice, and the copies in `curves/` come before the charts of the classes.
-_CURVES = ("loss", "val_loss", "val_accuracy", "val_balanced_accuracy")
+_CURVES = ("loss", "val_loss", "val_accuracy", "val_balanced_accuracy", "val_mean_average_precision")
 _DESCRIPTION, _CLASSES_DESCRIBED, _LONGEST_NAME = "mlflow.note.content", 10, 60
 _TABLE_START, _TABLE_END = "| Class, worst first&emsp; |", "Artifacts has them all, in `reports/classes.csv`."
 # By dotted name.
@@ -46,7 +46,7 @@ def find_or_start(store: Store, params: _Settings, fingerprint: str, commit: str
 
 
 def log_records(store: Store, run_id: str, records: Iterable[StepMetrics | Epoch], moment: float) -> None:
-    points = [(name, value, r.step) for r in records for name, value in vars(r).items() if name != "step"]
+    points = [(n, value, r.step) for r in records for n, value in vars(r).items() if n != "step" and value is not None]
     copies = [(f"curves/{name}", value, step) for name, value, step in points if name in _CURVES]
     # The copies go first, since `log_training` finds what is missing by the plain names.
     _log(store, run_id, copies + points, moment)
@@ -127,7 +127,8 @@ def per_class(classes: Sequence[ClassResult]) -> dict[str, float]:
     return {
         f"per_class_{measure}/{names[result.name]}": getattr(result, measure)
         for result in classes
-        for measure in ("precision", "recall")
+        for measure in ("precision", "recall", "average_precision")
+        if hasattr(result, measure)
     }
 
 

@@ -10,7 +10,7 @@ import mlflow
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
-from mlflow.types.schema import Map
+from mlflow.types.schema import Array, Map
 
 from sightmill.artifacts import Card
 from sightmill.core import storage
@@ -23,17 +23,18 @@ REQUIREMENTS = ("mlflow", "numpy", "pandas", "pi-heif", "pillow", "tensorflow")
 IDENTITY = "identity"
 _WEIGHTS = "artifacts/artifacts/export/*/variables/*.data-*"
 _WORTH_SHARING = 1 << 20
-_SIGNATURE = ModelSignature(
-    inputs=Schema([ColSpec("string", "image"), ColSpec("string", "name", required=False)]),
-    outputs=Schema(
-        [
-            ColSpec("string", "label"),
-            ColSpec("double", "confidence"),
-            ColSpec(Map(DataType.double), "probabilities"),
-            ColSpec("boolean", "familiar"),
-        ]
-    ),
-)
+
+
+def _signature(card: Card) -> ModelSignature:
+    outputs = [
+        ColSpec("string", "label"),
+        *[ColSpec(Array(DataType.string), "labels")] * card.multi_label,
+        ColSpec("double", "confidence"),
+        ColSpec(Map(DataType.double), "probabilities"),
+        ColSpec("boolean", "familiar"),
+    ]
+    inputs = [ColSpec("string", "image"), ColSpec("string", "name", required=False)]
+    return ModelSignature(inputs=Schema([*inputs]), outputs=Schema([*outputs]))
 
 
 def find_or_log(store: Store, run_id: str, export: Path, card: Card) -> str:
@@ -47,7 +48,7 @@ def find_or_log(store: Store, run_id: str, export: Path, card: Card) -> str:
             name="model",
             python_model=str(Path(__file__).with_name("pyfunc.py")),
             artifacts={"export": str(export), "classifier": classifier.__file__},
-            signature=_SIGNATURE,
+            signature=_signature(card),
             pip_requirements=[f"{name}=={installed(name)}" for name in REQUIREMENTS],
             tags={IDENTITY: card.identity},
         ).model_id

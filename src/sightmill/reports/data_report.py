@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmill.artifacts import Example, Index
+from sightmill.artifacts import Example, Index, filed_under
 from sightmill.core.params.schema import ImageParams
 from sightmill.data import records
 from sightmill.data.audit import text
@@ -32,13 +32,13 @@ def write(
     photos = render.photos(faulty, images, image.bits, render.PAGE_ROOM // 2)
 
     room = render.share(len(sample), render.PAGE_ROOM - sum(len(photos[file]) for file in faulty))
-    stored = records.fetch({example.digest for example in sample}, *folders)
+    stored = records.fetch({example.digest for _, example in sample}, *folders)
     sheets = defaultdict(list)
     pictures = for_each(
-        lambda digest: render.thumbnail(stored[digest], room), [e.digest for e in sample], "Making thumbnails"
+        lambda digest: render.thumbnail(stored[digest], room), [e.digest for _, e in sample], "Making thumbnails"
     )
-    for picture, example in zip(pictures, sample, strict=True):
-        sheets[example.label].append((example, picture))
+    for picture, (name, example) in zip(pictures, sample, strict=True):
+        sheets[name].append((example, picture))
     render.write(
         path,
         "data.html",
@@ -54,10 +54,11 @@ def write(
     )
 
 
-def _sample(examples: Sequence[Example]) -> list[Example]:
-    """In hash order, which is a fair sample, and stays much the same as images are added."""
+def _sample(examples: Sequence[Example]) -> list[tuple[str, Example]]:
+    """Of each class, in hash order, which is a fair sample, and stays much the same as images are added."""
     classes = defaultdict(list)
     for example in sorted(examples, key=lambda example: example.digest):
-        classes[example.label].append(example)
+        for name in filed_under(example.label):
+            classes[name].append(example)
     each = max(1, min(_MOST_IN_A_SHEET, _PICTURES // max(1, len(classes))))
-    return [example for label in sorted(classes) for example in classes[label][:each]]
+    return [(name, example) for name in sorted(classes) for example in classes[name][:each]]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from sightmill.artifacts import Card, Explanation, Index
+from sightmill.artifacts import Card, Explanation, Index, Label, classes_by_image
 from sightmill.inference.normalise import UnreadableImage
 from sightmill.reports import render
 
@@ -21,7 +21,7 @@ _PICTURES = 6
 class Neighbour:
     address: str
     path: str
-    label: str
+    label: Label
     cosine: float
 
 
@@ -37,8 +37,8 @@ class Illustrator:
     def __init__(self, card: Card, index: Path, images: Path, cases: int, room: int = render.PAGE_ROOM) -> None:
         """`index` and `images` are the snapshot's. The pictures of so many `cases` share the room."""
         self._images, self._bits, self._room = images, card.image["bits"], render.share(_PICTURES * cases, room)
-        self._labels = {digest: label for label, digests in card.seen.items() for digest in digests}
-        self._paths = {entry.digest: entry.path for entry in found.files} if (found := Index.recall(index)) else {}
+        self._labels = classes_by_image(card.seen)
+        self._paths = found.paths if (found := Index.recall(index)) else {}
         self._made: dict[str, str] = {}
 
     def __call__(self, file: Path, explanation: Explanation) -> Pictured:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from sightmill.artifacts import Card, Exported, Training
-from sightmill.evaluation.calibration import describe_threshold
+from sightmill.artifacts import Card, Exported, Training, classes_by_image
+from sightmill.evaluation import labelling
 from sightmill.exporting.agreement import Agreement
 from sightmill.networks import catalogue
 from sightmill.reports import render
@@ -32,9 +32,9 @@ def write(folder: Path, exported: Exported, record: Record, agreement: Agreement
         exported=exported,
         **vars(record),
         agreement=agreement,
-        images=sum(map(len, card.seen.values())),
+        images=len(classes_by_image(card.seen)),
         weights=_weights(card.network, str(training.model.get("weights", "auto"))),
-        thresholds=[describe_threshold(*threshold) for threshold in card.thresholds.items()],
+        thresholds=labelling.of(card.multi_label).describe_thresholds(card.thresholds),
     )
 
 

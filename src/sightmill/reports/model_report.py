@@ -1,15 +1,16 @@
 """A version's report: one HTML file that holds its own pictures."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 
-from sightmill.artifacts import MISTAKES_PICTURED, Card, History, Results, Verdict
-from sightmill.evaluation import calibration, confidence, intervals
-from sightmill.reports import banner, render
+from sightmill.artifacts import MISTAKES_PICTURED, Card, History, Results, Verdict, count_classes
+from sightmill.evaluation import confidence, intervals
+from sightmill.evaluation import labelling as scoring
+from sightmill.reports import banner, labelling, render
 from sightmill.reports.explaining import Illustrator
 
 _ROOM_FOR_EXPLAINING = 2_500_000
@@ -33,10 +34,7 @@ class Evaluated:
 def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, images: Path, plots: Path) -> None:
     """There is no verdict on images that are not the workspace's test split."""
     card, results, answers = model.card, model.results, model.results.answers
-    mistakes = results.mistakes()
-    pairs = defaultdict(list)
-    for answer in mistakes:
-        pairs[answer.label, answer.predicted].append(answer)
+    mistakes, view = results.mistakes(), labelling.of(card.multi_label)
 
     pictured = {}
     if model.snapshot and results.explanations:
@@ -52,7 +50,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
 
     render.write(
         path,
-        "report.html",
+        view.template,
         title=title,
         written=datetime.now().astimezone(),
         linked=verdict is not None,
@@ -63,14 +61,14 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         classes=results.classes,
         matrix=results.matrix_classes,
         cells=Counter((answer.label, answer.predicted) for answer in answers),
-        totals=Counter(answer.label for answer in answers),
-        pairs=sorted(pairs.items(), key=lambda pair: -len(pair[1])),
+        totals=count_classes(answer.label for answer in answers),
+        kinds=view.by_kind(mistakes),
         mistakes=mistakes,
         pictured=pictured,
         in_a_row=MISTAKES_PICTURED,
         by_path={answer.path: answer for answer in answers},
         coverage=confidence.coverage(answers),
-        thresholds=[calibration.describe_threshold(*threshold) for threshold in card.thresholds.items()],
+        thresholds=scoring.of(card.multi_label).describe_thresholds(card.thresholds),
         address=address,
         chart=chart,
     )

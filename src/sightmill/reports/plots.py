@@ -2,36 +2,29 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.metrics import precision_recall_curve
 
-from sightmill.artifacts import Answer, History
-from sightmill.evaluation import confidence
+from sightmill.artifacts import Answer, History, classes_in
+from sightmill.evaluation import average_precision, confidence
 
-# Past this many classes, the confusion chart shows those with the most mistakes.
-_MOST_CLASSES = 100
+_CURVES_NAMED = 6
 _LONGEST_NAME = 28
 
 
-def write(folder: Path, history: History, answers: Sequence[Answer]) -> None:
+def write(folder: Path, history: History, answers: Sequence[Answer], others: Mapping[str, Figure]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    figures = {"curves": _curves(history), "calibration": _calibration(answers), "confusion": _confusion(answers)}
+    figures = {"curves": _curves(history), "calibration": _calibration(answers), **others}
     with warnings.catch_warnings():
         # A script that the font lacks. The report's own matrix is text, and shows every name.
         warnings.filterwarnings("ignore", "Glyph")
         for name, figure in figures.items():
             figure.savefig(folder / f"{name}.png", dpi=110)
-
-
-def most_mistaken(answers: Sequence[Answer]) -> list[str]:
-    """The classes for a confusion matrix, in name order."""
-    mistakes = Counter({name: 0 for a in answers for name in (a.label, a.predicted) if name})
-    mistakes.update(name for a in answers if not a.right for name in (a.label, a.predicted) if name)
-    return sorted(name for name, _ in mistakes.most_common(_MOST_CLASSES))
 
 
 def _curves(history: History) -> Figure:
@@ -65,8 +58,7 @@ def _calibration(answers: Sequence[Answer]) -> Figure:
     return figure
 
 
-def _confusion(answers: Sequence[Answer]) -> Figure:
-    names = most_mistaken(answers)
+def confusion(answers: Sequence[Answer], names: Sequence[str]) -> Figure:
     counts, totals = Counter((a.label, a.predicted) for a in answers), Counter(a.label for a in answers)
     shares = np.array([[counts[label, other] / max(1, totals[label]) for other in names] for label in names])
     side = 4 + 0.13 * len(names)
@@ -74,8 +66,32 @@ def _confusion(answers: Sequence[Answer]) -> Figure:
     axes = figure.subplots()
     # The root makes a few mistakes visible beside a full diagonal.
     axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
-    shown = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in names]
+    shown = list(map(_short, names))
     axes.set_xticks(range(len(names)), shown, rotation=90, fontsize=7, parse_math=False)
     axes.set_yticks(range(len(names)), shown, fontsize=7, parse_math=False)
     axes.set(xlabel="Predicted", ylabel="Label", title="Confusion")
     return figure
+
+
+def precision_recall(answers: Sequence[Answer]) -> Figure:
+    """A curve for each class. The worst few are named."""
+    axes = (figure := Figure((7, 4), layout="constrained")).subplots()
+    precisions, lines = average_precision.by_class(answers), []
+    worst = sorted(precisions, key=precisions.__getitem__)[:_CURVES_NAMED]
+    for name in (*sorted(precisions.keys() - worst), *worst):
+        truth = [name in classes_in(answer.label) for answer in answers]
+        precision, recall, _ = precision_recall_curve(truth, [a.probabilities.get(name, 0) for a in answers])
+        colour = f"C{worst.index(name)}" if name in worst else "lightgrey"
+        lines += axes.step(recall, precision, where="post", color=colour)
+    names = [f"{_short(name)} ({precisions[name]:.0%})" for name in worst]
+    legend = figure.legend(lines[-len(worst) :], names, loc="outside right center", frameon=False, fontsize="small")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    axes.set(xlabel="Recall", ylabel="Precision", title="Precision against recall", ylim=(0, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"

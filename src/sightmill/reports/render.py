@@ -11,6 +11,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from PIL import Image
 
+from sightmill.artifacts import written
 from sightmill.core import storage
 from sightmill.data.pixels import for_each, upright_size
 from sightmill.inference.normalise import normalise
@@ -30,8 +31,10 @@ def write(path: Path, template: str, **values: object) -> None:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=lambda value: written(value) if isinstance(value, tuple) else value,
     )
     environment.globals.update(linked=False, template=template, next_id=count().__next__)
+    environment.filters["written"] = written
     environment.filters["number"] = "{:,}".format
     environment.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
     # For Markdown, in which a name must not become a link, a picture, HTML or another cell.

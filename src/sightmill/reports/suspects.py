@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmill.artifacts import Example, SuspectLabel
+from sightmill.artifacts import Example, SuspectLabel, classes_in
 from sightmill.core import tables
 from sightmill.reports import render
 
@@ -27,18 +27,24 @@ def write(
     def beside(example: Example, label: str) -> Example | None:
         return next((other for other in trusted[label] if other.digest != example.digest), None)
 
-    cases = [(e, s, beside(e, e.label), beside(e, s.alternative)) for e, s in found[:_PICTURED]]
-    paths = [shown.path for example, _, *others in cases for shown in (example, *others) if shown]
+    cases = [(e, s, {name: beside(e, name) for name in _disputed(e, s)}) for e, s in found[:_PICTURED]]
+    paths = [shown.path for example, _, others in cases for shown in (example, *others.values()) if shown]
     pictures = render.photos(paths, images, bits)
     render.write(
         reports / "suspects.html", "suspects.html", cases=cases, listed=len(found), pictures=pictures, linked=True
     )
 
 
+def _disputed(example: Example, suspect: SuspectLabel) -> list[str]:
+    """The classes that only the label has, and then those that only the alternative has."""
+    label, alternative = set(classes_in(example.label)), set(classes_in(suspect.alternative))
+    return [*sorted(label - alternative), *sorted(alternative - label)]
+
+
 def _most_trusted(suspects: Sequence[SuspectLabel], examples: Sequence[Example]) -> dict[str, list[Example]]:
-    """Each class's training images: first those that are not suspects, and then the least suspect."""
+    """Each class's training images: first those with the fewest other classes, and of them the least suspect."""
     margins, classes = {suspect.digest: suspect.margin for suspect in suspects}, defaultdict(list)
-    for example in sorted(examples, key=lambda example: (-margins.get(example.digest, 1), example.digest)):
-        if example.split == "train":
-            classes[example.label].append(example)
+    for example in sorted(examples, key=lambda e: (len(classes_in(e.label)), -margins.get(e.digest, 1), e.digest)):
+        for name in classes_in(example.label) if example.split == "train" else ():
+            classes[name].append(example)
     return classes

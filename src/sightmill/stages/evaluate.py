@@ -2,12 +2,13 @@
 
 from dataclasses import astuple, fields
 
-from sightmill.artifacts import Card, ClassResult, Examples, Results, Training
+from sightmill.artifacts import Card, Examples, Results, Training
 from sightmill.core import progress, storage, tables
 from sightmill.core.params.schema import Params
 from sightmill.core.workspace import Workspace
-from sightmill.evaluation import explanation, metrics
+from sightmill.evaluation import explanation, labelling, metrics
 from sightmill.evaluation.scoring import score
+from sightmill.reports import labelling as views
 from sightmill.reports import plots, suspects
 
 
@@ -16,27 +17,28 @@ def run(workspace: Workspace, params: Params) -> None:
     examples, checked = dataset.examples, set(dataset.checked)
     tests = [example for example in examples if example.split == "test"]
     answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
-    results = Results(answers, metrics.by_class(answers), plots.most_mistaken(answers))
+    card = Card.read(workspace.export)
+    kind, view = labelling.of(card.multi_label), views.of(card.multi_label)
+    results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers))
     explanation.of_mistakes(workspace.export, results, workspace.images, workspace.caches).write(workspace.results)
     tables.write_csv(
         workspace.reports / "predictions.csv",
         ["path", "label", "predicted", "confidence"],
         ((answer.path, answer.label, answer.predicted, answer.confidence) for answer in answers),
     )
-    header = [field.name for field in fields(ClassResult)]
+    header = [field.name for field in fields(results.classes[0])]
     tables.write_csv(workspace.reports / "classes.csv", header, map(astuple, results.classes))
 
-    scores = metrics.summarise(answers)
+    scores = metrics.summarise(answers, kind.metrics)
     fair = [answer for answer, example in zip(answers, tests, strict=True) if not example.leaked]
     if len(fair) < len(tests):
-        without = metrics.summarise(fair) if fair else {"examples": 0}
+        without = metrics.summarise(fair, kind.metrics) if fair else {"examples": 0}
         scores |= {f"{name}_without_leaks": value for name, value in without.items()}
     storage.save(workspace.metrics, scores)
 
-    plots.write(workspace.plots, training.history, answers)
-    bits = Card.read(workspace.export).image["bits"]
+    plots.write(workspace.plots, training.history, answers, view.charts(answers))
     unchecked = [suspect for suspect in training.suspects if suspect.digest not in checked]
-    suspects.write(workspace.reports, unchecked, examples, workspace.images, bits)
+    suspects.write(workspace.reports, unchecked, examples, workspace.images, card.image["bits"])
     if missed := sum(not answer.right for answer in answers):
         progress.note(f"Missed {missed:,} of the test images. See reports/predictions.csv")
     progress.note("For the training labels that are likeliest to be wrong, see reports/suspects.html")

@@ -6,9 +6,7 @@ from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
 from safetensors.numpy import load_file
-from scipy.special import softmax
 
 from sightmill.artifacts import CHECKPOINT, VALIDATION, Analysis, Card, Summary, Training
 from sightmill.artifacts.reference import Sample
@@ -16,7 +14,7 @@ from sightmill.core import progress, storage
 from sightmill.core.params.schema import ExportParams, Params
 from sightmill.core.workspace import Workspace
 from sightmill.data import records
-from sightmill.evaluation import calibration, familiarity
+from sightmill.evaluation import calibration, familiarity, labelling
 from sightmill.exporting import agreement
 from sightmill.exporting.folder import furnish
 from sightmill.inference import normalise
@@ -33,11 +31,12 @@ def run(workspace: Workspace, params: Params) -> None:
     data, folder = Summary.read(workspace.records), workspace.export
     data.require_recall_class(params.export.recall_class)
     checkpoint, validation = workspace.training / CHECKPOINT, load_file(workspace.training / VALIDATION)
-    temperature = calibration.temperature(validation["logits"], validation["labels"])
+    kind = labelling.of(data.multi_label)
+    fitted = kind.calibrate(validation["logits"], validation["labels"], analysis.classes)
     weights = [storage.file_digest(path) for path in sorted(workspace.training.glob(f"{CHECKPOINT}.*"))]
     reference = Sample.read(workspace.training, "train")
     digests = (row.tobytes().decode() for row in validation["digests"])
-    confidences = dict(zip(digests, softmax(validation["logits"] / temperature, axis=1).max(1), strict=True))
+    confidences = dict(zip(digests, fitted.sureness, strict=True))
     rule = familiarity.fit(reference, Sample.read(workspace.training, "val"), confidences)
     card = Card(
         fingerprint=fingerprints.of_version(training.fingerprint, params),
@@ -54,13 +53,13 @@ def run(workspace: Workspace, params: Params) -> None:
         classes=analysis.classes,
         image=data.image,
         pixels=analysis.pixels,
-        temperature=temperature,
-        thresholds=_thresholds(
-            params.export, analysis.classes, validation["logits"] / temperature, validation["labels"]
-        ),
+        temperature=fitted.temperature,
+        thresholds=fitted.thresholds | _for_recall(params.export, analysis.classes, kind, fitted),
         seen=data.seen,
         backbone=training.backbone,
         familiar_from=rule.least,
+        multi_label=data.multi_label,
+        scaling=fitted.scaling,
     )
     shutil.rmtree(folder, ignore_errors=True)
     export(params.model, card, reference, rule.sure, workspace.transform, checkpoint, folder)
@@ -86,12 +85,15 @@ def _add_tflite(export: Path, card: Card, shards: Path) -> None:
     progress.note(f"Against the SavedModel, outputs/export/tflite gives {agreed}")
 
 
-def _thresholds(wanted: ExportParams, classes: list[str], logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+def _for_recall(
+    wanted: ExportParams, classes: list[str], kind: labelling.OneLabel, fitted: labelling.Calibrated
+) -> dict[str, float]:
     if (name := wanted.recall_class) is None:
         return {}
-    least = calibration.threshold(logits, labels, classes.index(name), wanted.target_recall)
-    images = int((labels == classes.index(name)).sum())
-    progress.note(f"{calibration.describe_threshold(name, least)} It is fitted on {images:,} validation images of it")
+    own = fitted.probabilities[fitted.truth[:, classes.index(name)], classes.index(name)]
+    # Never above a threshold that it has anyway, which would only lose images of it.
+    least, images = min(calibration.threshold(own, wanted.target_recall), fitted.thresholds.get(name, 1)), len(own)
+    progress.note(f"{kind.describe_thresholds({name: least})[0]} It is fitted on {images:,} validation images of it")
     # The most that a threshold fitted on this many images can promise.
     if (assured := images / (images + 1)) < wanted.target_recall:
         progress.note(

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sightmill.artifacts import Index, LabelDecision, Picks, Reviewed
+from sightmill.artifacts import Index, LabelDecision, Picks, Reviewed, classes_in
 from sightmill.core import InputError, progress
 from sightmill.core.params.schema import DataParams, Params
 from sightmill.core.workspace import Workspace
@@ -87,7 +87,8 @@ def note_picks(workspace: Workspace) -> None:
 def outcome(decision: LabelDecision) -> str:
     if decision.label is None:
         return "left out"
-    return "added" if decision.picked else "confirmed" if decision.source_labels == [decision.label] else "relabelled"
+    agrees = list(map(classes_in, decision.source_labels)) == [classes_in(decision.label)]
+    return "added" if decision.picked else "confirmed" if agrees else "relabelled"
 
 
 def say(reviewed: Reviewed) -> None:

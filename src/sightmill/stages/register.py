@@ -23,6 +23,15 @@ _OUTCOMES = {
     "rejected": "rejected, champion unchanged",
     "needs approval": "needs approval, champion unchanged",
 }
+_ON = "on {examples:,} test images"
+_SCORES = {
+    "accuracy": ("Accuracy", "{accuracy:.1%} " + _ON),
+    "balanced_accuracy": ("Accuracy", "{balanced_accuracy:.1%} balanced ({accuracy:.1%} plain) " + _ON),
+    "mean_average_precision": (
+        "Score",
+        "{mean_average_precision:.1%} mean average precision " + _ON + "; every label is right on {accuracy:.1%}",
+    ),
+}
 
 
 def run(workspace: Workspace, params: Params) -> None:
@@ -62,12 +71,12 @@ def _is_recorded(workspace: Workspace, name: str, verdict: Verdict) -> bool:
 
 def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:
     def describe(suffix: str) -> str:
-        accuracy = f"{results[f'accuracy{suffix}']:.1%}"
-        if metric == "balanced_accuracy":
-            accuracy = f"{results[f'balanced_accuracy{suffix}']:.1%} balanced ({accuracy} plain)"
-        return f"{accuracy} on {results[f'examples{suffix}']:,} test images"
+        # Images that have no class at all leave nothing but accuracy to measure.
+        wording = _SCORES[metric if f"{metric}{suffix}" in results else "accuracy"][1]
+        scores = {name.removesuffix(suffix): value for name, value in results.items() if name.endswith(suffix)}
+        return wording.format(**scores)
 
-    lines = [f"Accuracy  {describe('')}"]
+    lines = [f"{_SCORES[metric][0]:10}{describe('')}"]
     if (fair := results.get("examples_without_leaks")) is not None:
         leaks = f"{results['examples'] - fair:,} that leak from other splits"
         lines.append(f"{'':10}{describe('_without_leaks')}, without the {leaks}" if fair else f"{'':10}all {leaks}")

@@ -1,7 +1,6 @@
 """Train, or resume, and keep the best epoch."""
 
 from contextlib import closing
-from dataclasses import astuple, fields
 from functools import partial
 
 from sightmill.artifacts import Analysis, BaseVersion, Epoch, Origin, StartingWeights, StepMetrics, Summary, Training
@@ -44,11 +43,10 @@ def run(workspace: Workspace, params: Params) -> None:
     origin = Origin(plan.data.fingerprint, plan.recipe, plan.data.validation, base.version if base else None)
     suspects = base.merge(margins.suspects(plan)) if base else margins.suspects(plan)
     Training(plan.folder.name, origin, params.model.model_dump(), history, suspects, backbone).write(workspace.training)
-    header = [*(field.name for field in fields(Epoch)), "train_loss"]
-    rows = [(*astuple(epoch), history.train_loss(epoch)) for epoch in history.epochs]
-    tables.write_csv(workspace.reports / "history.csv", header, rows)
     best, metric = history.best, history.metric.replace("_", " ")
-    scores = {"val_accuracy": best.val_accuracy, "val_balanced_accuracy": best.val_balanced_accuracy}
+    rows = [(*epoch.measured.values(), history.train_loss(epoch)) for epoch in history.epochs]
+    tables.write_csv(workspace.reports / "history.csv", [*best.measured, "train_loss"], rows)
+    scores = {name: value for name, value in best.measured.items() if name not in ("epoch", "step", "val_loss")}
     storage.save(workspace.validation_metrics, scores)
     progress.note(
         f"Kept epoch {best.epoch} of {len(history.epochs)}: validation {metric} {best.score(history.metric):.1%}"

@@ -6,6 +6,7 @@ from itertools import chain, islice, zip_longest
 import numpy as np
 import tensorflow as tf
 
+from sightmill.artifacts import NO_CLASS
 from sightmill.artifacts.records import shards
 from sightmill.core import progress
 from sightmill.networks.layers import Layers
@@ -33,8 +34,8 @@ def embed(plan: Plan, weights: Arrays, placement: devices.Placement) -> Arrays:
         load(session, layers.weights, weights)
         for split, most in _MOST.items():
             members = {
-                name: [digest for digest in plan.data.seen[name] if (digest in validation) == (split == "val")]
-                for name in plan.analysis.classes
+                name: [digest for digest in plan.data.seen.get(name, ()) if (digest in validation) == (split == "val")]
+                for name in (*plan.analysis.classes, NO_CLASS)
             }
             # An image that is in both splits is listed only as a validation image.
             wanted = set(sample(members, most) or sample(plan.data.seen, most))
@@ -53,7 +54,7 @@ def embed(plan: Plan, weights: Arrays, placement: devices.Placement) -> Arrays:
 
 def sample(classes: Mapping[str, Sequence[str]], most: int) -> list[str]:
     """The classes take turns, so that a rare one is whole. Each is in the order of its hashes, which is random."""
-    return list(islice(filter(None, chain.from_iterable(zip_longest(*classes.values()))), most))
+    return list(islice(filter(None, dict.fromkeys(chain.from_iterable(zip_longest(*classes.values())))), most))
 
 
 def _network(plan: Plan) -> tuple[tf.Tensor, Layers]:
@@ -66,7 +67,7 @@ def _network(plan: Plan) -> tuple[tf.Tensor, Layers]:
         x = standardise(decode(given, image["height"], image["width"]), pixels.mean, pixels.deviation)
         if plan.model.trainable != "all":
             x = tf.cast(plan.network.frozen(plan.model, layers, tf.cast(x, plan.precision)), tf.float16)
-    plan.network.logits(plan.model, layers, tf.cast(x, tf.float32), len(plan.analysis.classes))
+    plan.network.logits(plan.model, layers, tf.cast(x, tf.float32), len(plan.analysis.classes), plan.data.multi_label)
     return given, layers
 
 

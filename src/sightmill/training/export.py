@@ -11,10 +11,11 @@ import tensorflow as tf
 from sightmill.artifacts import EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Card
 from sightmill.artifacts.reference import Sample
 from sightmill.core.params.schema import ModelParams
-from sightmill.inference.classifier import choose
+from sightmill.inference.classifier import rule_of
 from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
 from sightmill.networks.spec import EMBEDDING
+from sightmill.training import labelling
 from sightmill.training.loading import transform_layer
 from sightmill.training.tf_config import without_tf_config
 
@@ -25,7 +26,7 @@ _Receiver: TypeAlias = tf.estimator.export.ServingInputReceiver
 def export(
     model: ModelParams, card: Card, reference: Sample, sure: float, transform: Path, checkpoint: Path, folder: Path
 ) -> None:
-    """An answer whose likeliest class is below `sure` loses familiarity."""
+    """An answer that is less than `sure` loses familiarity."""
 
     def images() -> _Receiver:
         encoded = tf.compat.v1.placeholder(tf.string, [None], name="image")
@@ -39,11 +40,12 @@ def export(
     def model_fn(features: dict[str, tf.Tensor], mode: str) -> tf.estimator.EstimatorSpec:
         network, layers, names = catalogue.find(model.name), Layers(training=False), tf.constant(card.classes)
         x = features[FEATURES] if FEATURES in features else _frozen(model, layers, features["pixels"])
-        logits = network.logits(model, layers, tf.cast(x, tf.float32), len(card.classes))
-        probabilities = tf.identity(tf.nn.softmax(logits / card.temperature), "probabilities")
-        chosen = tf.cast(choose(probabilities, card.classes, card.thresholds, tf), tf.int32)
+        logits = network.logits(model, layers, tf.cast(x, tf.float32), len(card.classes), card.multi_label)
+        kind, rule = labelling.of(card.classes, card.multi_label), rule_of(vars(card))
+        probabilities, sureness = kind.probabilities(logits, card)
+        chosen = tf.cast(rule.leader(probabilities, tf), tf.int32)
         cosines = _cosines(tf.math.l2_normalize(layers.taps[EMBEDDING], 1), reference)
-        familiarity = tf.reduce_max(cosines, 1) * tf.minimum(tf.reduce_max(probabilities, 1) / sure, 1)
+        familiarity = tf.reduce_max(cosines, 1) * tf.minimum(sureness / sure, 1)
         # Features that are already pooled have lost their places.
         if FEATURES not in features or x.shape.rank > 2:
             lead = tf.gather(logits, chosen, batch_dims=1) - tf.reduce_mean(logits, 1)
@@ -53,7 +55,7 @@ def export(
             for name, tensor in zip(EXPLAINING, tensors, strict=True):
                 tf.identity(tensor, name)
         predictions = {
-            "label": tf.gather(names, chosen),
+            **kind.named(chosen, rule.outputs(probabilities, tf)),
             "probabilities": probabilities,
             # A row for each image, since TensorFlow Serving wants every output to be batched.
             "classes": tf.tile(names[None], [tf.shape(chosen)[0], 1]),

@@ -75,14 +75,14 @@ def _parsed(plan: Plan, files: tf.data.Dataset | list[str]) -> tf.data.Dataset:
     records = tf.data.TFRecordDataset(files, num_parallel_reads=_PARALLEL_READS)
     records = records.batch(64).map(lambda batch: tf.io.parse_example(batch, wanted)).unbatch()
     if plan.data.counts["val"].keys() - set(plan.analysis.classes):
-        records = records.filter(lambda record: tf.reduce_any(tf.equal(plan.analysis.classes, record["label"])))
+        records = records.filter(lambda record: plan.labelling.can_learn(record["label"]))
     # Keys are small, and are not worth reading every image again for.
     return records.cache() if plan.features else records
 
 
 def _as_transformed(plan: Plan, records: Batch) -> Batch:
-    """What the transform graph gives. That graph is slow to load."""
-    outputs = {"class_id": tf.argmax(tf.equal(records["label"][:, None], plan.analysis.classes), 1)}
+    """The pixels that the transform graph gives. That graph is slow to load."""
+    outputs = {}
     if "image" in records:
         pixels = decode(records["image"], plan.data.image["height"], plan.data.image["width"])
         outputs["pixels"] = standardise(pixels, plan.analysis.pixels.mean, plan.analysis.pixels.deviation)
@@ -104,9 +104,10 @@ def _preparer(
         if augmenting and plan.train.crop and plan.model.trainable == "all":
             x = augment.crop_images(x, plan.network.crop_margin, seed)
         inputs = {"x": x, "digest": records["digest"], "seed": seed}
-        if augmenting:
-            inputs["class_weight"] = transformed["class_weight"]
-        return inputs, transformed["class_id"]
+        if not augmenting:
+            return inputs, plan.labelling.encode(records["label"])
+        labels, inputs["class_weight"] = plan.labelling.read(transformed, plan.data.counts["train"])
+        return inputs, labels
 
     return prepare
 

@@ -68,12 +68,14 @@ class Journal(tf.estimator.Exporter):
         if self.history.has_validated(step) or not self._plan.ends_epoch(step):
             return
         scores = {name: float(value) for name, value in result.items() if name.startswith("val_")}
+        if not math.isfinite(scores["val_loss"]):
+            raise diverged(self._plan, step, scores["val_loss"])
+        answers = self.answers.arrays()
+        scores |= self._plan.labelling.whole_metrics(answers["labels"], answers["logits"])
         epoch = Epoch(self._plan.epoch_of(step), step, **scores)
-        if not math.isfinite(epoch.val_loss):
-            raise diverged(self._plan, step, epoch.val_loss)
         self.history.epochs.append(epoch)
         if self.history.best is epoch:
-            self._write_best(read_checkpoint(checkpoint) | self.answers.arrays())
+            self._write_best(read_checkpoint(checkpoint) | answers)
         self._save()
         self._watch(epoch)
 

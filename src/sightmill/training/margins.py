@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from sightmill.artifacts import SuspectLabel
+from sightmill.artifacts import SuspectLabel, classes_by_image
 from sightmill.core import storage
 from sightmill.training.plan import Plan
 
@@ -36,12 +36,9 @@ class _Tally:
             self.rivals[rival] = self.rivals.get(rival, 0) + probability
 
 
-def observe(digests: tf.Tensor, targets: tf.Tensor, logits: tf.Tensor) -> None:
+def observe(digests: tf.Tensor, believed: tf.Tensor, doubted: tf.Tensor, rivals: tf.Tensor) -> None:
     """Add one replica's batch to what `Margins` fetches."""
-    probabilities = tf.nn.softmax(logits)
-    others = probabilities * (1 - targets)
-    believed, doubted = tf.reduce_sum(probabilities * targets, 1), tf.reduce_max(others, 1)
-    for name, tensor in enumerate((digests, believed, doubted, tf.argmax(others, 1))):
+    for name, tensor in enumerate((digests, believed, doubted, rivals)):
         tf.compat.v1.add_to_collection(f"{_COLLECTION}{name}", tensor)
 
 
@@ -81,10 +78,8 @@ def suspects(plan: Plan) -> list[SuspectLabel]:
     for path in sorted(plan.folder.glob("margins-*.json")):
         for digest, tally in storage.load(path, dict[str, _Tally]).items():
             tallies[digest].add(tally.visits, tally.margin, tally.rivals)
-    found = [
-        SuspectLabel(
-            digest, tally.margin / tally.visits, plan.analysis.classes[max(tally.rivals, key=tally.rivals.__getitem__)]
-        )
-        for digest, tally in tallies.items()
-    ]
+    classes, found = classes_by_image(plan.data.seen), []
+    for digest, tally in tallies.items():
+        alternative = plan.labelling.alternative(classes[digest], max(tally.rivals, key=tally.rivals.__getitem__))
+        found.append(SuspectLabel(digest, tally.margin / tally.visits, alternative))
     return sorted(found, key=lambda suspect: suspect.margin)[:_KEPT]

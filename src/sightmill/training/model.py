@@ -27,20 +27,18 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
         frozen, trained = Layers(training=False), Layers(training=training, seed=plan.train.seed)
         with tf.variable_creator_scope(_read_without_other_workers):
             logits = _logits(plan, features, frozen, trained, training)
-        targets = tf.one_hot(labels, len(plan.analysis.classes))
-        losses = tf.keras.losses.categorical_crossentropy(
-            targets, logits, from_logits=True, label_smoothing=plan.train.label_smoothing
-        )
-        margins.observe(features["digest"], targets, logits)
+        kind, smoothing = plan.labelling, plan.train.label_smoothing
+        margins.observe(features["digest"], *kind.doubts(labels, logits))
         if not training:
             for tensor in (logits, labels, tf.io.decode_raw(features["digest"], tf.uint8)):
                 tf.compat.v1.add_to_collection(ANSWERS, tensor)
-            metrics = _metrics(plan, labels, logits, losses)
+            losses = kind.losses(labels, logits, smoothing)
+            metrics = kind.metrics(labels, logits, losses, plan.data.counts["val"], plan.weighs_classes)
             return tf.estimator.EstimatorSpec(mode, loss=tf.reduce_mean(losses), eval_metric_ops=metrics)
 
         _require_memory(plan, trained)
-        weights = features["class_weight"] if plan.weighs_classes else None
-        loss = tf.nn.compute_average_loss(losses, weights, global_batch_size=plan.train.batch_size)
+        losses = kind.losses(labels, logits, smoothing, features["class_weight"] if plan.weighs_classes else 1.0)
+        loss = tf.nn.compute_average_loss(losses, global_batch_size=plan.train.batch_size)
         step = tf.compat.v1.train.get_global_step()
         rate = optimizer.learning_rate(plan.train, step, plan.steps)
         tf.compat.v1.add_to_collection(LEARNING_RATE, rate)
@@ -71,20 +69,7 @@ def _logits(plan: Plan, features: Batch, frozen: Layers, trained: Layers, traini
     if training and plan.train.crop and plan.model.trainable != "all" and x.shape.rank > 2:
         x = augment.crop_maps(x, network.map_crop, features["seed"])
     x = tf.cast(x, tf.float32 if plan.model.trainable == "head" else plan.precision)
-    return network.logits(plan.model, trained, x, len(plan.analysis.classes))
-
-
-def _metrics(plan: Plan, labels: tf.Tensor, logits: tf.Tensor, losses: tf.Tensor) -> dict[str, Any]:
-    """Means over images. The Estimator's own loss is a mean over batches, which overweighs a short last one."""
-    right = tf.cast(tf.equal(tf.argmax(logits, axis=1), labels), tf.float32)
-    counts = plan.data.counts["val"]
-    balance = tf.gather([1 / counts.get(name, 1) for name in plan.analysis.classes], labels)
-    mean = tf.compat.v1.metrics.mean
-    return {
-        "val_loss": mean(losses, balance if plan.weighs_classes else None),
-        "val_accuracy": mean(right),
-        "val_balanced_accuracy": mean(right, balance),
-    }
+    return network.logits(plan.model, trained, x, len(plan.analysis.classes), plan.data.multi_label)
 
 
 def _read_without_other_workers(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from sightmill.artifacts import SAVED_MODEL, Card
-from sightmill.inference.classifier import choose
+from sightmill.inference.classifier import rule_of
 from sightmill.preprocessing.transform import standardise
 
 _v1 = tf.compat.v1
@@ -39,16 +39,17 @@ def freeze(export: Path, batch: int | None) -> Any:
         given = {"standardised": standardise(pixels, card.pixels.mean, card.pixels.deviation)}
         probabilities, *measured = tf.graph_util.import_graph_def(network, given, [x.name for x in kept], "network")
         probabilities = tf.identity(probabilities, "probabilities")
-        tf.identity(tf.cast(choose(probabilities, card.classes, card.thresholds, tf), tf.int32), "label")
+        for name, answer in rule_of(vars(card)).outputs(probabilities, tf).items():
+            tf.identity(answer, name)
         for familiarity in measured:
             tf.greater_equal(tf.identity(familiarity, "familiarity"), card.familiar_from, "familiar")
     return _v1.graph_util.extract_sub_graph(whole := graph.as_graph_def(), outputs(whole))
 
 
 def outputs(graph: Any) -> list[str]:
-    """A version of an earlier release has only the first two."""
+    """It has `label` or `labels`. A version of an earlier release lacks the last two."""
     nodes = {node.name for node in graph.node}
-    return [name for name in ("probabilities", "label", "familiar", "familiarity") if name in nodes]
+    return [name for name in ("probabilities", "label", "labels", "familiar", "familiarity") if name in nodes]
 
 
 def _transformed(output: tf.Tensor, shape: list[int]) -> tf.Tensor:

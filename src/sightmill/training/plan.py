@@ -10,9 +10,8 @@ from sightmill.core.params.schema import Metric, ModelParams, RuntimeParams, Tra
 from sightmill.data.features import FeatureCache
 from sightmill.networks import catalogue
 from sightmill.networks.spec import Network
+from sightmill.training import labelling
 
-# Past this ratio of largest class to smallest, accuracy hides how the small classes fare.
-LOPSIDED = 5
 # As a share of those up to the best epoch. In cross-validation it equalled a whole second training.
 _REFIT_STEPS = 0.25
 
@@ -46,6 +45,10 @@ class Plan:
         return catalogue.find(self.model.name)
 
     @property
+    def labelling(self) -> labelling.OneLabel:
+        return labelling.of(self.analysis.classes, self.data.multi_label)
+
+    @property
     def training_shards(self) -> list[str]:
         return shards(self.records, "*" if self.is_refit else "train")
 
@@ -63,10 +66,7 @@ class Plan:
 
     @property
     def metric(self) -> Metric:
-        if self.train.metric != "auto":
-            return self.train.metric
-        sizes = self.data.counts["train"].values()
-        return "balanced_accuracy" if max(sizes) > LOPSIDED * min(sizes) else "accuracy"
+        return self.labelling.metric(self.train.metric, self.data.counts["train"])
 
     @property
     def weighs_classes(self) -> bool:

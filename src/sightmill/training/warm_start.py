@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from sightmill.artifacts import Card, SuspectLabel, Training
+from sightmill.artifacts import Card, SuspectLabel, Training, classes_by_image
 from sightmill.core import storage
 from sightmill.core.errors import some
 from sightmill.training.plan import Plan
@@ -37,6 +37,8 @@ class Base:
         origin = self.training.origin
         if origin.base is not None:
             return f"version {self.version} was itself a short retraining"
+        if self.card.multi_label != plan.data.multi_label:
+            return f"the images have changed between one label and several since version {self.version}"
         if origin.recipe != plan.recipe:
             if named := [key for key in changed if key.startswith(_IN_THE_RECIPE)]:
                 return f"{some(named)} changed since version {self.version}"
@@ -75,5 +77,5 @@ class Base:
         return set(chain(*self.card.seen.values()))
 
 
-def _labelled(seen: dict[str, list[str]]) -> set[tuple[str, str]]:
-    return {(label, digest) for label, digests in seen.items() for digest in digests}
+def _labelled(seen: dict[str, list[str]]) -> set[tuple[tuple[str, ...], str]]:
+    return {(classes, digest) for digest, classes in classes_by_image(seen).items()}

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from sightmill.artifacts import Said
-from sightmill.inference.classifier import Classifier, Scores
+from sightmill.inference.classifier import Classifier, Scores, label_in
 from sightmill.web import decoding_cost
 from sightmill.web.memory import Budget
 from sightmill.web.refusals import Refusal
@@ -76,7 +76,7 @@ class Answerer:
                     return
                 for scores in self._scorer.submit(self._score, classifier, batch).result():
                     row, least = classifier.describe(scores, question.top), question.min_confidence
-                    said = Said(row["label"], row["confidence"], scores.familiarity, row["familiar"])
+                    said = Said(label_in(row), row["confidence"], scores.familiarity, row["familiar"])
                     yield row if least is None else row | {"review": row["confidence"] < least}, said
         finally:
             for future in ahead:

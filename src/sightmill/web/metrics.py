@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from sightmill.artifacts import Said
+from sightmill.artifacts import Said, filed_under
 
 _CONFIDENCES = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
@@ -27,7 +27,8 @@ class Metrics:
         )
 
     def add_answer(self, version: int, said: Said) -> None:
-        self._answers.labels(version, said.label).inc()
+        for name in filed_under(said.label):
+            self._answers.labels(version, name).inc()
         self._unfamiliar.labels(version).inc(said.familiar is False)
         self._confidence.labels(version).observe(said.confidence)
 

@@ -57,7 +57,7 @@ Block = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
 # It is also part of git tags and of models:/ addresses.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")]
 Auto = Literal["auto"]
-Metric = Literal["accuracy", "balanced_accuracy"]
+Metric = Literal["accuracy", "balanced_accuracy", "mean_average_precision"]
 SHARE = "a number from 0 up to, but not including, 1"
 # Keys of earlier releases, which stay valid: each one's present key, or None if it no longer has any effect.
 RETIRED: dict[str, str | None] = {}
@@ -114,7 +114,7 @@ class TrainParams(Section):
     warmup: Annotated[Share, _is(SHARE)] = 0.2
     weight_decay: Annotated[Share, _is(SHARE)] = 0.05
     label_smoothing: Annotated[Share, _is(SHARE)] = 0.1
-    metric: Annotated[Literal["auto", "accuracy", "balanced_accuracy"], _any_case] = "auto"
+    metric: Annotated[Literal[Auto, Metric], _any_case] = "auto"
     class_weights: Annotated[Auto | bool, _any_case, _is("true, false or auto")] = "auto"
     crop: Flag = False
     flip: Flag = False

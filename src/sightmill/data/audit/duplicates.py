@@ -14,6 +14,7 @@ from PIL import Image
 from scipy.fft import dct
 from scipy.spatial import KDTree
 
+from sightmill.artifacts import Label, filed_under
 from sightmill.core import storage
 from sightmill.data.arrays import cached
 from sightmill.data.pixels import PixelCache, for_each
@@ -39,13 +40,13 @@ _QUERIES = 4096
 _ROUGHNESS = _CROWD_RATIO - 1
 
 
-def near_pairs(labels: Mapping[str, str], pixels: PixelCache) -> list[tuple[str, str]]:
+def near_pairs(labels: Mapping[str, Label], pixels: PixelCache) -> list[tuple[str, str]]:
     """The pairs of digests, among the keys of `labels`, that show one picture."""
     digests = sorted(labels)
     if len(digests) < 3:
         return []
-    sizes = Counter(labels.values())
-    most = np.array([min(MOST_COPIES, max(2, sizes[labels[digest]] // 2)) for digest in digests])
+    sizes = Counter(name for label in labels.values() for name in filed_under(label))
+    most = np.clip([max(sizes[name] for name in filed_under(labels[d])) // 2 for d in digests], 2, MOST_COPIES)
     grid = lru_cache(maxsize=1024)(lambda number: _grid(digests[number], pixels))
     pairs = [(a, b) for a, b in _candidates(_signatures(digests, pixels), most) if _agree(grid(a), grid(b))]
     # A slowly changing scene makes a chain, in which each frame is like the next.

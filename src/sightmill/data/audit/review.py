@@ -1,11 +1,11 @@
 """Read a dataset's images, split them, and say what is wrong. `check` and `convert` both do this."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.artifacts import SPLITS, Copies, Entry, Example, Findings, Index, Skipped
+from sightmill.artifacts import SPLITS, Copies, Entry, Example, Findings, Index, Skipped, count_classes
 from sightmill.core.params.schema import SplitParams
 from sightmill.data.audit import checks, duplicates, leaks
 from sightmill.data.labels import applying
@@ -40,14 +40,14 @@ def review(
         for e, split in assigned.placed
     ]
 
-    classes = _count(entry.label for entry in readable)
-    splits = {split: _count(example.label for example in examples if example.split == split) for split in SPLITS}
+    classes = count_classes(entry.label for entry in readable)
+    splits = {split: count_classes(e.label for e in examples if e.split == split) for split in SPLITS}
     copies = _copies(readable, _pictures(near))
     warnings = [
         *index.warnings,
         *decided.warnings,
         *checks.similar_names(classes),
-        *checks.missing_classes(sorted({entry.label for entry in decided.files}), splits, decided.only_picked),
+        *checks.missing_classes(count_classes(entry.label for entry in decided.files), splits, decided.only_picked),
         *checks.unused_bits(readable, images, pixels.image.bits),
     ]
     left_out, conflicts = (
@@ -57,16 +57,14 @@ def review(
     groups = {entry.group for entry in readable if entry.group}
     errors = [*checks.too_many_skipped(skipped, len(readable), max_skipped), *checks.too_few(splits, left_out, groups)]
     skipped += index.unlabelled
-    findings = Findings(classes, splits, skipped, left_out, copies, conflicts, leaked, warnings, errors)
+    sizes = {split: sum(example.split == split for example in examples) for split in SPLITS}
+    faults = skipped, left_out, copies, conflicts, leaked, warnings, errors
+    findings = Findings(classes, splits, *faults, index.multi_label, sizes, sum(not e.label for e in examples))
     return Review(examples, assigned.ledger, findings)
 
 
 def _pictures(near: Iterable[tuple[str, str]]) -> dict[str, str]:
     return {digest: digests[0] for digests in clusters.connected(near) for digest in digests}
-
-
-def _count(labels: Iterable[str]) -> dict[str, int]:
-    return dict(sorted(Counter(labels).items()))
 
 
 def _copies(entries: Sequence[Entry], pictures: Mapping[str, str]) -> list[Copies]:

@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sightmill.artifacts import Findings
+from sightmill.artifacts import Findings, written
 from sightmill.core.errors import some
 
 _RELATION = {"exact": "is the same file as", "near": "is a near copy of", "group": "is in one group with"}
 
 
 def sizes(findings: Findings) -> str:
-    splits = ", ".join(f"{sum(counts.values()):,} {split}" for split, counts in findings.splits.items())
-    return f"{len(findings.classes):,} classes; {splits}"
+    images = findings.images or {split: sum(counts.values()) for split, counts in findings.splits.items()}
+    splits = ", ".join(f"{count:,} {split}" for split, count in images.items())
+    kind = ", of which an image may have several" * findings.multi_label
+    bare = f", of which {findings.without_label:,} show none of the classes" * bool(findings.without_label)
+    return f"{len(findings.classes):,} classes{kind}; {splits}{bare}"
 
 
 def faults(findings: Findings, most: int) -> Iterator[str]:
@@ -25,7 +28,7 @@ def faults(findings: Findings, most: int) -> Iterator[str]:
         ],
         f"Pictures with two labels: {len(findings.conflicts):,}": [
             # One file for each label, so that the disagreement is never among those cut off.
-            some([f"{path} ({label})" for label, path in dict(zip(c.labels, c.paths, strict=True)).items()])
+            some([f"{path} ({written(label)})" for label, path in dict(zip(c.labels, c.paths, strict=True)).items()])
             for c in findings.conflicts
         ],
         f"Left out of every split: {len(findings.left_out):,}": [f"{f.path}: {f.reason}" for f in findings.left_out],

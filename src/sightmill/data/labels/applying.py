@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from sightmill.artifacts import Entry, Index, LabelDecision, Skipped
+from sightmill.artifacts import Entry, Index, Label, LabelDecision, Skipped, classes_in, count_classes, written
 from sightmill.core.errors import some
 
 LEFT_OUT = "it was left out in `sightmill review`"
+_NOT_ONE = "it was given several labels, or none, in `sightmill review`, and the source now has one label an image"
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,10 @@ def apply(index: Index) -> Applied:
     picked = {digest for digest, decision in decisions.items() if decision.picked}.union(index.reviewed.picks)
     files, left_out, moved = [], [], []
     # Where the source has come to have a picked image too, the source's file stands for it.
-    for entry in (*index.files, *(entry for entry in index.reviewed.files if entry.digest not in labels)):
-        label = decisions[entry.digest].label if entry.digest in decisions else entry.label
-        if label is None:
-            left_out.append(Skipped(entry.path, LEFT_OUT))
+    for entry in (*index.images, *(entry for entry in index.reviewed.files if entry.digest not in labels)):
+        decided = decisions[entry.digest].label if entry.digest in decisions else entry.label
+        if (label := as_kind(decided, index.multi_label)) is None:
+            left_out.append(Skipped(entry.path, LEFT_OUT if decided is None else _NOT_ONE))
         elif entry.digest in picked:
             files.append(replace(entry, label=label, split=None))
             moved += [entry.path] if entry.split in ("val", "test") else []
@@ -39,8 +40,11 @@ def apply(index: Index) -> Applied:
     in_source = {decision.file_name for digest, decision in decisions.items() if digest in labels}
     lost = [file for file in index.reviewed.lost if file.path.rpartition("/")[2] not in in_source]
 
-    classes, paths = {entry.label for entry in index.files}, {entry.digest: entry.path for entry in index.files}
-    found = ((paths.get(d.digest, d.name), conflict(d, labels.get(d.digest, []), classes)) for d in decisions.values())
+    classes, paths = count_classes(e.label for e in index.files), {entry.digest: entry.path for entry in index.files}
+    found = (
+        (paths.get(d.digest, d.name), conflict(d, labels.get(d.digest, []), classes, index.multi_label))
+        for d in decisions.values()
+    )
     warnings = []
     if conflicts := sorted(f"{path} ({what})" for path, what in found if what):
         warnings.append(
@@ -57,7 +61,8 @@ def apply(index: Index) -> Applied:
             f"Picked for labelling and in no group, so not kept apart from the held-out groups: {some(loose)}. "
             "To give an image its group, add it to the source too."
         )
-    if only_picked := sorted({e.label for e in files} - {e.label for e in files if e.digest not in picked}):
+    unpicked = count_classes(entry.label for entry in files if entry.digest not in picked)
+    if only_picked := [name for name in count_classes(entry.label for entry in files) if name not in unpicked]:
         warnings.append(
             f"These classes are not measured, since all their images were picked, and go to training alone: "
             f"{some(only_picked, 8)}. "
@@ -66,7 +71,7 @@ def apply(index: Index) -> Applied:
     return Applied(files, picked, only_picked, left_out, lost, warnings)
 
 
-def source_labels(files: Sequence[Entry]) -> dict[str, list[str]]:
+def source_labels(files: Sequence[Entry]) -> dict[str, list[Label]]:
     """By digest. Copies of one file may differ in their labels."""
     labels = defaultdict(set)
     for entry in files:
@@ -74,18 +79,32 @@ def source_labels(files: Sequence[Entry]) -> dict[str, list[str]]:
     return {digest: sorted(names) for digest, names in labels.items()}
 
 
+def as_kind(label: Label | None, multi_label: bool) -> Label | None:
+    """A decision may be from before the source changed between one label and several. None if it cannot follow."""
+    if label is None:
+        return None
+    names = classes_in(label)
+    return names if multi_label else names[0] if len(names) == 1 else None
+
+
 def needs_no_source(decision: LabelDecision) -> bool:
     """Any other only corrects the source, and does nothing once the source has dropped the image."""
     return decision.picked or decision.label is None
 
 
-def conflict(decision: LabelDecision, labels: list[str], classes: Collection[str]) -> str | None:
+def conflict(decision: LabelDecision, labels: list[Label], classes: Collection[str], multi_label: bool) -> str | None:
     """How the source has moved from under a decision, given the image's `labels` there today, and its `classes`."""
-    decided = "left out" if decision.label is None else f"decided as {decision.label}"
-    if labels and labels not in (decision.source_labels, [decision.label]):
-        return f"{decided}, and the source now says {' and '.join(labels)}"
-    is_used = decision.label is not None and (decision.picked or labels)
+    own = [] if decision.label is None else [decision.label]
+    decided = f"decided as {written(own[0])}" if own else "left out"
+    now, then, agreeing = (list(map(classes_in, each)) for each in (labels, decision.source_labels, own))
+    if labels and now not in (then, agreeing):
+        return f"{decided}, and the source now says {' and '.join(map(written, labels))}"
+    if not own or not (decision.picked or labels):
+        return None
+    if as_kind(own[0], multi_label) is None:
+        return f"{decided}, and the source now has one label an image"
     # A class that is renamed in the source would otherwise live on under its old name.
-    if is_used and not decision.new_class and decision.label not in classes:
-        return f"{decided}, a class that the source no longer has"
+    if not decision.new_class and (gone := [name for name in classes_in(own[0]) if name not in classes]):
+        which = "a class that" if len(classes_in(own[0])) == 1 else f"and {gone[0]} is a class that"
+        return f"{decided}, {which} the source no longer has"
     return None

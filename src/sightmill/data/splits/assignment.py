@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
-from sightmill.artifacts import SPLITS, Entry, Skipped
+from sightmill.artifacts import SPLITS, Entry, Label, Skipped
 from sightmill.core.params.schema import SplitParams
 from sightmill.data.splits import clusters, quotas
 
@@ -38,7 +38,7 @@ def assign(
     picked: Set[str] = frozenset(),
 ) -> Assignment:
     """A picked image's entry has no split."""
-    first: dict[str, str] = {}
+    first: dict[str, Label] = {}
     disputed = {entry.digest for entry in entries if first.setdefault(entry.digest, entry.label) != entry.label}
     # The user's own test split is scored whole, whatever is wrong with it.
     kept = [entry for entry in entries if entry.digest not in disputed or entry.split == "test"]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from sightmill.networks.spec import EMBEDDING, HEAD, Arrays, Layers, Network, Preset, tf
+from sightmill.networks.spec import EMBEDDING, HEAD, QUERIES, Arrays, Layers, Network, Preset, tf
 
 _WIDTH, _HEADS, _PATCH = 384, 6, 14
 # The head reads the tokens that each of these gives: those of the tenth block and of the twelfth.
@@ -24,6 +25,11 @@ _ATTENTION = "attention"
 _MEAN, _DEVIATION = f"{HEAD}_tokens/mean", f"{HEAD}_tokens/deviation"
 # Keeps a feature that hardly varies in the training images from being blown up in later ones.
 _LEAST_DEVIATION = 0.1
+# A class's own query learns at this share of the head's rate. At the full rate it overfits the few images
+# that each class has.
+_QUERY_RATE = 0.05
+# The power of its probability by which a class shares in the attention of the whole image.
+_CONTRAST = 4
 
 
 class Dinov2(Network):
@@ -58,9 +64,7 @@ class Dinov2(Network):
 
         Softmax ignores a shift, so it is enough to scale the query and to standardise what has been pooled.
         """
-        tokens = x if x.shape.rank == 3 else x[:, None]
-        mean = layers.weight(_MEAN, [2 * _WIDTH], trainable=False)
-        deviation = layers.weight(_DEVIATION, [2 * _WIDTH], 1, trainable=False)
+        tokens, mean, deviation = _tokens(layers, x)
         query = layers.weight(f"{HEAD}_query/kernel", [2 * _WIDTH, 1]) / tf.expand_dims(deviation, 1)
         scores = tf.reshape(tf.reshape(tokens, [-1, 2 * _WIDTH]) @ query, [-1, 1, tokens.shape[1]])
         attention = layers.tap(_ATTENTION, tf.nn.softmax(scores))
@@ -69,11 +73,39 @@ class Dinov2(Network):
             pooled, layers.weight(f"{HEAD}/kernel", [2 * _WIDTH, classes]), layers.weight(f"{HEAD}/bias", [classes])
         )
 
+    def multi_label_head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
+        """Each class has a query of its own, since two things in one picture are in different places.
+
+        Every token is scored before it is pooled, which gives the same logits without a pooled vector for each class.
+        """
+        tokens, mean, deviation = _tokens(layers, x)
+        queries, kernel = (
+            layers.weight(name, [2 * _WIDTH, classes]) / tf.expand_dims(deviation, 1)
+            for name in (QUERIES, f"{HEAD}/kernel")
+        )
+        both = tf.reshape(tokens, [-1, 2 * _WIDTH]) @ tf.concat([_QUERY_RATE * queries, kernel], 1)
+        scores, evidence = tf.split(tf.transpose(tf.reshape(both, [-1, tokens.shape[1], 2 * classes]), [0, 2, 1]), 2, 1)
+        looks = tf.nn.softmax(scores)
+        bias = layers.weight(f"{HEAD}/bias", [classes], -math.log(classes))
+        logits = tf.reduce_sum(looks * evidence, 2) - tf.reduce_sum(tf.expand_dims(mean, 1) * kernel, 0) + bias
+        # To explain the image as a whole, the classes that it shows share the attention, and the others have none.
+        shown = tf.nn.softmax(_CONTRAST * tf.math.log(tf.sigmoid(logits) + 1e-9))
+        attention = layers.tap(_ATTENTION, shown[:, None] @ looks)
+        layers.tap(EMBEDDING, (tf.squeeze(attention @ tokens, 1) - mean) / deviation)
+        return logits
+
     def heat(self, layers: Layers, score: tf.Tensor, height: int, width: int) -> tf.Tensor:
         """Where the head looks, unless max pooling has left it one token. The first token is of no one place."""
         attention = layers.taps[_ATTENTION][:, 0]
         tokens = attention if attention.shape[1] > 1 else super().heat(layers, score, height, width)
         return tf.reshape(tokens[:, 1:], [-1, height // _PATCH, width // _PATCH])
+
+
+def _tokens(layers: Layers, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """With the mean and deviation that a head standardises them by."""
+    mean = layers.weight(_MEAN, [2 * _WIDTH], trainable=False)
+    deviation = layers.weight(_DEVIATION, [2 * _WIDTH], 1, trainable=False)
+    return x if x.shape.rank == 3 else x[:, None], mean, deviation
 
 
 def _embed(layers: Layers, x: tf.Tensor) -> tf.Tensor:

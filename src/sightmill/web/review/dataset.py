@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from sightmill.artifacts import Training
+from sightmill.artifacts import Training, classes_in, count_classes
 from sightmill.core.workspace import Workspace
 from sightmill.data.labels import applying
 from sightmill.data.sources.trees import stamp_of
@@ -19,16 +19,18 @@ class Dataset:
     def __init__(self, workspace: Workspace) -> None:
         self.stamp, self.index = stamp(workspace), labels.index_of(workspace)
         self.source_labels = applying.source_labels(self.index.files)
-        self.source_classes = {entry.label for entry in self.index.files}
-        self.paths = {entry.digest: entry.path for entry in (*self.index.reviewed.files, *self.index.files)}
+        self.source_classes = set(count_classes(entry.label for entry in self.index.files))
+        self.paths = self.index.paths
         self._images = workspace.images
         # There is none while a run is training.
         training = Training.recall(workspace.training)
         self.suspects = {s.digest: s for s in training.suspects if s.digest in self.paths} if training else {}
-        # By the source's class, with the labels that are likeliest to be right first.
+        # By the source's class: first those that show the least else, and then the likeliest to be right.
         self.members = defaultdict[str, list[str]](list)
-        for digest in sorted(self.source_labels, key=lambda d: (-self._margin(d), d)):
-            self.members[self.source_labels[digest][0]].append(digest)
+        classes = {digest: classes_in(given[0]) for digest, given in self.source_labels.items()}
+        for digest in sorted(classes, key=lambda d: (len(classes[d]), -self._margin(d), d)):
+            for name in classes[digest]:
+                self.members[name].append(digest)
 
     def file(self, digest: str) -> Path | None:
         return self._images / self.paths[digest] if digest in self.paths else None

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
-from sightmill.artifacts import LabelDecision, Pick
+from sightmill.artifacts import Label, LabelDecision, Pick, classes_in, written
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
@@ -19,6 +19,7 @@ from sightmill.data.labels import applying
 from sightmill.data.sources.listing import Unreadable, class_name
 from sightmill.data.sources.trees import DiskFile, printable
 from sightmill.inference import normalise
+from sightmill.inference.classifier import label_in
 from sightmill.stages import labels
 from sightmill.web.review import dataset, deciding, pictures
 from sightmill.web.review.deciding import Outdated
@@ -40,12 +41,15 @@ class Item:
     name: str
     reason: str
     # The label that it has, if it has one.
-    label: str | None
+    label: Label | None
     # None if the model has yet to be asked.
     top: Sequence[tuple[str, float | None]] | None
     # These two come back with the decision: when the one that stands was made, and what the source says.
     at: int
-    source_labels: list[str]
+    source_labels: list[Label]
+    multi_label: bool = False
+    # The classes that the model answers, if `top` is its.
+    given: Sequence[str] = ()
 
 
 class Desk:
@@ -92,18 +96,22 @@ class Desk:
             examples.setdefault(name, [])
         for digest, decision in standing.items():
             if decision.label is not None and (decision.picked or digest in self._dataset.source_labels):
-                examples[decision.label] = [*examples.get(decision.label, []), digest][:_EXAMPLES]
+                for name in classes_in(decision.label):
+                    examples[name] = [*examples.get(name, []), digest][:_EXAMPLES]
         return dict(sorted(examples.items(), key=lambda pair: pair[0].casefold()))
 
     def suggest(self, digest: str) -> Suggestions:
         return self._suggester.suggest(self._content(digest))
 
-    def decide(self, item: Item, label: str | None, insist: bool = False) -> Item:
+    def decide(self, item: Item, label: Label | None, insist: bool = False) -> Item:
         """None leaves the image out. `insist` adds a class even if another has much the same name."""
-        if label is not None and (label := class_name(label, "Not saved")) not in (known := self.classes()):
-            alike = [name for name in known if plain_name(name) == plain_name(label)]
-            if alike and not insist:
-                raise SimilarName(f"There is a class called {alike[0]}, and {label} would be a different one.")
+        names = () if label is None else tuple(sorted({class_name(name, "Not saved") for name in classes_in(label)}))
+        known = self.classes()
+        if label is not None and (label := applying.as_kind(names, self._dataset.index.multi_label)) is None:
+            raise Outdated("Nothing was saved: the images now have one label each.")
+        for new in () if insist else [name for name in names if name not in known]:
+            if alike := [name for name in (*known, *names) if name != new and plain_name(name) == plain_name(new)]:
+                raise SimilarName(f"There is a class called {alike[0]}, and {new} would be a different one.")
         decision = LabelDecision(
             item.digest,
             label,
@@ -111,7 +119,7 @@ class Desk:
             item.source_labels,
             picked=not item.source_labels,
             checked=item.label is not None,
-            new_class=label not in self._dataset.source_classes,
+            new_class=label is None or not self._dataset.source_classes.issuperset(names),
         )
         at = deciding.save(self._workspace, self._dataset.index, decision, self._content(item.digest), item.at)
         return replace(item, at=at)
@@ -158,29 +166,34 @@ class Desk:
 
     def _conflict(self, decision: LabelDecision) -> str | None:
         data = self._dataset
-        return applying.conflict(decision, data.source_labels.get(decision.digest, []), data.source_classes)
+        given = data.source_labels.get(decision.digest, [])
+        return applying.conflict(decision, given, data.source_classes, data.index.multi_label)
 
     def _item(self, digest: str, decision: LabelDecision | None) -> Item:
         data = self._dataset
         given = data.source_labels.get(digest, [])
         # A correction to an image that the source has dropped says nothing any more.
         earlier = decision if decision and (given or applying.needs_no_source(decision)) else None
-        label = earlier.label if earlier else next(iter(given), None)
+        label = applying.as_kind(earlier.label if earlier else next(iter(given), None), data.index.multi_label)
         top: Sequence[tuple[str, float | None]] | None = None
+        answered: Sequence[str] = ()
         if earlier and (conflict := self._conflict(earlier)):
-            reason, top = f"It was {conflict}.", [(name, None) for name in (label, *given) if name] if given else None
+            reason, top = f"It was {conflict}.", _offers(label, *given) if given else None
         elif label is not None and (suspect := data.suspects.get(digest)):
             doubt = "but the model preferred" if suspect.margin < 0 else "and the model agreed. Its next choice was"
-            reason = f"It is labelled {label}, {doubt} {suspect.alternative}."
-            top = [(label, None), (suspect.alternative, None)]
+            reason = f"It is labelled {written(label)}, {doubt} {written(suspect.alternative)}."
+            top = _offers(label, suspect.alternative)
         elif earlier or given:
-            reason = f"It is labelled {label}." if label else "It was left out."
+            reason = f"It is labelled {written(label)}." if label is not None else "It was left out."
         elif pick := self._picks.get(digest):
             reason, top = f"{pick.reason[:1].upper()}{pick.reason[1:]}.", pick.top
+            answered = classes_in(label_in(pick.answer)) if pick.answer else ()
         else:
             reason = "It has no label."
         name = data.paths[digest] if given else earlier.name if earlier else printable(str(self._found[digest]))
-        return Item(digest, name, reason, label, top, decision.at if decision else 0, given)
+        return Item(
+            digest, name, reason, label, top, decision.at if decision else 0, given, data.index.multi_label, answered
+        )
 
     def _render(self, digest: str, side: int) -> tuple[bytes, str]:
         return pictures.render(self._content(digest), side, self._bits)
@@ -192,6 +205,10 @@ class Desk:
             if (content := _read(file)) and _hash(content) == digest:
                 return content
         raise Outdated("Nothing was saved: that file has gone or changed, or the server has been started again.")
+
+
+def _offers(*labels: Label | None) -> list[tuple[str, None]]:
+    return [(name, None) for label in labels if label is not None for name in classes_in(label)]
 
 
 def _read(file: Path) -> bytes | None:

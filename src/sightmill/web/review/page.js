@@ -11,10 +11,13 @@ const MOST_MATCHES = 50, MOST_RECENT = 2;
 let pile = "new", classes = new Map(), adding = false, busy = false;
 // The image on show, the promise of the one after it, and the classes that are offered for it.
 let shown = null, ahead = null, offered = [];
+// Where an image may have several labels: the classes that are ticked.
+let ticked = new Set();
 // What Undo takes back, the latest last: each an image, and the server's record of its decision unless it was skipped.
 const done = [];
 // The model is asked one question at a time. While it loads, more would use up the browser's connections.
 let asked = Promise.resolve();
+const classesIn = label => label === null ? [] : [label].flat();
 const otherPile = () => pile === "new" ? "suspects" : "new";
 
 async function ask(path, body) {
@@ -50,8 +53,8 @@ async function fetchNext(from, ...inHand) {
   const item = await ask("next", {pile: from, passed});
   if (!item) return null;
   const picture = make("img", {src: `pictures/${item.digest}`, alt: "The image to decide"});
-  const suggestions = item.top ? {top: item.top, remark: ""}
-    : asked = asked.then(() => ask(`suggestions/${item.digest}`)).catch(error => ({top: [], remark: error.message}));
+  const suggestions = item.top ? {top: item.top, remark: "", given: item.given}
+    : asked = asked.then(() => ask(`suggestions/${item.digest}`)).catch(error => ({top: [], remark: error.message, given: []}));
   await picture.decode().catch(() => { throw new Error(`${item.name} could not be shown. Reload the page.`); });
   return {item, picture, suggestions, pile: from};
 }
@@ -78,7 +81,7 @@ function show(image) {
   pile = image?.pile ?? pile;
   for (const id of ["new", "suspects"]) find(id).ariaCurrent = id === pile;
   const ending = `Nothing more is waiting here; see ${find(otherPile()).textContent} too. The next run uses your decisions.`;
-  find("verb").textContent = image?.item.label ? "Keep label" : "Accept";
+  find("verb").textContent = image?.item.multi_label ? "Save ticked" : image?.item.label ? "Keep label" : "Accept";
   find("frame").replaceChildren(image?.picture ?? make("p", {}, ending));
   find("reason").textContent = image?.item.reason ?? "";
   const name = image?.item.name ?? "";
@@ -86,33 +89,52 @@ function show(image) {
   find("remark").textContent = "";
   ahead = image && fetchNext(pile, image).catch(() => null);
   if (!image) return;
+  ticked = new Set(classesIn(image.item.label));
   find("choices").append(make("li", {}, make("small", {}, "Asking the model…")));
-  Promise.resolve(image.suggestions).then(({top, remark}) => {
+  Promise.resolve(image.suggestions).then(({top, remark, given}) => {
     if (shown !== image) return;
     find("remark").textContent = remark;
     // Accepting keeps the label that an image has. The model may know a class that has since gone.
-    const own = image.item.label === null ? [] : [[image.item.label, null]];
+    const own = classesIn(image.item.label).map(name => [name, null]);
     // The model cannot suggest a class that has just been added, so those that were chosen last follow its own.
-    const known = new Map([...own, ...top]), chosen = done.map(step => step.label).reverse();
+    const known = new Map([...own, ...top]), chosen = done.flatMap(step => step.label).reverse();
     const recent = [...new Set(chosen)].filter(name => name && known.size && !known.has(name)).slice(0, MOST_RECENT);
-    offer([...known, ...recent.map(name => [name, null])].filter(([name]) => classes.has(name)).slice(0, 9));
+    const choices = [...known, ...recent.map(name => [name, null])].filter(([name]) => classes.has(name));
+    if (!image.item.multi_label) return offer(choices.slice(0, 9));
+    if (image.item.label === null) given.filter(name => classes.has(name)).forEach(name => ticked.add(name));
+    // Nothing is saved that is not on show.
+    offer(withOthers(withOthers(choices, ticked), classes.keys()).filter(([name], place) => place < 9 || ticked.has(name)));
   });
 }
 
+const withOthers = (choices, names) => [...new Map([...choices, ...[...names].map(name => [name, null]), ...choices])];
+
+// Each choice is a class and its probability. There are none until the model has answered.
 function offer(choices) {
-  offered = choices.map(([name]) => name);
+  offered = choices;
   find("accept").disabled = !offered.length;
-  find("choices").replaceChildren(...choices.map(([name, share], place) => {
-    const notes = [name === shown.item.label && "its label", share !== null && `${Math.round(100 * share)}%`];
-    return row(name, notes.filter(Boolean).join(", "), !place, make("kbd", {}, place + 1));
+  find("choices").replaceChildren(...offered.map(([name, share], place) => {
+    const notes = [classesIn(shown.item.label).includes(name) && "its label", share !== null && `${Math.round(100 * share)}%`];
+    const key = place < 9 ? [make("kbd", {}, place + 1)] : [];
+    return row(name, notes.filter(Boolean).join(", "), !place && !shown.item.multi_label, ...key);
   }));
+}
+
+// With one label an image, choosing a class decides it. With several, it ticks the class or clears it.
+function take(name) {
+  if (!shown?.item.multi_label) return decide(name);
+  if (busy) return;
+  if (dialog.open || !ticked.delete(name)) ticked.add(name);
+  dialog.close();
+  offer(withOthers(offered, ticked));
 }
 
 function row(name, note, isFirst, ...before) {
   const examples = (classes.get(name) ?? []).filter(digest => digest !== shown.item.digest)
     .map(digest => make("img", {src: `pictures/${digest}?small`, alt: "", loading: "lazy", onerror() { this.remove(); }}));
   const text = make("span", {}, make("b", {}, name), make("small", {}, note));
-  return make("li", {}, make("button", {className: isFirst ? "first" : "", onclick: () => decide(name)}, ...before, text, ...examples));
+  const ariaPressed = shown.item.multi_label ? ticked.has(name) : null;
+  return make("li", {}, make("button", {className: isFirst ? "first" : "", ariaPressed, onclick: () => take(name)}, ...before, text, ...examples));
 }
 
 function decide(label, insist = false) {
@@ -127,7 +149,7 @@ function decide(label, insist = false) {
     }
     dialog.close();
     done.push({image: shown, saved, label});
-    say(label === null ? "The last image was left out." : `The last image was saved as ${label}.`);
+    say(label === null ? "The last image was left out." : `The last image was saved ${classesIn(label).length ? `as ${classesIn(label).join(", ")}` : "with none of the classes"}.`);
     await advance();
   });
 }
@@ -173,15 +195,18 @@ function list() {
 }
 
 function warn(message, label) {
-  const anyway = row(label, "Add this class all the same", false);
+  const added = classesIn(label).filter(name => !classes.has(name)).join(", ");
+  const anyway = row(added, "Add this class all the same", false);
   anyway.firstChild.onclick = () => decide(label, true);
-  const others = [...find("matches").children].filter(other => classes.has(other.querySelector("b").textContent));
+  // A ticked class is checked only when the image is saved, by which time the list of matches has gone.
+  const others = dialog.open ? [...find("matches").children].filter(other => classes.has(other.querySelector("b").textContent)) : [];
+  if (!dialog.open) dialog.showModal();
   find("warning").textContent = message;
   find("matches").replaceChildren(...others, anyway);
 }
 
 const actions = {
-  accept: () => offered.length && decide(offered[0]),
+  accept: () => offered.length && decide(shown.item.multi_label ? [...ticked] : offered[0][0]),
   other: () => choose(false),
   add: () => choose(true),
   leave: () => decide(null),
@@ -202,7 +227,7 @@ document.onkeydown = event => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (key === "enter" && event.target.closest("button, a")) return;
   const action = dialog.open ? key === "enter" && (() => find("matches").querySelector(".first")?.click())
-    : actions[keys[key]] ?? (/^[1-9]$/.test(key) && key <= offered.length && (() => decide(offered[key - 1])));
+    : actions[keys[key]] ?? (/^[1-9]$/.test(key) && key <= offered.length && (() => take(offered[key - 1][0])));
   if (!action) return;
   event.preventDefault();
   // A key that is held down would decide images unseen.

@@ -27,11 +27,12 @@ from sightmill.web.review.desk import Desk, Item, Pile, SimilarName
 
 T = TypeVar("T")
 # The header, and then the rows.
-Manifest = Callable[[], tuple[Sequence[str], Iterable[Sequence[str]]]]
+Manifest = Callable[[], tuple[Sequence[str], Iterable[Sequence[object]]]]
 
 _FILES = {"/": ("html", "text/html"), "/page.css": ("css", "text/css"), "/page.js": ("js", "text/javascript")}
 _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _HEADERS = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+_Name = Annotated[str, Field(max_length=200)]
 _ANY = TypeAdapter[Any](Any)
 
 
@@ -44,7 +45,7 @@ class _Next:
 @dataclass(frozen=True)
 class _Choice:
     item: Item
-    label: Annotated[str, Field(max_length=200)] | None
+    label: _Name | tuple[_Name, ...] | None
     insist: bool = False
 
 

@@ -1,12 +1,13 @@
 """Ask the champion about an image. It is loaded only when first needed, since that takes seconds."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from sightmill.artifacts import classes_in
 from sightmill.core import InputError
-from sightmill.inference.classifier import Classifier
+from sightmill.inference.classifier import Classifier, label_in
 
 _TOP = 5
 
@@ -16,6 +17,8 @@ class Suggestions:
     # Classes and their probabilities, the likeliest first.
     top: list[tuple[str, float | None]] = field(default_factory=list)
     remark: str = ""
+    # The classes that it answers.
+    given: Sequence[str] = ()
 
 
 class Suggester:
@@ -31,7 +34,9 @@ class Suggester:
             return Suggestions(remark=f"The model cannot read it: {scores}.")
         answer = model.describe(scores, top=_TOP)
         remark = "It is unlike the training images." if answer["familiar"] is False else ""
-        return Suggestions([(row["label"], row["confidence"]) for row in answer["top"]], remark)
+        return Suggestions(
+            [(row["label"], row["confidence"]) for row in answer["top"]], remark, classes_in(label_in(answer))
+        )
 
     @cached_property
     def _model(self) -> Classifier | str:
