@@ -9,7 +9,7 @@ from sightmill.core.params.schema import ImageParams, ModelParams
 from sightmill.networks import catalogue
 from sightmill.networks.convolution import Convolution
 from sightmill.networks.layers import Layers
-from sightmill.networks.spec import EMBEDDING
+from sightmill.networks.spec import EMBEDDING, QUERIES
 from sightmill.networks.weight_files import fitting, read_start, read_timm
 from sightmill.networks.weights import local_file
 from sightmill.stages import weights
@@ -79,6 +79,18 @@ def test_network_has_an_embedding_and_a_heat_map(name, pooling, grid):
         features = network.frozen(params, layers := Layers(training=False), tf.zeros([5, 56, 84, 3]))
         heat = network.heat(layers, network.logits(params, layers, features, 7)[:, 0], 56, 84)
     assert (heat.shape, layers.taps[EMBEDDING].shape.rank) == ([5, *grid], 2)
+
+
+def test_each_class_of_dinov2s_multi_label_head_looks_at_its_own_token():
+    tokens, layers = np.eye(3, 768, dtype=np.float32)[None], Layers(training=False)
+    weights = {QUERIES: 1000 * np.eye(768, 2), "fc/kernel": np.eye(768, 2) * [7, -9], "fc/bias": np.zeros(2)}
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        logits = catalogue.find("dinov2_small").multi_label_head(layers, tf.constant(tokens), 2)
+        session.run(tf.compat.v1.global_variables_initializer())
+        load(session, layers.weights, weights)
+        found, embedding = session.run([logits, layers.taps[EMBEDDING]])
+    # The image as a whole is embedded by the class that it shows.
+    assert (found[0], embedding[0, :3]) == (pytest.approx([7, -9]), pytest.approx([1, 0, 0], abs=1e-4))
 
 
 def test_dinov2_takes_any_size_that_its_patches_divide():
