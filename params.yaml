@@ -76,7 +76,8 @@ train:
   weight_decay: 0.05
   label_smoothing: 0.1
   # The score used for the best epoch, the gate and the summary: accuracy, balanced_accuracy, or auto
-  # (balanced where the largest class has over 5 times the training images of the smallest).
+  # (balanced where the largest class has over 5 times the training images of the smallest). With
+  # several labels an image it is always mean_average_precision.
   metric: auto
   # Weigh each class equally in the loss: true, false, or auto (when the metric is balanced).
   class_weights: auto

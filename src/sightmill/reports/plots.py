@@ -75,7 +75,7 @@ def confusion(answers: Sequence[Answer], names: Sequence[str]) -> Figure:
 
 def precision_recall(answers: Sequence[Answer]) -> Figure:
     """A curve for each class. The worst few are named."""
-    axes = (figure := Figure((7, 4), layout="constrained")).subplots()
+    axes = (figure := Figure((10, 4), layout="constrained")).subplots()
     precisions, lines = average_precision.by_class(answers), []
     worst = sorted(precisions, key=precisions.__getitem__)[:_CURVES_NAMED]
     for name in (*sorted(precisions.keys() - worst), *worst):
