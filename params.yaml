@@ -2,10 +2,11 @@
 # stages that read it. A new workspace starts from the preset that suits its images.
 
 data:
-  # A folder of CLASS/* or {train,val,test}/CLASS/*, a CSV or TSV manifest, CIFAR or IDX files, or an
-  # archive of one of these. Absolute or relative to this file. sample:digits is the built-in sample.
+  # A folder of CLASS/* or {train,val,test}/CLASS/*, a manifest, a labelling tool's export, CIFAR or IDX
+  # files, or an archive of one of these. Absolute or relative to this file. sample:digits is the built-in sample.
   path: sample:digits
-  # A manifest's columns. auto knows the usual names; null ignores a split or group column.
+  # A manifest's columns. auto knows the usual names; null ignores a split or group column. For a
+  # column of ones and zeros a class, label_column may list them: dent,scratch.
   path_column: auto
   label_column: auto
   split_column: auto

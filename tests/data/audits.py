@@ -29,3 +29,17 @@ def touch(folder, *names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(name)
     return folder
+
+
+def write(folder, name, *lines, encoding="utf-8"):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes("".join(f"{line}\n" for line in lines).encode(encoding))
+    return folder / name
+
+
+def labels(listing):
+    return {file.path: file.label for file in listing.files}
+
+
+def said(listing):
+    return "\n".join([listing.description(), *listing.warnings])

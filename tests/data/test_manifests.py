@@ -50,7 +50,7 @@ def test_manifest_as_people_save_it_gives_the_same_rows(manifest, text):
     [
         ("", "is empty"),
         ("path,label\n", "no row with a label"),
-        ("img/1.png,a\nimg/2.png,b\n", "no path column"),
+        ("one,a\ntwo,b\n", "no path column"),
         ("path,kind,size\nimg/1.png,a,1\n", "no label column.*data.label_column"),
         ("path,label,label\nimg/1.png,a,b\n", "two columns called 'label'"),
         (CLEAN.replace("NA", "red, dry"), "line 3.*quotation marks"),

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from audits import audited
 from PIL import ExifTags, Image
 
-from sightmill.inference.normalise import UnreadableImage, describe, normalise, peak
+from sightmill.inference.normalise import UnreadableImage, describe, has_extra_channel, normalise, peak
 
 # Red at the top left, green below it, and blue on the right.
 PICTURE = np.full((64, 64, 3), (40, 40, 200), np.uint8)
@@ -95,6 +96,31 @@ def test_deep_tiff_with_separate_planes_is_refused_rather_than_misread():
     # 4x4, written by tifffile with planarconfig="separate".
     with pytest.raises(UnreadableImage, match="a plane for each colour"):
         seen(Path(__file__).with_name("planar.tif"))
+
+
+def four_channel_tiff(values, extra_samples):
+    """Pillow writes only a fourth channel that is transparency."""
+    tags = {256: 64, 257: 64, 258: 8 * values.itemsize, 262: 2, 273: 8, 277: 4, 279: values.nbytes, 338: extra_samples}
+    entries = [struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items() if value is not None]
+    start = b"II*\0" + struct.pack("<I", 8 + values.nbytes)
+    return start + values.tobytes() + struct.pack("<H", len(entries)) + b"".join(entries) + bytes(4)
+
+
+@pytest.mark.parametrize("extra_samples", [None, 0])
+@pytest.mark.parametrize(("kind", "scale", "bits"), [("u1", 1, 16), ("<u2", 256, 16), ("<u2", 16, 12)])
+def test_fourth_channel_that_is_not_transparency_is_dropped(extra_samples, kind, scale, bits):
+    values = (np.dstack([PICTURE, np.zeros((64, 64), int)]) * scale).astype(kind)
+    assert np.array_equal(seen(file := four_channel_tiff(values, extra_samples), bits=bits), PICTURE)
+    assert has_extra_channel(file)
+    assert (seen(transparent := four_channel_tiff(values, 2), bits=bits) == 255).all()
+    assert not has_extra_channel(transparent)
+
+
+def test_audit_says_once_that_a_fourth_channel_is_not_used(images):
+    for number in range(3):
+        values = np.dstack([PICTURE + number, PICTURE[..., 0]])
+        (images / f"red/{number}.tif").write_bytes(four_channel_tiff(values, None))
+    assert sum("fourth channel" in warning for warning in audited(images).warnings) == 1
 
 
 def test_twelve_bit_colour_keeps_eight_bits():

@@ -51,7 +51,8 @@ def normalise(source: Path | bytes, height: int, width: int, bits: int = 16, com
     with _opened(source) as image:
         side = round(_HEADROOM * max(height, width))
         image.draft(None, (side, side))
-        flat = _rgb(_eight_bit(image, source, bits))
+        flat = _eight_bit(image, source, bits)
+        flat = _rgb(flat.convert("RGB") if _has_extra_channel(image) else flat)
         # Read after decoding, since Pillow turns a TIFF itself and then drops the tag.
         if (turn := _turn(image)) is not None:
             flat = flat.transpose(turn)
@@ -73,6 +74,20 @@ def peak(source: Path | bytes) -> int | None:
     """The brightest value of a 16-bit image. None for any other."""
     with _opened(source) as image:
         return int(_samples(image, source)[..., :3].max()) if _is_deep(image) else None
+
+
+def has_extra_channel(source: Path | bytes) -> bool:
+    """Whether it is a colour TIFF with a channel, such as near infrared, that is not used."""
+    with _opened(source) as image:
+        return _has_extra_channel(image)
+
+
+def _has_extra_channel(image: Image.Image) -> bool:
+    """Pillow takes a fourth channel for transparency even where the file does not say that it is."""
+    tags = getattr(image, "tag_v2", {})
+    is_colour = tags.get(ExifTags.Base.PhotometricInterpretation) == 2
+    is_alpha = any(tags.get(ExifTags.Base.ExtraSamples, ()))
+    return is_colour and tags.get(ExifTags.Base.SamplesPerPixel, 3) > 3 and not is_alpha
 
 
 @contextmanager
@@ -143,7 +158,7 @@ def _packing(image: ImageFile.ImageFile) -> str:
 
 
 def _is_deep(image: ImageFile.ImageFile) -> bool:
-    return image.mode.startswith("I") or bool(re.fullmatch("(RGBA?;16[BLN]|LA;16B)", _packing(image)))
+    return image.mode.startswith("I") or bool(re.fullmatch("(RGB[AX]?;16[BLN]|LA;16B)", _packing(image)))
 
 
 def _samples(image: ImageFile.ImageFile, source: Path | bytes) -> np.ndarray:

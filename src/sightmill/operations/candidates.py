@@ -1,6 +1,6 @@
 """The images that could be labelled next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -10,11 +10,9 @@ from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.workspace import Workspace
 from sightmill.data.labels import applying
-from sightmill.data.sources import archives, trees
-from sightmill.data.sources.listing import Unreadable
+from sightmill.data.sources import archives, readers, trees
+from sightmill.data.sources.listing import Content, Unreadable
 from sightmill.stages import labels, source
-
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic", ".heif"}
 
 
 def files(workspace: Workspace, paths: Sequence[Path]) -> Iterator[Path]:
@@ -43,27 +41,17 @@ def _waiting(workspace: Workspace) -> Iterator[Path]:
     if data.path == source.SAMPLE or source.is_absent(data, workspace):
         return
     if archives.is_archive(top := workspace.resolve(data.path)):
-        yield from _unpacked(workspace, top)
-        return
-    listed = {f.content.location for f in source.scan(data, workspace).files if isinstance(f.content, trees.DiskFile)}
-    # A manifest may lie anywhere, so only the folders that it takes images from are its own.
-    beside = (file for folder in sorted({file.parent for file in listed}) for file in sorted(folder.iterdir()))
-    for file in trees.walk(top, workspace.owned) if top.is_dir() else beside:
-        if file not in listed and file.suffix.lower() in _SUFFIXES and not trees.is_ignored(file.name):
-            yield file
+        yield from _unpacked(workspace, top, readers.read(top, data).to_label)
+    else:
+        waiting = source.scan(data, workspace).to_label.values()
+        yield from (file.location for file in waiting if isinstance(file, trees.DiskFile))
 
 
-def _unpacked(workspace: Workspace, archive: Path) -> Iterator[Path]:
-    """The archive's images that the snapshot has no label for, as files in the cache."""
-    index = Index.recall(workspace.index)
-    # The index leaves out a folder that wraps everything.
-    known = {entry.path for entry in index.files} if index else set()
+def _unpacked(workspace: Workspace, archive: Path, members: Mapping[str, Content]) -> Iterator[Path]:
+    """As files in the cache."""
     folder = workspace.cache("unlabelled") / storage.digest(trees.stamp_of(archive.stat()))
-    members = archives.open_archive(archive).files
-    for name in sorted(members, key=lambda name: members[name].position):
-        endings = (name.split("/", cut)[-1] for cut in range(name.count("/") + 1))
-        if Path(name).suffix.lower() in _SUFFIXES and known.isdisjoint(endings):
-            with suppress(Unreadable):
-                if not (file := folder / storage.digest(name) / Path(name).name).is_file():
-                    storage.write_bytes(file, b"".join(members[name].chunks()), durable=False)
-                yield file
+    for name, member in sorted(members.items(), key=lambda item: item[1].position):
+        with suppress(Unreadable):
+            if not (file := folder / storage.digest(name) / Path(name).name).is_file():
+                storage.write_bytes(file, b"".join(member.chunks()), durable=False)
+            yield file

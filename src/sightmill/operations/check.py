@@ -20,7 +20,7 @@ def audit(source: Path, overrides: Settings, scratch: Path, report: Path | None 
     refuse_workspace(source)
     listing = readers.read(source, params_file.check_part(overrides, "data.").data)
     params = params_file.check(presets.choose(survey(listing), overrides).settings | overrides)
-    progress.heading(f"{len(listing.files):,} files from {listing.layout}")
+    progress.heading(listing.description())
     index = snapshot.link_files(listing, scratch / "images")
     pixels = PixelCache(scratch / "pixels", params.image)
     result = review(index, scratch / "images", pixels, {}, params.split, params.data.max_skipped)

@@ -10,8 +10,9 @@ from sightmill.core import InputError, git, progress, storage
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
+from sightmill.core.params.schema import DataParams
 from sightmill.core.workspace import FILES, FORMAT, OWNED_FOLDERS, TEMPLATE, TRACKED_FILES, Workspace
-from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
+from sightmill.data.sources.survey import SAMPLE_SURVEY, Survey, survey
 from sightmill.networks import catalogue
 from sightmill.operations import presets
 from sightmill.operations.overrides import Changes, restore
@@ -104,7 +105,7 @@ def _changes(
         # The defaults are the sample's preset, so only another network needs one.
         found, needs_preset = SAMPLE_SURVEY, is_new and "model.name" in overrides
     else:
-        found = survey(source.scan(data, workspace))
+        found = _survey_source(data, workspace)
         needs_preset = is_new or current.get("data.path") == source.SAMPLE
     if not needs_preset:
         return overrides, None
@@ -126,9 +127,15 @@ def _move_to(
     elif source.snapshot_stands_in(data, workspace):
         found = survey(source.snapshot_of(workspace).listing())
     else:
-        found = survey(source.scan(data, workspace))
+        found = _survey_source(data, workspace)
     preset = presets.choose(found, overrides | {"model.name": network})
     return {key: params_file.defaults()[key] for key in presets.ASSUMED} | preset.settings | overrides, preset
+
+
+def _survey_source(data: DataParams, workspace: Workspace) -> Survey:
+    listing = source.scan(data, workspace)
+    progress.heading(listing.description())
+    return survey(listing)
 
 
 def _data_path(workspace: Workspace, data: str) -> str:

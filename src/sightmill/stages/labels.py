@@ -15,7 +15,7 @@ from sightmill.core.params.schema import DataParams, Params
 from sightmill.core.workspace import Workspace
 from sightmill.data.labels import copies
 from sightmill.data.labels.journal import Journal
-from sightmill.data.sources.readers import group_in
+from sightmill.data.sources.file_names import group_in
 from sightmill.data.splits import ledger
 from sightmill.stages.tags import Tags
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sightmill.artifacts import SPLITS, Copies, Entry, Example, Findings, Index, Skipped
 from sightmill.core.params.schema import SplitParams
-from sightmill.data.audit import checks, duplicates, leaks
+from sightmill.data.audit import channels, checks, duplicates, leaks
 from sightmill.data.labels import applying
 from sightmill.data.pixels import PixelCache
 from sightmill.data.splits import assignment, clusters
@@ -49,6 +49,7 @@ def review(
         *checks.similar_names(classes),
         *checks.missing_classes(sorted({entry.label for entry in decided.files}), splits, decided.only_picked),
         *checks.unused_bits(readable, images, pixels.image.bits),
+        *channels.unused(readable, images),
     ]
     left_out, conflicts = (
         assigned.left_out + decided.left_out,

@@ -52,11 +52,14 @@ def is_archive(path: Path) -> bool:
     return path.name.lower().endswith(SUFFIXES) and path.is_file()
 
 
-def open_archive(path: Path) -> Packed:
+def open_archive(path: Path, encoding: str | None = None) -> Packed:
+    """`encoding` is that of the names. One such as UTF-16, which no archive uses, is meant for a table inside."""
+    names = encoding if encoding and "/".encode(encoding) == b"/" else "utf-8"
+    entries = _zip if path.suffix.lower() == ".zip" else _tar
     members: dict[str, Content] = {}
     allowed, total = max(FREE_BYTES, MOST_EXPANSION * path.stat().st_size), 0
     with _explained(path):
-        for count, (name, member) in enumerate(_zip(path) if path.suffix.lower() == ".zip" else _tar(path), start=1):
+        for count, (name, member) in enumerate(entries(path, names), start=1):
             total += member.size
             if total > allowed or count > MOST_MEMBERS:
                 raise InputError(
@@ -81,9 +84,9 @@ def _parents(name: str) -> Iterator[str]:
         yield name
 
 
-def _zip(path: Path) -> Iterator[tuple[str, _Member]]:
+def _zip(path: Path, encoding: str) -> Iterator[tuple[str, _Member]]:
     # macOS writes UTF-8 names without saying so.
-    archive, version = zipfile.ZipFile(path, metadata_encoding="utf-8"), stamp_of(path.stat())
+    archive, version = zipfile.ZipFile(path, metadata_encoding=encoding), stamp_of(path.stat())
     for info in archive.infolist():
         if info.flag_bits & 1:
             raise InputError(f"{path} has a password. Unpack it, and give the folder.")
@@ -92,9 +95,9 @@ def _zip(path: Path) -> Iterator[tuple[str, _Member]]:
             yield name, _Member(path, version, info.file_size, info.header_offset, partial(archive.open, info))
 
 
-def _tar(path: Path) -> Iterator[tuple[str, _Member]]:
+def _tar(path: Path, encoding: str) -> Iterator[tuple[str, _Member]]:
     # It stays open for as long as its members are in use.
-    archive, version = tarfile.open(path, encoding="utf-8"), stamp_of(path.stat())  # noqa: SIM115
+    archive, version = tarfile.open(path, encoding=encoding), stamp_of(path.stat())  # noqa: SIM115
     files: dict[str, _Member] = {}
     others = []
     for info in archive:
@@ -118,8 +121,12 @@ def _tar(path: Path) -> Iterator[tuple[str, _Member]]:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except UnicodeDecodeError:
-        raise InputError(f"{path} has file names that are not UTF-8. Unpack it, and give the folder.") from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} has file names that are not {error.encoding.upper()}. Name their encoding with "
+            "-S data.encoding=NAME: gbk if it was made on a Chinese Windows, shift_jis on a Japanese one, or cp850 in "
+            "western Europe."
+        ) from None
     except NotImplementedError as error:
         raise InputError(f"{path} cannot be read here: {error}. Unpack it, and give the folder.") from None
     except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:

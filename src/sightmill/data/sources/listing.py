@@ -1,5 +1,6 @@
 """What every reader makes of a dataset: files with their labels, not yet read."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,11 @@ SPLIT_NAMES = {
     "test": "test",
     "testing": "test",
 }
+EXTENSIONS = "jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif"
+IMAGE_SUFFIX = re.compile(rf"\.({EXTENSIONS})$", re.IGNORECASE)
+# Anywhere in a line or an address.
+NAMES_IMAGE = re.compile(rf"\.({EXTENSIONS})\b", re.IGNORECASE)
+_NOTES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".md", ".pdf", ".xlsx", ".mat", ".py", ".ipynb")
 
 
 class Unreadable(Exception):
@@ -61,6 +67,19 @@ class Listing:
     key: str | None = None
     # Files with the same bytes are one image, which has all of their labels. Otherwise they are in conflict.
     joins_copies: bool = False
+    # The images among the unlabelled files, for `pick`. A listing that is recalled from a snapshot has none.
+    to_label: dict[str, Content] = field(default_factory=dict)
+
+    def pass_over(self, path: str, reason: str, content: Content) -> None:
+        self.unlabelled.append(Skipped(path, reason))
+        if is_image(path):
+            self.to_label[path] = content
+
+    def description(self) -> str:
+        """The line that `check` and `run` open with."""
+        count = sum(is_image(file.path) for file in self.unlabelled)
+        unlabelled = f"; {count:,} more {'has' if count == 1 else 'have'} no label" if count else ""
+        return f"{len(self.files):,} files from {self.layout}{unlabelled}"
 
 
 @dataclass(frozen=True)
@@ -71,9 +90,18 @@ class Declined:
     near_misses: Sequence[InputError] = ()
 
 
+def is_image(path: str) -> bool:
+    """By its name. A labelled file is read whatever it is called."""
+    return bool(IMAGE_SUFFIX.search(path))
+
+
+def is_notes(path: str) -> bool:
+    return path.lower().endswith(_NOTES)
+
+
 def class_name(text: str, where: str) -> str:
     """In one spelling: macOS stores an accent as a character of its own."""
     name = unicodedata.normalize("NFC", text).strip()
-    if not name or any(character < " " for character in name):
+    if not name or any(character < " " or "\ud800" <= character <= "\udfff" for character in name):
         raise InputError(f"{where}: the class name {text[:80]!r} is blank or has a control character. Rename it.")
     return name

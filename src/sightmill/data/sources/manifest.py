@@ -1,45 +1,33 @@
-"""Parse a CSV or TSV manifest into rows."""
+"""Parse a table of any format into rows, each an image's path and its labels."""
 
-import csv
-import io
-import re
+import posixpath
 import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from sightmill.artifacts import Label, classes_in
 from sightmill.core import InputError, tables
+from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
-from sightmill.data.sources.listing import SPLIT_NAMES, class_name
+from sightmill.data.sources import columns, cvat, delimited, json_records, label_cells, label_studio, lists, trees
+from sightmill.data.sources.columns import NoLabels, Table
+from sightmill.data.sources.listing import SPLIT_NAMES
+from sightmill.data.sources.trees import Tree
 
-SUFFIXES = (".csv", ".tsv", ".tab")
-_SEPARATORS = ",\t;|"
-_TITLE_LINES = 30
-# For each role, the column names that `auto` takes, best first, without case or punctuation.
-_USUAL = {
-    "path": (
-        *("path", "filepath", "imagepath", "imgpath", "filename", "file", "imagefile", "imagename"),
-        *("image", "img", "imageid", "id"),
-    ),
-    "label": ("label", "labels", "class", "classname", "category", "target"),
-    "split": ("split", "subset", "set", "partition"),
-    "group": ("group", "groupid"),
-}
-_reader = partial(csv.reader, skipinitialspace=True)
-_LIKE_A_GROUP = re.compile("patient|subject|video|session|lesion")
-
-
-class NoHeader(InputError):
-    """The table may be something other than a manifest."""
+CSV_SUFFIXES = (".csv", ".tsv", ".tab")
+SUFFIXES = (*CSV_SUFFIXES, ".txt", ".json", ".jsonl", ".ndjson", ".xml")
+MOST_BYTES = 256 << 20
+_WITHOUT_COLUMNS = (lists.KIND, lists.WITH_NAMES, cvat.KIND)
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    line: int
+    # Such as "line 7".
+    place: str
     path: str
-    # Empty where the row has none.
-    label: str
+    # None where the image has not been labelled.
+    label: Label | None
     split: str | None
     group: str | None
 
@@ -47,118 +35,138 @@ class Row:
 @dataclass(frozen=True)
 class Manifest:
     rows: list[Row]
-    # The name of the column that plays each role.
-    columns: dict[str, str]
+    # How it was understood, for the opening line.
+    reading: str
     warnings: list[str]
+    # A CSV file whose header names a path and a label column.
+    is_plain: bool
+    # Written by a labelling tool.
+    is_export: bool
+    # No column is named as the label, so those that were left are taken for it.
+    is_guessed: bool
+
+    def classes(self) -> set[str]:
+        return {name for row in self.rows if row.label for name in classes_in(row.label)}
 
 
-def parse(content: bytes, name: str, data: DataParams) -> Manifest:
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise NoHeader(f"{name} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    lines = io.StringIO(text, newline=None).readlines()
-    start, separator, header, places = _find_header(lines, name, data)
-    rows = []
-    for line, cells in _records(lines, start + 1, separator, name):
-        if any(cells) and cells != header:
-            rows.append(_row(line, cells, header, places, name))
+def parse(tree: Tree, path: str, data: DataParams) -> Manifest:
+    name, table = tree.name(path), _table(tree, path, data)
+    submitted = [table.kind != cvat.KIND] * len(table.records)
+    if label_studio.is_export(table):
+        table, submitted = label_studio.without_bookkeeping(table)
+    if table.kind in _WITHOUT_COLUMNS:
+        data = data.model_copy(update={"path_column": "auto", "label_column": "auto"})
+    places, marks = columns.of_roboflow(table, path, data) or columns.find(table, name, data)
+    wheres = [f"{name}, {table.unit} {number}" for number, _ in table.records]
+    if marks:
+        labels, how = _marked(table, marks, wheres), [f"a column a class: {some([table.header[p] for p in marks], 6)}"]
+    else:
+        labels, how = _written(table, places, wheres, submitted, data)
+    rows = [_row(table, record, label, places, name) for record, label in zip(table.records, labels, strict=True)]
     if not any(row.label for row in rows):
-        raise NoHeader(f"{name} has no row with a label under {header[places['label']]!r}. Add a row for each image.")
-    warnings = [
-        f"The column {column!r} is not used. To keep each one's images in one split, set data.group_column to it."
-        for place, column in enumerate(header)
-        if _LIKE_A_GROUP.search(column.lower()) and place not in places.values()
-        if "group" not in places and not data.group_pattern and data.group_column
-    ]
-    return Manifest(rows, {role: header[place] for role, place in places.items()}, warnings)
+        under = f" under {table.header[places['label']]!r}" if "label" in places else ""
+        raise NoLabels(f"{name} has no row with a label{under}. Add a row for each image.")
+    warnings = list(_unused_groups(table.header, places, marks, data))
+    if table.kind == label_studio.KIND and data.multi_label is True:
+        rows = _agreed(rows, warnings)
+    by_name = columns.named(table.header, data)
+    is_export = table.kind in (label_studio.KIND, cvat.KIND, lists.WITH_NAMES)
+    roles = [f"{role} from {table.header[place]!r}" for role, place in places.items()]
+    if table.kind in _WITHOUT_COLUMNS:
+        roles = []
+    is_usual = "path" in by_name and ("label" in by_name or columns.second_of_two(table.header, data) is not None)
+    is_guessed = not is_export and "label" not in by_name and data.label_column == "auto"
+    reading = ", ".join(filter(None, [table.kind, *roles, *how]))
+    return Manifest(rows, reading, warnings, is_usual and not table.kind and not marks, is_export, is_guessed)
 
 
-def _find_header(lines: Sequence[str], name: str, data: DataParams) -> tuple[int, str, list[str], dict[str, int]]:
-    """The first line that names a path and a label column, so that a title may come before it."""
-    wanted = {role: getattr(data, f"{role}_column") for role in _USUAL}
-    tried = [
-        (number, separator, [cell.strip() for cell in next(_reader([line[:50_000]], delimiter=separator), [])])
-        for number, line in enumerate(islice(lines, _TITLE_LINES))
-        for separator in _SEPARATORS
-    ]
-    for guess_label in (False, True):
-        for number, separator, header in tried:
-            places = _places(header, wanted)
-            named = [place for place, column in enumerate(header) if column]
-            # Kaggle's two columns are an id and the target, under any name.
-            if guess_label and wanted["label"] == "auto" and len(named) == 2 and list(places) == ["path"]:
-                places["label"] = sum(named) - places["path"]
-            if "path" in places and "label" in places:
-                _check_header(header, places, wanted, name)
-                return number, separator, header, places
-    # The likeliest header has the most of the wanted columns, then the most cells.
-    header = max((cells for _, _, cells in tried), key=lambda c: (len(_places(c, wanted)), len(c)), default=[])
-    if not any(header):
-        raise NoHeader(f"{name} is empty. It needs a header such as path,label and a row for each image.")
-    raise NoHeader(_no_column("label" if "path" in _places(header, wanted) else "path", header, wanted, name))
+def _table(tree: Tree, path: str, data: DataParams) -> Table:
+    name, suffix = tree.name(path), posixpath.splitext(path)[1].lower()
+    content = trees.read(tree, path, MOST_BYTES)
+    if suffix == ".xml":
+        return cvat.table(content, name)
+    if "json" in suffix:
+        records = json_records.parse(content, name, has_lines=suffix != ".json")
+        if label_studio.has_tasks(records):
+            return json_records.table(label_studio.flattened(records, name, data), name, "task", label_studio.KIND)
+        return json_records.table(records, name, *(("item", "JSON") if suffix == ".json" else ("line", "JSON Lines")))
+    lines = delimited.lines_of(content, name, data.encoding)
+    if table := delimited.table(lines, name, data):
+        return table
+    synsets, classes = posixpath.join(posixpath.dirname(path), "synsets.txt"), []
+    if tree.get(synsets):
+        classes = delimited.lines_of(trees.read(tree, synsets, MOST_BYTES), tree.name(synsets), data.encoding)
+    return lists.table(lines, name, data, [line.strip() for line in classes if line.strip()])
 
 
-def _places(header: Sequence[str], wanted: dict[str, str | None]) -> dict[str, int]:
-    plain = [_plain(column) for column in header]
-    chosen = {_plain(column) for column in wanted.values() if column and column != "auto"}
-    places = {}
-    for role, column in wanted.items():
-        names = [n for n in _USUAL[role] if n not in chosen] if column == "auto" else [_plain(column)] if column else []
-        if found := [plain.index(name) for name in names if name in plain]:
-            places[role] = found[0]
-    return places
+def _marked(table: Table, marks: Sequence[int], wheres: Sequence[str]) -> list[Label | None]:
+    classes = [tables.as_written(table.header[place]) for place in marks]
+    rows = ([cells[place] for place in marks] for _, cells in table.records)
+    return [label_cells.marked(classes, cells, where) for cells, where in zip(rows, wheres, strict=True)]
 
 
-def _check_header(header: Sequence[str], places: dict[str, int], wanted: dict[str, str | None], name: str) -> None:
-    for role, column in wanted.items():
-        if role not in places and column not in ("auto", None):
-            raise InputError(_no_column(role, header, wanted, name))
-        if role in places and list(map(_plain, header)).count(_plain(header[places[role]])) > 1:
-            raise InputError(f"{name} has two columns called {header[places[role]]!r}. Rename one.")
+def _written(
+    table: Table, places: Mapping[str, int], wheres: Sequence[str], submitted: Sequence[bool], data: DataParams
+) -> tuple[list[Label | None], list[str]]:
+    """The labels in one column, and how its cells were split."""
+    cells, separators = [row[places["label"]] for _, row in table.records], ""
+    distinct, is_studio = set(cells) - {""}, table.kind == label_studio.KIND
+    if data.multi_label is True and not is_studio:
+        pairs = {(row[places["path"]], row[places["label"]]) for _, row in table.records}
+        separators = label_cells.separators_in(distinct, rows_repeat=len(pairs) > len(dict(pairs)))
+    # A column of lists says "none of the classes" with [], so an empty cell there says nothing.
+    are_lists = all(label_cells.list_in(cell) is not None for cell in distinct)
+    blank_is_none = table.unit == "task" or (data.multi_label is True and (is_studio or not are_lists))
+    known: dict[str, Label] = {}
+    labels: list[Label | None] = []
+    for cell, where, is_submitted in zip(cells, wheres, submitted, strict=True):
+        if cell and cell not in known:
+            known[cell] = label_cells.label_in(cell, separators, where)
+        labels.append(known[cell] if cell else () if blank_is_none and is_submitted else None)
+    how = "spaces" if separators == " " else " and ".join(map(repr, separators))
+    if data.multi_label is True and not (separators or are_lists) and any(" " in cell for cell in distinct):
+        return labels, ["labels not split at spaces"]
+    return labels, [f"labels split at {how}"] if separators else []
 
 
-def _no_column(role: str, header: Sequence[str], wanted: dict[str, str | None], name: str) -> str:
-    missing = f"{role} column" if wanted[role] == "auto" else f"column {wanted[role]!r}"
-    shown = ", ".join(repr(column[:40]) for column in header[:12])
-    return (
-        f"{name} has no {missing}: its header seems to be {shown}. "
-        f"Start it with a header such as path,label, or name the column with -S data.{role}_column=NAME."
-    )
-
-
-def _records(lines: Sequence[str], start: int, separator: str, name: str) -> Iterator[tuple[int, list[str]]]:
-    reader = _reader(lines[start:], strict=True, delimiter=separator)
-    line = start + 1
-    try:
-        for cells in reader:
-            yield line, [cell.strip() for cell in cells]
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{name}, line {line}: {error}. Check the quotation marks there.") from None
-
-
-def _row(line: int, cells: Sequence[str], header: Sequence[str], places: dict[str, int], name: str) -> Row:
-    where = f"{name}, line {line}"
-    width = max(place for place, column in enumerate(header) if column) + 1
-    if any(cells[width:]) or len(cells) <= max(places["path"], places["label"]):
-        raise InputError(
-            f"{where}: the header has {width} cells, and the row that starts {cells[0][:60]!r} has {len(cells)}. "
-            "Complete or remove it, and put quotation marks around any value that holds the separator."
-        )
-    value = {role: cells[place] for role, place in places.items() if place < len(cells)}
+def _row(table: Table, record: tuple[int, list[str]], label: Label | None, places: Mapping[str, int], name: str) -> Row:
+    place, value = f"{table.unit} {record[0]}", {role: record[1][column] for role, column in places.items()}
     if not value["path"]:
-        raise InputError(f"{where}: there is no path under {header[places['path']]!r}. Complete or remove the row.")
-    split = SPLIT_NAMES.get(_plain(value.get("split", "")))
+        raise InputError(
+            f"{name}, {place}: there is no path under {table.header[places['path']]!r}. Complete or remove the row."
+        )
+    split = SPLIT_NAMES.get(columns.plain(value.get("split", "")))
     if value.get("split") and split is None:
         raise InputError(
-            f"{where}: the split {value['split'][:60]!r} is not train, val or test. "
+            f"{name}, {place}: the split {value['split'][:60]!r} is not train, val or test. "
             "Correct it, or ignore the column with -S data.split_column=null."
         )
-    label = class_name(tables.as_written(value["label"]), where) if value["label"] else ""
     group = unicodedata.normalize("NFC", tables.as_written(value.get("group", "")))
-    return Row(line, value["path"], label, split, group or None)
+    return Row(place, value["path"], label, split, group or None)
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold()) or text
+def _agreed(rows: Sequence[Row], warnings: list[str]) -> list[Row]:
+    """Repeated rows would be joined, and here they are different people's answers."""
+    answers = defaultdict(set)
+    for row in rows:
+        if row.label is not None:
+            answers[row.path].add(classes_in(row.label))
+    if disputed := {path for path, labels in answers.items() if len(labels) > 1}:
+        warnings.append(
+            f"The annotators disagree on {len(disputed):,} of the images, such as {min(disputed)}, so those have no "
+            "label. Mark one annotation of each as the ground truth, and export as JSON."
+        )
+    return [replace(row, label=None) if row.path in disputed else row for row in rows]
+
+
+def _unused_groups(
+    header: Sequence[str], places: Mapping[str, int], marks: Sequence[int], data: DataParams
+) -> Iterator[str]:
+    if "group" in places or data.group_pattern or not data.group_column:
+        return
+    for place, column in enumerate(header):
+        if columns.LIKE_A_GROUP.search(column.lower()) and place not in (*places.values(), *marks):
+            yield (
+                f"The column {column!r} is not used. To keep each one's images in one split, "
+                "set data.group_column to it."
+            )

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from sightmill.core import InputError
@@ -72,7 +73,14 @@ class Folder:
             return []
 
     def under(self, folder: str) -> "Folder":
-        return Folder(self.root / folder, self.avoid)
+        if folder not in self._inner:
+            self._inner[folder] = Folder(self.root / folder, self.avoid)
+        return self._inner[folder]
+
+    @cached_property
+    def _inner(self) -> dict[str, "Folder"]:
+        """Kept, so that each is walked once."""
+        return {}
 
     def name(self, path: str = "") -> str:
         return printable(str(self.root / path))
@@ -119,15 +127,26 @@ class Packed:
 Tree = Folder | Packed
 
 
-def read(tree: Tree, path: str) -> bytes:
+def read(tree: Tree, path: str, most: int = MOST_BYTES) -> bytes:
     """A file without which the dataset cannot be understood."""
     try:
         if content := tree.get(path):
-            return b"".join(content.chunks())
+            whole = b"".join(islice(content.chunks(), most // CHUNK_BYTES + 1))
+            if len(whole) > most:
+                raise InputError(f"{tree.name(path)} is larger than the limit of {most >> 20} MiB. Make it smaller.")
+            return whole
         reason = "there is no such file"
     except Unreadable as error:
         reason = str(error)
     raise InputError(f"{tree.name(path)} is needed, but: {reason}. Restore it, and run again.")
+
+
+def start_of(tree: Tree, path: str) -> bytes:
+    """Enough of a file to tell what it is, or nothing if it cannot be read."""
+    try:
+        return next(tree.files[path].chunks(), b"")[: 1 << 16]
+    except Unreadable:
+        return b""
 
 
 def walk(folder: Path, avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:

@@ -1,0 +1,147 @@
+"""Find the file that a row names, even if the path was written on another machine."""
+
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from urllib.parse import unquote
+
+from sightmill.core import InputError
+from sightmill.data.sources import folder_names
+from sightmill.data.sources.listing import IMAGE_SUFFIX, Content
+from sightmill.data.sources.manifest import Row
+from sightmill.data.sources.trees import Tree
+
+Found = tuple[str, Content] | None
+
+_FOREIGN = re.compile(r"[/\\~]|[a-z][a-z0-9+-]*:[/\\]", re.IGNORECASE)
+# How Label Studio names a file on its own disk, and one that was uploaded to it.
+_LOCAL_FILE = re.compile(r"/data/local-files/?\?d=([^&]*)")
+_UPLOAD = re.compile(r"(?:^|/data/)upload/\d+/(?:[0-9a-f]{8}-)?([^/]+)$")
+
+
+class Finder:
+    def __init__(self, tree: Tree, manifest: str) -> None:
+        self._tree, self._manifest = tree, manifest
+        self._listed: dict[str, dict[str, list[str]]] = {}
+
+    def find_all(self, rows: Sequence[Row]) -> list[Found]:
+        found = [self._at_its_path(row) for row in rows]
+        for is_foreign in (False, True):
+            alike = [n for n, row in enumerate(rows) if bool(_FOREIGN.match(row.path)) == is_foreign]
+            # Only when no such row is found there, so that a namesake never stands in for one missing file.
+            if not any(found[n] for n in alike) and (is_foreign or not any(found)):
+                for number, file in zip(alike, self._by_endings([rows[n] for n in alike], is_foreign), strict=True):
+                    found[number] = file
+        return found
+
+    def _at_its_path(self, row: Row) -> Found:
+        for path in dict.fromkeys((posixpath.normpath(row.path), _path(row))):
+            if content := self._tree.get(path):
+                return path, content
+        # A folder at a time, since the manifest may be beside far more than the dataset.
+        paths = [""]
+        for part in _path(row).split("/"):
+            if part in ("", ".."):
+                paths = [posixpath.join(path, part or "/") for path in paths]
+            else:
+                paths = [posixpath.join(p, name) for p in paths for name in self._names(p).get(_folded(part), ())]
+        return self._only(row, paths)
+
+    def _by_endings(self, rows: Sequence[Row], is_foreign: bool) -> list[Found]:
+        matches = [self._longest_ending(row, is_foreign) for row in rows]
+        starts = {start for start, paths in matches if paths}
+        # Where other rows match from a folder further up, this row's file is missing and the match is a namesake.
+        true_starts = {start for start in starts if not any(start[:cut] in starts for cut in range(len(start)))}
+        found, owners = [], dict[str, tuple[tuple[str, ...], Row]]()
+        for row, (start, paths) in zip(rows, matches, strict=True):
+            found.append(file := self._only(row, paths) if start in true_starts else None)
+            if file and row.label is not None and (first := owners.setdefault(file[0], (start, row)))[0] != start:
+                raise InputError(
+                    f"{self._manifest}, {row.place}: both {row.path!r} and {first[1].path!r} could be {file[0]}. "
+                    "Write the paths as they are on this machine."
+                )
+        return found
+
+    def _longest_ending(self, row: Row, is_foreign: bool) -> tuple[tuple[str, ...], list[str]]:
+        """The folders before the ending, and the files that have it."""
+        start, paths = _folded(_path(row)).split("/"), list[str]()
+        if (upload := _UPLOAD.search(_path(row))) and start[-1] not in self._by_ending:
+            return ("upload",), self._by_upload_name.get(_as_uploaded(upload[1]), [])
+        ending: list[str] = []
+        while start and (longer := self._by_ending.get("/".join([start[-1], *ending]))):
+            paths, ending = longer, [start.pop(), *ending]
+        if start and len(ending) == 1:
+            # A name alone is weak evidence: train/1.jpg is not test/1.jpg.
+            if not is_foreign:
+                paths = [path for path in paths if "/" not in path]
+            elif split := folder_names.split_in(start[-1]):
+                paths = [path for path in paths if _split_of(path) in (split, None)]
+        return tuple(start), paths
+
+    def _only(self, row: Row, paths: Sequence[str]) -> Found:
+        if len(paths) > 1 and row.label is None:
+            return None
+        if len(paths) > 1 and row.split:
+            paths = [path for path in paths if _split_of(path) == row.split] or paths
+        files = [(path, content) for path in sorted(paths) if (content := self._tree.get(path))]
+        if len(files) > 1:
+            raise InputError(
+                f"{self._manifest}, {row.place}: {row.path!r} could be {files[0][0]} or {files[1][0]}. "
+                "Write whole paths, or name the images' folder with -S data.images=DIR."
+            )
+        return files[0] if files else None
+
+    def _names(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._listed:
+            self._listed[folder] = defaultdict(list)
+            for name in self._tree.children(folder):
+                for key in _spellings(name):
+                    self._listed[folder][key].append(name)
+        return self._listed[folder]
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[str]]:
+        paths = defaultdict(list)
+        for path in self._tree.files:
+            for key in _spellings(path):
+                while key:
+                    paths[key].append(path)
+                    key = key.partition("/")[2]
+        return paths
+
+    @cached_property
+    def _by_upload_name(self) -> dict[str, list[str]]:
+        paths = defaultdict(list)
+        for path in self._tree.files:
+            paths[_as_uploaded(posixpath.basename(path))].append(path)
+        return paths
+
+
+def _split_of(path: str) -> str | None:
+    return folder_names.split_in(posixpath.dirname(path))
+
+
+def _as_uploaded(name: str) -> str:
+    """Label Studio turns spaces into underscores, and drops other punctuation."""
+    return re.sub(r"[^-\w.]", "", _folded(name).replace(" ", "_"))
+
+
+def _spellings(path: str) -> set[str]:
+    """With and without the extension, in any letter case, as Windows and macOS would match it."""
+    return {_folded(path), _folded(IMAGE_SUFFIX.sub("", path))}
+
+
+def _path(row: Row) -> str:
+    path = row.path
+    if local := _LOCAL_FILE.search(path):
+        path = unquote(local[1])
+    elif path.lower().startswith(("http://", "https://", "file://", "/data/upload/")):
+        path = unquote(path.partition("?")[0]).removeprefix("file://")
+    return posixpath.normpath(path.replace("\\", "/"))
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
