@@ -39,6 +39,13 @@ def test_member_that_points_outside_is_refused(tmp_path, name):
             listed(path)
 
 
+def test_endlessly_nested_folders_are_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a/" * 2000 + "1.png", "x")
+    with pytest.raises(InputError, match="folders over 100 deep"):
+        listed(tmp_path / "a.zip")
+
+
 def test_link_in_a_tar_is_followed_only_to_another_member(tmp_path, images):
     shutil.copyfile(images / "red/0.png", tmp_path / "private.png")
     (images / "red/outer.png").symlink_to(tmp_path / "private.png")

@@ -180,11 +180,12 @@ def test_excluded_labels_are_counted_and_a_misspelt_one_is_reported(tmp_path):
 
 
 @pytest.mark.parametrize("is_zipped", [False, True])
-def test_pick_is_offered_unlabelled_images_and_not_excluded_ones(tmp_path, images, is_zipped):
+def test_pick_is_offered_unlabelled_images_and_not_excluded_ones(tmp_path, images, capfd, is_zipped):
     source = touch(images, "blurred/1.png", "unlabelled/red/1.png")
     if is_zipped:
         source = tmp_path / shutil.make_archive(source, "zip", source)
     workspace = make_workspace(tmp_path / "ws", source, {"data.exclude_labels": ["blurred"]})
+    assert capfd.readouterr().err.startswith("90 files from class folders; 1 more has no label\n")
     run_stages(workspace, last="ingest")
     assert [file.read_text() for file in candidates.files(workspace, [])] == ["unlabelled/red/1.png"]
 

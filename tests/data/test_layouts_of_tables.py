@@ -38,6 +38,7 @@ def test_list_without_a_usual_header_is_read(tmp_path, read, lines):
     ("lines", "cause"),
     [
         (("a 1.jpg,1,0", "b.jpg,0,1"), "no header, and line 1"),
+        (("a 1.jpg 1 0", "b.jpg 0 1"), "no header, and line 1"),
         (("a 1.jpg,ant", "b.jpg,ant,bee"), "line 2.*data.multi_label"),
         (("a 1.jpg ant", "b.jpg bee", "total 2"), "line 3"),
         (("a 1.jpg", "b.jpg"), "no labels"),
@@ -86,6 +87,11 @@ def test_class_folders_are_kept_and_the_table_beside_them_is_mentioned(tmp_path,
     assert [name in warning for warning in listing.warnings] == [True]
 
 
+def test_parts_stay_classes_beside_a_table_that_names_no_images(tmp_path):
+    write(touch(tmp_path, "part_1/1.jpg", "part_2/1.jpg"), "prices.csv", "part,price", "part_1,3")
+    assert list(labels(listed(tmp_path)).values()) == ["part_1", "part_2"]
+
+
 def test_lists_beside_class_folders_give_their_splits_on_request(tmp_path, read):
     write(touch(tmp_path, "ant/1.jpg", "bee/1.jpg", "bee/2.jpg"), "train.txt", "ant/1.jpg 0", "bee/1.jpg 1")
     write(tmp_path, "test.txt", "bee/2.jpg 1")
@@ -124,6 +130,12 @@ def test_hugging_faces_metadata_takes_its_splits_from_the_folders(tmp_path, read
     assert rows(read()) == expected
 
 
+def test_whole_numbers_that_pandas_wrote_with_a_point_are_the_same_classes(tmp_path):
+    lines = (json.dumps({"file": f"{n}.jpg", "label": label}) for n, label in enumerate([0, 1, 1.0, float("nan")]))
+    path = write(touch(tmp_path, *(f"{n}.jpg" for n in range(4))), "labels.jsonl", *lines)
+    assert labels(listed(path)) == {"0.jpg": "0", "1.jpg": "1", "2.jpg": "1"}
+
+
 def test_damaged_table_of_one_split_stops_the_reading(tmp_path, read):
     touch(tmp_path, "train/1.jpg", "train/2.jpg", "test/1.jpg")
     write(tmp_path, "train/metadata.csv", "file_name,label", "1.jpg,ant", "2.jpg,bee")
@@ -137,6 +149,7 @@ def test_label_column_of_another_name_is_asked_for(tmp_path, read, folders):
     paths = {f"{folder}/{folder}{label}.jpg": label for folder in folders for label in ("ant", "bee")}
     lines = (f"{path.partition('/')[2][:-4]},{label},{n // 2}x" for n, (path, label) in enumerate(paths.items()))
     write(touch(tmp_path, *paths), "info.csv", "image_id,dx,site", *lines)
+    write(tmp_path, "a_submission.csv", "image_id,dx")
     with pytest.raises(InputError, match=r"data\.label_column.*dx \(ant, bee\)"):
         read()
     assert labels(read(label_column="dx")) == paths

@@ -62,6 +62,14 @@ def test_one_hot_columns_beside_a_possible_label_column_must_be_named(tmp_path):
     assert in_order(listed(tmp_path, label_column="dent,scratch")) == SEVERAL[:3]
 
 
+@pytest.mark.parametrize("cell", ["", "n/a", "-1"])
+def test_one_hot_cell_that_is_neither_is_refused_with_its_line(tmp_path, cell):
+    touch(tmp_path, *(f"{n}.jpg" for n in range(5)))
+    write(tmp_path, "a.csv", "image,dent,scratch", *(f"{n}.jpg,1,0" for n in range(4)), f"4.jpg,{cell},0")
+    with pytest.raises(InputError, match="line 6: the column 'dent'"):
+        listed(tmp_path)
+
+
 def test_json_lists_and_label_studios_choices_are_several_labels(tmp_path):
     touch(tmp_path, *(f"{n}.jpg" for n in range(5)))
     lines = (json.dumps({"file_name": f"{n}.jpg", "labels": label}) for n, label in enumerate(SEVERAL))

@@ -10,9 +10,8 @@ from sightmill.core import InputError, git, progress, storage
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
-from sightmill.core.params.schema import DataParams
 from sightmill.core.workspace import FILES, FORMAT, OWNED_FOLDERS, TEMPLATE, TRACKED_FILES, Workspace
-from sightmill.data.sources.survey import SAMPLE_SURVEY, Survey, survey
+from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
 from sightmill.networks import catalogue
 from sightmill.operations import presets
 from sightmill.operations.overrides import Changes, restore
@@ -58,11 +57,13 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
     if data is not None:
         overrides = {**overrides, "data.path": _data_path(workspace, data)}
     if network is None:
-        changes, preset = _changes(workspace, current, overrides, is_new)
+        changes, preset, reading = _changes(workspace, current, overrides, is_new)
     else:
-        changes, preset = _move_to(network, workspace, current, overrides)
+        changes, preset, reading = _move_to(network, workspace, current, overrides)
     params = params_file.check({**current, **changes})
     weights.identify(workspace, params)
+    if reading:
+        progress.heading(reading)
     if is_new:
         _create(workspace)
         progress.heading(f"Made a workspace in {workspace.root}")
@@ -97,27 +98,28 @@ def bring_up_to_date(workspace: Workspace) -> None:
 
 def _changes(
     workspace: Workspace, current: Settings, overrides: Settings, is_new: bool
-) -> tuple[Settings, presets.Choice | None]:
+) -> tuple[Settings, presets.Choice | None, str]:
+    """Also how the source was read, which is said once nothing is left to refuse."""
     data = params_file.check_part({**current, **overrides}, "data.").data
     if "data.path" not in overrides and source.snapshot_stands_in(data, workspace):
-        return overrides, None
+        return overrides, None, ""
     if data.path == source.SAMPLE:
         # The defaults are the sample's preset, so only another network needs one.
         found, needs_preset = SAMPLE_SURVEY, is_new and "model.name" in overrides
     else:
-        found = _survey_source(data, workspace)
+        found = survey(source.scan(data, workspace))
         needs_preset = is_new or current.get("data.path") == source.SAMPLE
     if not needs_preset:
-        return overrides, None
+        return overrides, None, found.description
     first = params_file.defaults() | storage.recall(workspace.first_params, dict, {})
     edited = {key: value for key, value in current.items() if value != first.get(key)}
     preset = presets.choose(found, edited | overrides)
-    return preset.settings | edited | overrides, preset
+    return preset.settings | edited | overrides, preset, found.description
 
 
 def _move_to(
     network: str, workspace: Workspace, current: Settings, overrides: Settings
-) -> tuple[Settings, presets.Choice]:
+) -> tuple[Settings, presets.Choice, str]:
     catalogue.find(network.strip().lower(), "--network")
     if str(overrides.get("model.name", network)).lower() != network.lower():
         raise InputError(f"--network is {network}, and model.name is set to {overrides['model.name']}. Give only one.")
@@ -127,15 +129,10 @@ def _move_to(
     elif source.snapshot_stands_in(data, workspace):
         found = survey(source.snapshot_of(workspace).listing())
     else:
-        found = _survey_source(data, workspace)
+        found = survey(source.scan(data, workspace))
     preset = presets.choose(found, overrides | {"model.name": network})
-    return {key: params_file.defaults()[key] for key in presets.ASSUMED} | preset.settings | overrides, preset
-
-
-def _survey_source(data: DataParams, workspace: Workspace) -> Survey:
-    listing = source.scan(data, workspace)
-    progress.heading(listing.description())
-    return survey(listing)
+    assumed = {key: params_file.defaults()[key] for key in presets.ASSUMED}
+    return assumed | preset.settings | overrides, preset, found.description
 
 
 def _data_path(workspace: Workspace, data: str) -> str:

@@ -22,6 +22,7 @@ MOST_MEMBERS = 5_000_000
 # An archive may expand to the larger of these.
 MOST_EXPANSION = 100
 FREE_BYTES = 1 << 30
+_DEEPEST = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +73,8 @@ def open_archive(path: Path, encoding: str | None = None) -> Packed:
                     f"{path} has a member, {printable(name)!r}, that points outside the archive. "
                     "Pack it again with relative paths."
                 )
+            if len(parts) > _DEEPEST:
+                raise InputError(f"{path} has folders over {_DEEPEST} deep. Pack it again with fewer.")
             if parts and not any(map(is_ignored, parts)):
                 members["/".join(parts)] = member
     if clashes := members.keys() & {folder for name in members for folder in _parents(name)}:

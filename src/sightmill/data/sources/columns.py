@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,6 +35,10 @@ class NotAManifest(InputError):
 
 class NoLabels(NotAManifest):
     """It can be read, and labels nothing, as a competition's list of test images."""
+
+
+class NoPaths(NoLabels):
+    """It is not about the images at all, as a list of classes is not."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +76,18 @@ def second_of_two(header: Sequence[str], data: DataParams) -> int | None:
     return None
 
 
+def are_usual(header: Sequence[str], data: DataParams) -> bool:
+    """Whether the header alone gives the path and the label."""
+    return {"path", "label"} <= named(header, data).keys() or second_of_two(header, data) is not None
+
+
 def find(table: Table, name: str, data: DataParams) -> tuple[dict[str, int], list[int]]:
     """The place of each role's column. With no label column, also the places of the columns that are classes."""
     header, places, marks = table.header, named(table.header, data), list[int]()
     if "path" not in places and data.path_column == "auto" and len(paths := _path_columns(table)) == 1:
         places["path"] = paths[0]
     if "path" not in places:
-        raise NotAManifest(no_column("path", header, data, name))
+        raise NoPaths(no_column("path", header, data, name))
     if "label" not in places:
         if not table.kind and (second := second_of_two(header, data)) is not None:
             marks = [second]
@@ -118,7 +128,7 @@ def _label_columns(table: Table, places: dict[str, int], name: str, data: DataPa
         raise NoLabels(no_column("label", header, data, name))
     left = [place for place, column in enumerate(header) if column and place not in places.values()]
     values = {place: table.values(place) for place in left}
-    marks = [place for place in left if label_cells.are_marks(values[place]) and not _is_split_flag(header[place])]
+    marks = [place for place in left if _holds_marks(table, place) and not _is_split_flag(header[place])]
     others = [place for place in left if place not in marks and not _NEVER_A_LABEL.fullmatch(plain(header[place]))]
     rivals = [place for place in others if 1 < len(values[place]) < len(table.records)]
     if len(marks) > 1 and not rivals:
@@ -133,6 +143,12 @@ def _label_columns(table: Table, places: dict[str, int], name: str, data: DataPa
     raise NoLabels(no_column("label", header, data, name) + hint)
 
 
+def _holds_marks(table: Table, place: int) -> bool:
+    """A few other values are mistakes, to be reported with their lines."""
+    counts = Counter(cells[place] for _, cells in table.records if cells[place])
+    return 4 * sum(count for cell, count in counts.items() if label_cells.are_marks([cell])) > 3 * counts.total()
+
+
 def _is_split_flag(column: str) -> bool:
     """Such as fastai's is_valid."""
     return plain(column) in ("fold", "kfold") or (column.startswith("is") and bool(folder_names.split_in(column)))
@@ -141,7 +157,7 @@ def _is_split_flag(column: str) -> bool:
 def no_column(role: str, header: Sequence[str], data: DataParams, name: str) -> str:
     wanted = _wanted(data)[role]
     missing = f"{role} column" if wanted == "auto" else f"column {wanted!r}"
-    shown = ", ".join(repr(column[:40]) for column in header[:12])
+    shown = ", ".join(repr(column[:40]) for column in [*filter(None, header)][:12])
     return (
         f"{name} has no {missing}: its header seems to be {shown}. "
         f"Start it with a header such as path,label, or name the column with -S data.{role}_column=NAME."

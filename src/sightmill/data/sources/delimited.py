@@ -9,7 +9,7 @@ from itertools import islice
 from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import columns
-from sightmill.data.sources.columns import NotAManifest, Table
+from sightmill.data.sources.columns import NoPaths, NotAManifest, Table
 from sightmill.data.sources.listing import NAMES_IMAGE
 
 SEPARATORS = ",\t;|"
@@ -37,11 +37,11 @@ def table(lines: Sequence[str], name: str, data: DataParams) -> Table | None:
     places = columns.named(header, data)
     # A row may stop short of a split or a group.
     needed = max(places["path"], places["label"]) + 1 if {"path", "label"} <= places.keys() else width
-    is_manifest = "path" in places and ("label" in places or columns.second_of_two(header, data) is not None)
+    fault = InputError if columns.are_usual(header, data) else NotAManifest
     rows = []
-    for line, cells in records(lines, start + 1, separator, name, InputError if is_manifest else NotAManifest):
+    for line, cells in records(lines, start + 1, separator, name, fault):
         if any(cells[width:]) or len(cells) < needed:
-            raise (InputError if is_manifest else NotAManifest)(
+            raise fault(
                 f"{name}, line {line}: the header has {width} cells, and the row that starts {cells[0][:60]!r} has "
                 f"{len(cells)}. Complete or remove it, and put quotation marks around any value that holds the "
                 "separator."
@@ -79,7 +79,7 @@ def _find_header(lines: Sequence[str], name: str, data: DataParams) -> tuple[int
         if any(cells := cells_of(line, separator))
     ]
     if not tried:
-        raise NotAManifest(f"{name} is empty. It needs a header such as path,label and a row for each image.")
+        raise NoPaths(f"{name} is empty. It needs a header such as path,label and a row for each image.")
     for found in tried:
         if {"path", "label"} <= columns.named(found[2], data).keys():
             return found

@@ -1,13 +1,13 @@
 """Read a JSON list of objects, or JSON Lines, as a table."""
 
 import json
-from collections.abc import Mapping, Sequence
+import math
 from typing import Any
 
 from sightmill.data.sources.columns import NotAManifest, Table
 
 Records = list[tuple[int, dict[str, Any]]]
-_MOST_KEYS = 2000
+_MOST_CELLS = 50_000_000
 
 
 def parse(content: bytes, name: str, has_lines: bool) -> Records:
@@ -27,15 +27,17 @@ def parse(content: bytes, name: str, has_lines: bool) -> Records:
 
 def table(records: Records, name: str, unit: str, kind: str) -> Table:
     header = list({key: None for _, record in records for key in record})
-    if len(header) > _MOST_KEYS:
-        raise NotAManifest(f"{name} has over {_MOST_KEYS:,} different keys. Give each image an object with the same.")
-    return Table(header, [(number, _cells(record, header)) for number, record in records], unit, kind)
+    if len(header) * len(records) > _MOST_CELLS:
+        raise NotAManifest(f"{name} would make a table of over {_MOST_CELLS:,} cells. Keep only the paths and labels.")
+    rows = [(number, [_cell(record.get(key)) for key in header]) for number, record in records]
+    return Table(header, rows, unit, kind)
 
 
-def _cells(record: Mapping[str, Any], header: Sequence[str]) -> list[str]:
-    # NaN is how pandas writes a missing value.
-    values = (record.get(key) for key in header)
-    return ["" if v is None or v != v else v.strip() if isinstance(v, str) else json.dumps(v) for v in values]
+def _cell(value: object) -> str:
+    # Where a value is missing, pandas writes NaN for it and 1.0 for each 1.
+    if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
+        return "" if math.isnan(value) else str(int(value))
+    return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
 
 
 def _loaded(text: bytes, name: str, line: int) -> Any:

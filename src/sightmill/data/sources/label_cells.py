@@ -96,7 +96,10 @@ def marked(classes: Sequence[str], cells: Sequence[str], where: str) -> tuple[st
     ones = [name for name, cell in zip(classes, cells, strict=True) if _YES.fullmatch(cell)]
     has_zeros = sum(map(bool, cells)) > len(ones)
     for name, cell in zip(classes, cells, strict=True):
-        if not (are_marks([cell]) or (not cell and not has_zeros)):
-            raise InputError(f"{where}: the column {name!r} has {cell[:60]!r}, where 1 or 0 is needed. Correct it.")
+        if not (_YES.fullmatch(cell) or _NO.fullmatch(cell)) or (has_zeros and not cell):
+            raise InputError(
+                f"{where}: the column {name!r} has {cell[:60]!r}, where 1 or 0 is needed. Correct it, or if the "
+                "columns are not classes, name the label's with -S data.label_column=NAME."
+            )
     names = [name for name in ones if not folder_names.is_unlabelled(name, classes)]
     return as_tuple(names, where) if names or not ones else None

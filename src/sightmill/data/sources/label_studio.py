@@ -11,7 +11,7 @@ from sightmill.data.sources.json_records import Records
 from sightmill.data.sources.listing import NAMES_IMAGE
 
 KIND = "Label Studio's export"
-_BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"}
+_BOOKKEEPING = {"id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"}
 
 
 def has_tasks(records: Records) -> bool:
@@ -44,19 +44,21 @@ def _annotations(task: Mapping[str, Any], data: DataParams) -> Iterator[dict[str
     if not done:
         yield record | {"annotation_id": ""}
     for annotation in [found for found in done if found.get("ground_truth")] or done:
-        # A choice with a position belongs to a box, not to the image.
-        results = [
-            r for r in annotation["result"] if r.get("type") in ("choices", "taxonomy") and "x" not in r["value"]
-        ]
+        results = [result for result in annotation["result"] if _is_choice(result.get("value", {}))]
         yield record | {"annotation_id": "done"} | {str(r.get("from_name", "choice")): r["value"] for r in results}
 
 
+def _is_choice(value: Mapping[str, Any]) -> bool:
+    """One with a position belongs to a box, not to the image."""
+    return bool(value.keys() & {"choices", "taxonomy"}) and not value.keys() & {"x", "points", "rle"}
+
+
 def is_export(table: Table) -> bool:
-    return {"annotation_id", "annotator"} <= set(table.header)
+    return {"annotationid", "annotator"} <= set(map(columns.plain, table.header))
 
 
 def without_bookkeeping(table: Table) -> tuple[Table, list[bool]]:
     """Also whether someone submitted each row, and did not skip it."""
-    place = table.header.index("annotation_id")
-    header = ["" if column in _BOOKKEEPING else column for column in table.header]
+    place = list(map(columns.plain, table.header)).index("annotationid")
+    header = ["" if columns.plain(column) in _BOOKKEEPING else column for column in table.header]
     return replace(table, header=header, kind=KIND), [bool(cells[place]) for _, cells in table.records]

@@ -47,7 +47,8 @@ def _rows(lines: Sequence[str], name: str) -> _Rows:
         rows = [(n, _spaced(line.strip())) for n, line in enumerate(lines[start:], start + 1) if line.strip()]
         words = [" ".join(cells[1:]).split() for _, cells in rows]
         # A label may hold spaces too, but is not followed by the same count of numbers on every line.
-        if len(set(map(len, words))) == 1 and len(words[0]) > 2 and all(_are_numbers(found[1:]) for found in words):
+        are_columns = len(words[0]) > 2 and all(_are_numbers(found[1:]) for found in words)
+        if len(set(map(len, words))) == 1 and (are_columns or {w for found in words for w in found} <= {"0", "1"}):
             rows = [(line, [cells[0], *found]) for (line, cells), found in zip(rows, words, strict=True)]
     for line, cells in rows:
         if sum(map(_is_path, cells)) != 1:

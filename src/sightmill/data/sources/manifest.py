@@ -11,7 +11,7 @@ from sightmill.core import InputError, tables
 from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import columns, cvat, delimited, json_records, label_cells, label_studio, lists, trees
-from sightmill.data.sources.columns import NoLabels, Table
+from sightmill.data.sources.columns import NoLabels, NotAManifest, Table
 from sightmill.data.sources.listing import SPLIT_NAMES
 from sightmill.data.sources.trees import Tree
 
@@ -51,33 +51,29 @@ class Manifest:
 
 def parse(tree: Tree, path: str, data: DataParams) -> Manifest:
     name, table = tree.name(path), _table(tree, path, data)
+    # CVAT does not record whether anyone looked at an image that has no tag.
     submitted = [table.kind != cvat.KIND] * len(table.records)
     if label_studio.is_export(table):
         table, submitted = label_studio.without_bookkeeping(table)
     if table.kind in _WITHOUT_COLUMNS:
         data = data.model_copy(update={"path_column": "auto", "label_column": "auto"})
     places, marks = columns.of_roboflow(table, path, data) or columns.find(table, name, data)
-    wheres = [f"{name}, {table.unit} {number}" for number, _ in table.records]
-    if marks:
-        labels, how = _marked(table, marks, wheres), [f"a column a class: {some([table.header[p] for p in marks], 6)}"]
-    else:
-        labels, how = _written(table, places, wheres, submitted, data)
-    rows = [_row(table, record, label, places, name) for record, label in zip(table.records, labels, strict=True)]
+    is_plain = not table.kind and not marks and columns.are_usual(table.header, data)
+    try:
+        labels, how = _marked(table, marks, name) if marks else _written(table, places, name, submitted, data)
+        rows = [_row(table, record, label, places, name) for record, label in zip(table.records, labels, strict=True)]
+    except InputError as error:
+        raise error if is_plain else NotAManifest(str(error)) from None
     if not any(row.label for row in rows):
         under = f" under {table.header[places['label']]!r}" if "label" in places else ""
         raise NoLabels(f"{name} has no row with a label{under}. Add a row for each image.")
     warnings = list(_unused_groups(table.header, places, marks, data))
     if table.kind == label_studio.KIND and data.multi_label is True:
         rows = _agreed(rows, warnings)
-    by_name = columns.named(table.header, data)
+    roles = [f"{role} from {table.header[p]!r}" for role, p in places.items() if table.kind not in _WITHOUT_COLUMNS]
     is_export = table.kind in (label_studio.KIND, cvat.KIND, lists.WITH_NAMES)
-    roles = [f"{role} from {table.header[place]!r}" for role, place in places.items()]
-    if table.kind in _WITHOUT_COLUMNS:
-        roles = []
-    is_usual = "path" in by_name and ("label" in by_name or columns.second_of_two(table.header, data) is not None)
-    is_guessed = not is_export and "label" not in by_name and data.label_column == "auto"
-    reading = ", ".join(filter(None, [table.kind, *roles, *how]))
-    return Manifest(rows, reading, warnings, is_usual and not table.kind and not marks, is_export, is_guessed)
+    is_guessed = not is_export and data.label_column == "auto" and "label" not in columns.named(table.header, data)
+    return Manifest(rows, ", ".join(filter(None, [table.kind, *roles, how])), warnings, is_plain, is_export, is_guessed)
 
 
 def _table(tree: Tree, path: str, data: DataParams) -> Table:
@@ -99,34 +95,39 @@ def _table(tree: Tree, path: str, data: DataParams) -> Table:
     return lists.table(lines, name, data, [line.strip() for line in classes if line.strip()])
 
 
-def _marked(table: Table, marks: Sequence[int], wheres: Sequence[str]) -> list[Label | None]:
+def _marked(table: Table, marks: Sequence[int], name: str) -> tuple[list[Label | None], str]:
+    """The labels in columns of ones and zeros, and which those are."""
     classes = [tables.as_written(table.header[place]) for place in marks]
-    rows = ([cells[place] for place in marks] for _, cells in table.records)
-    return [label_cells.marked(classes, cells, where) for cells, where in zip(rows, wheres, strict=True)]
+    labels: list[Label | None] = [
+        label_cells.marked(classes, [cells[place] for place in marks], f"{name}, {table.unit} {number}")
+        for number, cells in table.records
+    ]
+    return labels, f"a column for each of {some(classes, 6)}"
 
 
 def _written(
-    table: Table, places: Mapping[str, int], wheres: Sequence[str], submitted: Sequence[bool], data: DataParams
-) -> tuple[list[Label | None], list[str]]:
+    table: Table, places: Mapping[str, int], name: str, submitted: Sequence[bool], data: DataParams
+) -> tuple[list[Label | None], str]:
     """The labels in one column, and how its cells were split."""
     cells, separators = [row[places["label"]] for _, row in table.records], ""
     distinct, is_studio = set(cells) - {""}, table.kind == label_studio.KIND
     if data.multi_label is True and not is_studio:
         pairs = {(row[places["path"]], row[places["label"]]) for _, row in table.records}
         separators = label_cells.separators_in(distinct, rows_repeat=len(pairs) > len(dict(pairs)))
-    # A column of lists says "none of the classes" with [], so an empty cell there says nothing.
+    # A column of lists says "none of the classes" with [], so an empty cell there says nothing. Only Label Studio's
+    # full export, whose rows are tasks, always tells an answer of nothing from a task that was skipped.
     are_lists = all(label_cells.list_in(cell) is not None for cell in distinct)
     blank_is_none = table.unit == "task" or (data.multi_label is True and (is_studio or not are_lists))
     known: dict[str, Label] = {}
     labels: list[Label | None] = []
-    for cell, where, is_submitted in zip(cells, wheres, submitted, strict=True):
+    for cell, (number, _), is_submitted in zip(cells, table.records, submitted, strict=True):
         if cell and cell not in known:
-            known[cell] = label_cells.label_in(cell, separators, where)
+            known[cell] = label_cells.label_in(cell, separators, f"{name}, {table.unit} {number}")
         labels.append(known[cell] if cell else () if blank_is_none and is_submitted else None)
     how = "spaces" if separators == " " else " and ".join(map(repr, separators))
     if data.multi_label is True and not (separators or are_lists) and any(" " in cell for cell in distinct):
-        return labels, ["labels not split at spaces"]
-    return labels, [f"labels split at {how}"] if separators else []
+        return labels, "labels not split at spaces"
+    return labels, f"labels split at {how}" if separators else ""
 
 
 def _row(table: Table, record: tuple[int, list[str]], label: Label | None, places: Mapping[str, int], name: str) -> Row:

@@ -18,6 +18,7 @@ from sightmill.data.sources import (
     table_search,
     tables,
 )
+from sightmill.data.sources.columns import NoPaths
 from sightmill.data.sources.listing import Declined, Listing, is_image
 from sightmill.data.sources.trees import Folder, Tree, printable
 
@@ -79,8 +80,9 @@ def _read_tree(tree: Tree, data: DataParams) -> Listing:
         found = folders.listing_of(tree)
     # A table that nearly served says more than the folders that are left do.
     classes = {name for file in found.files for name in classes_in(file.label)}
-    if passed_over and (len(classes) < 2 or all(map(folder_names.is_storage, classes))):
-        raise passed_over[0]
+    of_images = [error for error in passed_over if not isinstance(error, NoPaths)]
+    if (passed_over and len(classes) < 2) or (of_images and all(map(folder_names.is_storage, classes))):
+        raise (of_images or passed_over)[0]
     found.warnings.extend(f"A table is not used. {error}" for error in passed_over)
     return found
 

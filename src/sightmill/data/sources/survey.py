@@ -18,6 +18,8 @@ class Survey:
     height: int
     width: int
     colour: bool
+    # How the source was read.
+    description: str = ""
 
 
 SAMPLE_SURVEY = Survey(training_images=1797, height=8, width=8, colour=False)
@@ -39,7 +41,8 @@ def survey(listing: Listing) -> Survey:
             "read. Check that this is the right folder."
         )
     heights, widths, colours = zip(*looks, strict=True)
-    return Survey(len(files), statistics.median_low(heights), statistics.median_low(widths), any(colours))
+    height, width = statistics.median_low(heights), statistics.median_low(widths)
+    return Survey(len(files), height, width, any(colours), listing.description() if listing.layout else "")
 
 
 def _look(file: SourceFile) -> tuple[int, int, bool] | None:

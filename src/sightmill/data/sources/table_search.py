@@ -53,7 +53,7 @@ def search(tree: Tree, data: DataParams) -> tuple[dict[str, Manifest], dict[str,
     if any("/" in name for name in tables) and _is_wrapped(tree):
         tables = [name for name in tables if "/" not in name]
     for name in tables:
-        if reason := _reason_to_pass(name, tree):
+        if reason := _reason_to_pass(name):
             unused[name] = NoLabels(f"{tree.name(name)} {reason}")
             continue
         try:
@@ -72,7 +72,9 @@ def search(tree: Tree, data: DataParams) -> tuple[dict[str, Manifest], dict[str,
             # Without it, a whole split would be lost.
             if split_of(name) not in (*splits, None) and not isinstance(fault, NoLabels):
                 raise fault
-    return chosen, dict(sorted(unused.items()))
+    # The first may become the refusal, so it is the likeliest to have been meant for training.
+    order = sorted(unused, key=lambda n: (bool(_reason_to_pass(n)), split_of(n) in ("val", "test"), n))
+    return chosen, {name: unused[name] for name in order}
 
 
 def is_meant(name: str, found: Manifest) -> bool:
@@ -87,7 +89,7 @@ def _is_wrapped(tree: Tree) -> bool:
     return len(tops) == 1 and not folders.split_folders(tree.files)
 
 
-def _reason_to_pass(name: str, tree: Tree) -> str | None:
+def _reason_to_pass(name: str) -> str | None:
     if "submission" in name.lower():
         return "is taken for a competition's sample submission, whose labels are made up."
     if name.lower().endswith(_UNREAD_SUFFIXES):
