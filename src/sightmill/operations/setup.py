@@ -57,11 +57,13 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
     if data is not None:
         overrides = {**overrides, "data.path": _data_path(workspace, data)}
     if network is None:
-        changes, preset = _changes(workspace, current, overrides, is_new)
+        changes, preset, reading = _changes(workspace, current, overrides, is_new)
     else:
-        changes, preset = _move_to(network, workspace, current, overrides)
+        changes, preset, reading = _move_to(network, workspace, current, overrides)
     params = params_file.check({**current, **changes})
     weights.identify(workspace, params)
+    if reading:
+        progress.heading(reading)
     if is_new:
         _create(workspace)
         progress.heading(f"Made a workspace in {workspace.root}")
@@ -96,10 +98,11 @@ def bring_up_to_date(workspace: Workspace) -> None:
 
 def _changes(
     workspace: Workspace, current: Settings, overrides: Settings, is_new: bool
-) -> tuple[Settings, presets.Choice | None]:
+) -> tuple[Settings, presets.Choice | None, str]:
+    """Also how the source was read, which is said once nothing is left to refuse."""
     data = params_file.check_part({**current, **overrides}, "data.").data
     if "data.path" not in overrides and source.snapshot_stands_in(data, workspace):
-        return overrides, None
+        return overrides, None, ""
     if data.path == source.SAMPLE:
         # The defaults are the sample's preset, so only another network needs one.
         found, needs_preset = SAMPLE_SURVEY, is_new and "model.name" in overrides
@@ -107,16 +110,16 @@ def _changes(
         found = survey(source.scan(data, workspace))
         needs_preset = is_new or current.get("data.path") == source.SAMPLE
     if not needs_preset:
-        return overrides, None
+        return overrides, None, found.description
     first = params_file.defaults() | storage.recall(workspace.first_params, dict, {})
     edited = {key: value for key, value in current.items() if value != first.get(key)}
     preset = presets.choose(found, edited | overrides)
-    return preset.settings | edited | overrides, preset
+    return preset.settings | edited | overrides, preset, found.description
 
 
 def _move_to(
     network: str, workspace: Workspace, current: Settings, overrides: Settings
-) -> tuple[Settings, presets.Choice]:
+) -> tuple[Settings, presets.Choice, str]:
     catalogue.find(network.strip().lower(), "--network")
     if str(overrides.get("model.name", network)).lower() != network.lower():
         raise InputError(f"--network is {network}, and model.name is set to {overrides['model.name']}. Give only one.")
@@ -128,7 +131,8 @@ def _move_to(
     else:
         found = survey(source.scan(data, workspace))
     preset = presets.choose(found, overrides | {"model.name": network})
-    return {key: params_file.defaults()[key] for key in presets.ASSUMED} | preset.settings | overrides, preset
+    assumed = {key: params_file.defaults()[key] for key in presets.ASSUMED}
+    return assumed | preset.settings | overrides, preset, found.description
 
 
 def _data_path(workspace: Workspace, data: str) -> str:
