@@ -199,3 +199,16 @@ def test_names_in_a_zip_need_their_encoding(tmp_path, encoding, name):
     with pytest.raises(InputError, match=r"not UTF-8.*data\.encoding"):
         listed(path)
     assert set(labels(listed(path, encoding=encoding)).values()) == {name, "bee"}
+
+
+@pytest.mark.parametrize("other", ["holdout/0.jpg", "week 9/ant/0.jpg"])
+def test_train_stays_a_split_beside_a_folder_that_is_plainly_no_class(tmp_path, read, other):
+    paths = sorted_into(tmp_path, "train/")
+    touch(tmp_path, *(other.replace("0", str(number)) for number in range(4)))
+    assert labels(read()) == paths
+
+
+def test_class_that_is_taken_for_unlabelled_images_is_named_with_the_way_back(tmp_path, read):
+    touch(tmp_path, "sorted/0.jpg", "unsorted/0.jpg")
+    [pattern] = patterns_offered(read)
+    assert set(labels(read(label_pattern=pattern)).values()) == {"sorted", "unsorted"}

@@ -51,7 +51,7 @@ def read(source: Path, data: DataParams, scratch: Path) -> Index:
     """Every split counts, and one class is enough."""
     refuse_workspace(source)
     listing = readers.read(source, data, to_train=False)
-    progress.heading(f"{len(listing.files):,} files from {listing.layout}")
+    progress.heading(listing.description())
     for warning in listing.warnings:
         progress.heading(f"Warning: {warning}")
     return snapshot.link_files(listing, scratch / "images")

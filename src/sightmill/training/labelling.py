@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from sightmill.artifacts import Card, Label
+from sightmill.artifacts import Card, Label, Summary
 from sightmill.artifacts.records import SEPARATOR
 from sightmill.core import InputError
 from sightmill.core.params.schema import Metric
@@ -24,6 +24,8 @@ class OneLabel:
     """An image's labels are the index of its class, and the classes compete in a softmax."""
 
     classes: Sequence[str]
+    # For how many epochs an image's label is doubted. By later ones a small dataset is memorised, wrong labels and all.
+    doubting_epochs = 8
 
     def metric(self, wanted: Metric | str, counts: Counts) -> Metric:
         if wanted == "mean_average_precision":
@@ -64,7 +66,7 @@ class OneLabel:
         """Those that are no mean over images, and so need all of the validation split at once."""
         return {}
 
-    def doubts(self, labels: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def doubts(self, labels: tf.Tensor, logits: tf.Tensor, data: Summary) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """For each image: the probability of its label, that of the strongest rival, and the rival's class."""
         probabilities, targets = tf.nn.softmax(logits), tf.one_hot(labels, len(self.classes))
         others = probabilities * (1 - targets)
@@ -86,6 +88,8 @@ class OneLabel:
 
 class SeveralLabels(OneLabel):
     """An image's labels are a 0 or a 1 for each class, and each class is a question of its own."""
+
+    doubting_epochs = 16
 
     def metric(self, wanted: Metric | str, counts: Counts) -> Metric:
         if wanted not in ("auto", "mean_average_precision"):
@@ -119,9 +123,14 @@ class SeveralLabels(OneLabel):
         columns = [(truth, scores) for truth, scores in zip(labels.T, logits.T, strict=True) if truth.any()]
         return {"val_mean_average_precision": float(np.mean([average_precision_score(*pair) for pair in columns]))}
 
-    def doubts(self, labels: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """The rival is the opposite answer for the one class that the model disputes most."""
-        disputed = tf.abs(labels - tf.sigmoid(logits))
+    def doubts(self, labels: tf.Tensor, logits: tf.Tensor, data: Summary) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The rival is the opposite answer for the one class that the model disputes most.
+
+        A rare class is doubted on its own images, and hardly suspected where its label was forgotten. Taking away half
+        of its prior odds finds both kinds of mistake alike.
+        """
+        sizes = np.array([data.counts["train"][name] for name in self.classes], np.float32)
+        disputed = tf.abs(labels - tf.sigmoid(logits - np.log(sizes / (data.size("train") - sizes + 1)) / 2))
         return 1 - tf.reduce_max(disputed, 1), tf.reduce_max(disputed, 1), tf.argmax(disputed, 1)
 
     def alternative(self, classes: tuple[str, ...], rival: int) -> Label:

@@ -18,8 +18,6 @@ from sightmill.training.plan import Plan
 
 _COLLECTION = "margins"
 _KEPT = 500
-# By later epochs a small dataset is memorised, wrong labels and all.
-_EPOCHS = 8
 
 
 @dataclass
@@ -48,7 +46,7 @@ class Margins(tf.estimator.SessionRunHook):
     def __init__(self, plan: Plan, worker: int | None) -> None:
         """`worker` is None for validation, whose images cannot be memorised."""
         self._path = plan.folder / f"margins-{'val' if worker is None else worker}.json"
-        self._most_visits = math.inf if worker is None else _EPOCHS
+        self._most_visits = math.inf if worker is None else plan.labelling.doubting_epochs
         self._steps_between_saves = plan.steps_per_epoch
 
     def begin(self) -> None:

@@ -28,7 +28,7 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
         with tf.variable_creator_scope(_read_without_other_workers):
             logits = _logits(plan, features, frozen, trained, training)
         kind, smoothing = plan.labelling, plan.train.label_smoothing
-        margins.observe(features["digest"], *kind.doubts(labels, logits))
+        margins.observe(features["digest"], *kind.doubts(labels, logits, plan.data))
         if not training:
             for tensor in (logits, labels, tf.io.decode_raw(features["digest"], tf.uint8)):
                 tf.compat.v1.add_to_collection(ANSWERS, tensor)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from sightmill.artifacts import Entry, Skipped
+from sightmill.artifacts import Copies, Entry, Skipped
 from sightmill.core.errors import some
 from sightmill.data.splits import assignment
 from sightmill.inference import normalise
@@ -67,6 +67,16 @@ def similar_names(classes: Collection[str]) -> Iterator[str]:
         spellings[plain_name(name)].append(name)
     if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
         yield f"These count as different classes: {some(alike, 8)}. Spell them alike if they are one."
+
+
+def copies_in_two_classes(conflicts: Sequence[Copies]) -> Iterator[str]:
+    """Those that data.multi_label would join."""
+    exact = [copies for copies in conflicts if copies.kind == "exact" and len(set(copies.paths)) > 1]
+    if exact and isinstance(exact[0].labels[0], str):
+        yield (
+            f"The same file is in more than one class, as {some(exact[0].paths, 2, ' and ')}. If such an image "
+            "shows them all, set data.multi_label to true."
+        )
 
 
 def plain_name(name: str) -> str:

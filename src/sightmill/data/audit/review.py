@@ -55,6 +55,7 @@ def review(
         assigned.left_out + decided.left_out,
         [files for files in copies if len(set(files.labels)) > 1],
     )
+    warnings += checks.copies_in_two_classes(conflicts)
     groups = {entry.group for entry in readable if entry.group}
     errors = [*checks.too_many_skipped(skipped, len(readable), max_skipped), *checks.too_few(splits, left_out, groups)]
     skipped += index.unlabelled

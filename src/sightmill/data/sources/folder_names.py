@@ -14,7 +14,8 @@ _OCCASIONS = {"day", "week", "session", "camera", "cam", "site", "run", "folder"
 _PREDICTIONS = {"pred", "predict", "prediction", "predictions", "inference"}
 _ASIDE = {
     *_PREDICTIONS,
-    *("sample", "samples", "example", "examples"),
+    *("sample", "samples", "example", "examples", "holdout", "heldout", "eval", "evaluation", "dev", "query"),
+    *("inbox", "incoming", "todo", "submission"),
     *("demo", "extra", "extras", "misc", "new", "old", "raw", "backup", "docs", "assets", "figures", "results"),
 }
 _UNLABELLED = re.compile(

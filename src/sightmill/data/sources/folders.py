@@ -122,7 +122,9 @@ class _Reader:
         for name, folder in node.folders.items():
             if name not in folders and folder.images():
                 self.reasons |= dict.fromkeys(folder.paths(), f"no label: it is in {name}")
-                self.warnings.append(f"{name} is taken to hold images with no label. If it is a class, rename it.")
+                self.warnings.append(
+                    f"{name} is taken to hold images with no label. If it is a class, rename it or add {_BY_PARENT}."
+                )
         splits = _splits(folders)
         if splits and (splits.keys() == folders.keys() if split else self._are_splits(folders, splits)):
             self._read_splits(folders, splits)
@@ -155,6 +157,9 @@ class _Reader:
             return True
         if len(inner) < 2:
             return False
+        # Such as holdout or eval, which is sorted into the same classes.
+        if any(inner.keys() & folders[other].folders.keys() for other in others):
+            return True
         if 2 * max(others.values()) * len(inner) < folders[name].images():
             return True
         raise TwoReadings(

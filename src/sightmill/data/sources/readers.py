@@ -122,6 +122,7 @@ def _require_classes(listing: Listing, source: Path, data: DataParams, to_train:
         raise InputError(f"{source} has no training images. Put them in train/CLASS/*, or mark their rows as train.")
     if len(classes := {name for file in training for name in classes_in(file.label)}) < 2:
         advice = f"{_LAYOUT} {file_names.advice(file.path for file in training)}"
+        advice = " ".join(listing.warnings[:2]) or advice
         if data.exclude_labels or data.label_pattern:
             advice = f"Check data.{'exclude_labels' if data.exclude_labels else 'label_pattern'}."
         found = f"one class, {min(classes)}" if classes else "no class"
