@@ -108,7 +108,6 @@ stages:
       - outputs/inputs/code/evaluate
       - outputs/examples.json
       - outputs/export
-      - outputs/records
       - outputs/training
       - snapshot/images
     outs:

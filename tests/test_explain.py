@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import tensorflow as tf
 from PIL import Image
 from support import COLOURS, LAYOUT_FAULTS, command, run_stages, write_image
 
+from sightmill.artifacts import Entry, Explanation, Index, Reviewed
 from sightmill.cli import predict
 from sightmill.core import InputError
 from sightmill.core.params.schema import ModelParams
@@ -30,6 +32,14 @@ def test_heat_is_drawn_where_it_lies():
     drawn = Image.open(io.BytesIO(explaining._heated(png.getvalue(), [[0, 0, 255], [0, 0, 0]])))
     hot, cold = drawn.getpixel((55, 5)), drawn.getpixel((5, 35))
     assert (min(hot[:2]) > 180 > 30 > hot[2], len(set(cold))) == (True, 1)
+
+
+def test_image_that_was_labelled_in_review_is_shown_as_a_neighbour(tmp_path):
+    file, picked = write_image(tmp_path / ".reviewed/a.png", COLOURS["red"]), Entry(".reviewed/a.png", "a", "red", None)
+    Index([], [], [], [], "", Reviewed(files=[picked])).write(tmp_path / "index.json")
+    card = SimpleNamespace(image={"bits": 16}, seen={"red": ["a"]})
+    pictured = explaining.Illustrator(card, tmp_path / "index.json", tmp_path, 1)(file, Explanation([[0]], {"a": 0.9}))
+    assert [(other.path, other.label) for other in pictured.nearest] == [(picked.path, ("red",))]
 
 
 def test_page_shows_runners_up_and_the_nearest_training_images(trained, tmp_path, page):

@@ -33,6 +33,8 @@ def test_pick_mixes_the_unsure_and_the_unfamiliar_without_copies_or_labelled_ima
     trained_on = next(e for e in Examples.read(copied.examples).examples if e.split == "train")
     shutil.copy(copied.images / trained_on.path, pool / "known.png")
     Image.open(copied.images / trained_on.path).save(pool / "known.bmp")
+    tested = next(e for e in Examples.read(copied.examples).examples if e.split == "test")
+    Image.open(copied.images / tested.path).save(pool / "tested.bmp")
     (pool / "notes.txt").write_text("not a photo")
 
     result = command("sightmill", "pick", pool, "-n", 3, "--format", "json", cwd=copied.root)
@@ -43,7 +45,7 @@ def test_pick_mixes_the_unsure_and_the_unfamiliar_without_copies_or_labelled_ima
     assert "sightmill review" in result.stderr
 
     chosen = pick(copied, [pool], 100)
-    assert (len(chosen.picks), chosen.labelled, chosen.copies, chosen.unreadable) == (14, 1, 3, [pool / "notes.txt"])
+    assert (len(chosen.picks), chosen.labelled, chosen.copies, chosen.unreadable) == (14, 1, 4, [pool / "notes.txt"])
     for path, cause in ((pool / "notes.txt", "None of the files is an image"), (pool / "absent", "does not exist")):
         with pytest.raises(InputError, match=cause):
             pick(copied, [path], 5)

@@ -208,7 +208,7 @@ def test_train_stays_a_split_beside_a_folder_that_is_plainly_no_class(tmp_path, 
     assert labels(read()) == paths
 
 
-def test_class_that_is_taken_for_unlabelled_images_is_named_with_the_way_back(tmp_path, read):
+def test_class_that_is_taken_for_unlabelled_images_is_named_when_too_few_remain(tmp_path, read):
     touch(tmp_path, "sorted/0.jpg", "unsorted/0.jpg")
-    [pattern] = patterns_offered(read)
-    assert set(labels(read(label_pattern=pattern)).values()) == {"sorted", "unsorted"}
+    with pytest.raises(InputError, match=r"one class, sorted, .* unsorted is taken to hold images with no label"):
+        read()

@@ -138,7 +138,8 @@ def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old,
     ours, theirs = (YAML(typ="safe").load(root / "dvc.yaml") for root in (CHECKOUT, old.root))
     assert theirs["stages"].pop("count")["outs"] == ["count.txt"]
     for stage in (*ours["stages"].values(), *theirs["stages"].values()):
-        stage.get("deps", []).sort()
+        for kind in ("deps", "params"):
+            stage.get(kind, []).sort()
     assert theirs == ours
     comments = [line for line in before["dvc.yaml"].splitlines() if line.strip().startswith("#")]
     assert [line for line in old.pipeline.read_text().splitlines() if line.strip().startswith("#")] == comments

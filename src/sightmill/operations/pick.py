@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 from sightmill.artifacts import Card, Entry, Examples, Index, Pick, Picks
@@ -74,12 +74,14 @@ def _unlabelled(workspace: Workspace, found: Sequence[Path], chosen: Chosen) -> 
 def _without_copies(
     workspace: Workspace, card: Card, order: Iterator[str], files: Mapping[str, Path], shortlist: int, chosen: Chosen
 ) -> Iterator[str]:
-    """Of each other, or of the images that the model learned from."""
+    """Of each other, or of the images that have a label. A run would leave out a copy of a test image."""
     pixels, index = PixelCache(workspace.cache("pixels"), ImageParams(**card.image)), Index.recall(workspace.index)
-    seen, distinct = set(chain(*card.seen.values())), duplicates.Distinct(pixels)
-    learned = [entry for entry in ((*index.files, *index.reviewed.files) if index else ()) if entry.digest in seen]
+    labelled = [
+        entry for entry in ((*index.files, *index.reviewed.files) if index else ()) if entry.digest not in files
+    ]
+    seen, distinct = {entry.digest for entry in labelled}, duplicates.Distinct(pixels)
     while digests := list(islice(order, shortlist)):
-        entries = [*learned, *(Entry(str(files[digest].absolute()), digest, "", None) for digest in digests)]
+        entries = [*labelled, *(Entry(str(files[digest].absolute()), digest, "", None) for digest in digests)]
         gone = pixels.fill(entries, workspace.images)
         pairs = duplicates.near_pairs({e.digest: e.label for e in entries if e.digest not in gone}, pixels)
         known = {digest for pair in pairs if seen.intersection(pair) for digest in pair}

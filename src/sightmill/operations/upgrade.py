@@ -40,7 +40,7 @@ def _to_format_3(workspace: Workspace) -> None:
 
 
 def _to_format_4(workspace: Workspace) -> None:
-    _refresh_pipeline(workspace, {})
+    _refresh_pipeline(workspace, {"evaluate": ["outputs/records"]})
 
 
 MIGRATIONS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4}

@@ -122,9 +122,7 @@ class _Reader:
         for name, folder in node.folders.items():
             if name not in folders and folder.images():
                 self.reasons |= dict.fromkeys(folder.paths(), f"no label: it is in {name}")
-                self.warnings.append(
-                    f"{name} is taken to hold images with no label. If it is a class, rename it or add {_BY_PARENT}."
-                )
+                self.warnings.append(f"{name} is taken to hold images with no label. If it is a class, rename it.")
         splits = _splits(folders)
         if splits and (splits.keys() == folders.keys() if split else self._are_splits(folders, splits)):
             self._read_splits(folders, splits)
