@@ -46,7 +46,7 @@ def test_audit_counts_each_image_once_and_each_of_its_classes(ingested):
     run_stages(ingested, last="convert")
     findings, records = Findings.read(ingested.findings), Summary.read(ingested.records)
     assert (findings.classes, sum(findings.images.values())) == (dict.fromkeys(["blue", "green", "red"], 20), 40)
-    assert text.sizes(findings).endswith("of which 5 show none of the classes")
+    assert text.sizes(findings).endswith("; 5 in all with none of the classes")
     assert [records.size(split) for split in ("train", "val")] == [findings.images[s] for s in ("train", "val")]
     assert "<h3>(no label) <small>5 of 5" in (ingested.reports / "data.html").read_text()
 

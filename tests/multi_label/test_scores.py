@@ -95,6 +95,14 @@ def test_gate_rejects_a_class_that_is_no_longer_given_though_it_ranks_as_well():
     assert "its recall of c is 0%" in decide(silent, champion).reason
 
 
+def test_gate_holds_a_model_that_ranks_as_well_and_raises_false_alarms():
+    champion = noisy_answers(300, 6, 1)
+    decision = decide(
+        [replace(answer, predicted=tuple(sorted({*answer.predicted, "c"}))) for answer in champion], champion
+    )
+    assert (decision.outcome, decision.reason[:23]) == ("needs approval", "every label is right on")
+
+
 def test_class_that_goes_with_another_is_not_taken_for_its_new_name():
     before = {"dent": ["1", "2", "3"], "scratch": ["1", "2"], "": ["4"]}
     dropped = classes.follow(before, {"1": ("dent",), "2": ("dent",), "3": ("dent",), "4": ()}, ["dent"])

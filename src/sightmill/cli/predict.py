@@ -141,7 +141,9 @@ def _print_table(first: Row, rows: Iterable[Row]) -> None:
         print(f"{written(label):{width}}  {row['confidence']:10.1%}  {marks}{row['path']}", file=terminal.stdout())
         for other in row.get("top", ()):
             if other["label"] != label:
-                print(f"{other['label']:{width}}  {other['confidence']:10.1%}", file=terminal.stdout())
+                # Set in, since with several labels it may also be part of the answer above.
+                name = "  " * ("labels" in row) + other["label"]
+                print(f"{name:{width}}  {other['confidence']:10.1%}", file=terminal.stdout())
 
 
 def _print_csv(familiar: bool, first: Row, rows: Iterable[Row]) -> None:

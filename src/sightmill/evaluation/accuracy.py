@@ -17,6 +17,7 @@ _DRAWS = 20_000
 class Accuracy:
     balanced: bool
     guess = "always guessing the commonest class"
+    sees_thresholds = True
 
     def score(self, answers: Sequence[Answer]) -> float:
         return fmean(fmean(answer.right for answer in group) for group in self._groups(answers))

@@ -17,6 +17,7 @@ _DRAWS = 500
 
 class MeanAveragePrecision:
     guess = "guessing at random"
+    sees_thresholds = False
 
     def score(self, answers: Sequence[Answer]) -> float:
         return fmean(by_class(answers).values())

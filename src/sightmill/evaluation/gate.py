@@ -80,6 +80,8 @@ def decide(
         return decision("rejected", fault)
     merit = _scores(comparison) if comparison else f"it scores {_against_guessing(answers, metric)}"
     doubts = [*holds, *(_doubts(answers, champion) if champion else ())]
+    if champion and not intervals.MEASURES[metric].sees_thresholds:
+        doubts += _worse_answers(champion, rules)
     if rules.manual_approval:
         doubts.append("gate.manual_approval is on")
     if falls:
@@ -153,6 +155,16 @@ def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
         yield f"there is no test image of the new class {some(untested)}"
     if (count := len(champion.answers)) < LEAST_COMPARABLE:
         yield f"only {count} test images can be compared with version {champion.version}, not {LEAST_COMPARABLE}"
+
+
+def _worse_answers(champion: Rival, rules: GateParams) -> Iterator[str]:
+    """A model can rank the images as well as the champion, and still give them wrong labels more often."""
+    result = champion.compare("accuracy")
+    if result and result.images >= LEAST_COMPARABLE and result.high < -rules.margin:
+        yield (
+            f"every label is right on {result.candidate:.1%} of the test images, against {result.champion:.1%} for "
+            f"version {result.version}, so check the labels of the validation images, which set the thresholds"
+        )
 
 
 def _collapse(champion: Rival) -> str | None:

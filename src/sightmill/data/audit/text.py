@@ -13,7 +13,7 @@ def sizes(findings: Findings) -> str:
     images = findings.images or {split: sum(counts.values()) for split, counts in findings.splits.items()}
     splits = ", ".join(f"{count:,} {split}" for split, count in images.items())
     kind = ", of which an image may have several" * findings.multi_label
-    bare = f", of which {findings.without_label:,} show none of the classes" * bool(findings.without_label)
+    bare = f"; {findings.without_label:,} in all with none of the classes" * bool(findings.without_label)
     return f"{len(findings.classes):,} classes{kind}; {splits}{bare}"
 
 
