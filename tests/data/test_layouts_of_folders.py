@@ -212,3 +212,33 @@ def test_class_that_is_taken_for_unlabelled_images_is_named_when_too_few_remain(
     touch(tmp_path, "sorted/0.jpg", "unsorted/0.jpg")
     with pytest.raises(InputError, match=r"one class, sorted, .* unsorted is taken to hold images with no label"):
         read()
+
+
+def test_parts_of_a_google_drive_download_are_joined(tmp_path, read):
+    paths = sorted_into(tmp_path, "pets-20260101T101010Z-001/pets/", "pets-20260101T101010Z-1-002/pets/")
+    assert labels(read()) == paths
+
+
+@pytest.mark.parametrize("places", [("Original/", "Augmented/"), ("May/pets/", "June/pets/")])
+def test_classes_that_share_their_folders_are_doubted_even_if_one_has_more(tmp_path, read, places):
+    sorted_into(tmp_path, *places)
+    touch(tmp_path, f"{places[1]}wasp/0.jpg")
+    assert "each has the folders ant, bee" in said(read())
+
+
+@pytest.mark.parametrize("places", [("TrainSet/", "TestSet/"), ("traindata/", "testImages/")])
+def test_split_folder_may_be_spelled_as_one_word(tmp_path, read, places):
+    sorted_into(tmp_path, *places)
+    assert {row[1:] for row in rows(read())} == {(name, split) for name in CLASSES for split in ("train", "test")}
+
+
+def test_advice_on_parts_inside_a_split_keeps_the_split(tmp_path, read):
+    sorted_into(tmp_path, "train/part_1/", "train/part_2/", "test/part_1/", "test/part_2/")
+    [pattern] = re.findall(r"'data\.label_pattern=(.+?)'", said(read()))
+    found = {row[1:] for row in rows(read(label_pattern=pattern))}
+    assert found == {(name, split) for name in ("part_1", "part_2") for split in ("train", "test")}
+
+
+def test_sorted_folder_that_is_no_split_is_named(tmp_path, read):
+    sorted_into(tmp_path, "train/", "dev/")
+    assert "dev has class folders, and is not used" in said(read())

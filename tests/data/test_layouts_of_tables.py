@@ -336,3 +336,49 @@ def test_hostile_or_useless_table_gets_one_clear_error(tmp_path, read, monkeypat
     write(touch(tmp_path, *TWO), name, text)
     with pytest.raises(InputError, match=cause):
         read()
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "second"),
+    [
+        ("phase", ("train", "test"), "test"),
+        ("Usage", ("Training", "PublicTest"), "test"),
+        ("is_valid", ("False", "True"), "val"),
+    ],
+)
+def test_column_of_splits_with_a_name_of_its_own_is_named_and_can_be_used(tmp_path, read, column, cells, second):
+    touch(tmp_path, "a.jpg", "b.jpg", "c.jpg")
+    write(
+        tmp_path,
+        "t.csv",
+        f"path,label,{column}",
+        *map(",".join, zip(("a.jpg,ant", "b.jpg,bee", "c.jpg,bee"), (cells[0], *cells), strict=True)),
+    )
+    assert f"{column!r} is not used. If it gives the splits" in said(read())
+    assert [row[2] for row in rows(read(split_column=column))] == ["train", "train", second]
+
+
+def test_second_column_of_labels_is_named_and_can_be_used(tmp_path, read):
+    write(touch(tmp_path, *TWO), "t.csv", "file,label,label2", "a 1.jpg,ant,bee", "b.jpg,bee,")
+    assert "data.label_column=label,label2" in said(read())
+    assert [row[1] for row in rows(read(label_column="label,label2"))] == [("ant", "bee"), ("bee",)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "last"), [(("1,1", "0,0", ","), None), (("x,x", ",", ","), ()), (("1,1", "-1,-1", "1,-1"), ("ant",))]
+)
+def test_blank_row_is_unfinished_where_others_have_zeros_and_minus_one_is_no(tmp_path, read, cells, last):
+    touch(tmp_path, "0.jpg", "1.jpg", "2.jpg")
+    write(tmp_path, "t.csv", "file,ant,bee", *(f"{number}.jpg,{row}" for number, row in enumerate(cells)))
+    found = labels(read())
+    assert [found.get(f"{number}.jpg") for number in range(3)] == [("ant", "bee"), (), last]
+
+
+def test_competition_whose_ids_have_a_name_of_their_own_is_refused_with_the_setting(tmp_path, read):
+    touch(tmp_path, "train_images/0.jpg", "train_images/1.jpg", "test_images/2.jpg")
+    write(tmp_path, "train.csv", "id_code,grade", "0,ant", "1,bee")
+    write(tmp_path, "test.csv", "id_code", "2")
+    write(tmp_path, "sample_submission.csv", "id_code,grade", "2,ant")
+    with pytest.raises(InputError, match=r"train\.csv has no path column.*data\.path_column"):
+        read()
+    assert set(labels(read(path_column="id_code")).values()) == {"ant", "bee"}

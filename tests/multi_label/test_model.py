@@ -129,16 +129,18 @@ def test_evaluate_and_explain(several, _built, files, tmp_path):
     result = scored(_built / "stripes")
     assert (result.metrics, result.trained_on) == (pytest.approx(read_json(several.metrics), abs=1e-5), 96)
     write_stripes(tmp_path / "sorted/red/a.png", ["red"])
+    write_stripes(tmp_path / "sorted/red/c.png", ["red", "blue"])
     write_stripes(tmp_path / "sorted/rust/b.png", [])
     result = scored(tmp_path / "sorted", multi_label=True)
-    assert (result.metrics["accuracy"], result.unknown_classes) == (1, {"rust": 1})
+    assert (result.metrics["accuracy"], result.unknown_classes) == (0.5, {"rust": 1})
+    assert result.never_labelled()[0].endswith("is a mistake: blue (1).")
     with pytest.raises(InputError, match="having one label an image, and version 1 gives several"):
         scored(tmp_path / "sorted")
 
     chosen = [files[0], files[4]]
     scores = dict(zip(chosen, Classifier(several.export).answers(chosen), strict=True))
     explain.write(tmp_path / "why.html", several, model, scores)
-    assert all(f"<h3>{name} <small>" in (tmp_path / "why.html").read_text() for name in ("(no label)", "blue, green"))
+    assert all(f"<h3>{name} <small>" in (tmp_path / "why.html").read_text() for name in ("(none)", "blue, green"))
 
 
 def test_picks_are_ticked_and_saved_in_a_browser(several, _built, page, tmp_path):
@@ -156,7 +158,7 @@ def test_picks_are_ticked_and_saved_in_a_browser(several, _built, page, tmp_path
     with background(BIN / "sightmill", "review", "--port", port, cwd=several.root) as server:
         read_until(server, "Ctrl-C stops")
         page.goto(f"http://127.0.0.1:{port}")
-        for each, keys in zip(picks, ("3\n", "12\n", "nRED\n\n"), strict=True):
+        for each, keys in zip(picks, ("2\n", "13\n", "nRED\n\n"), strict=True):
             wait(each)
             page.keyboard.type(keys)
         expect(page.locator("#warning")).to_contain_text("There is a class called red")

@@ -21,7 +21,7 @@ def filed_under(label: Label) -> tuple[str, ...]:
 
 def written(label: Label) -> str:
     """For a person to read."""
-    return ", ".join(classes_in(label)) or "(no label)"
+    return ", ".join(classes_in(label)) or "(none)"
 
 
 def count_classes(labels: Iterable[Label]) -> dict[str, int]:

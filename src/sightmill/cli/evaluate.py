@@ -57,7 +57,7 @@ def evaluate(
         progress.result(json.dumps({"version": located.version, **_plain(result)}, indent=1))
     elif result.metrics:
         _print(result, located.version)
-    lines = result.left_out()
+    lines = result.left_out() + result.never_labelled()
     if result.unknown_classes:
         lines.append(f"The model knows {some(sorted(card.classes), 8)}.")
     if not result.metrics:

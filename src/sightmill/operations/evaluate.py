@@ -46,6 +46,15 @@ class Evaluation:
         }
         return [f"Not scored: {count:,} image{'s' * (count > 1)} {kind}." for kind, count in kinds.items() if count]
 
+    def never_labelled(self) -> list[str]:
+        """A table that lacks a class's column says that no image has it, which may not be meant."""
+        answers = [answer for answer in self.results.answers if not isinstance(answer.label, str)]
+        given, labelled = count_classes(a.predicted for a in answers), count_classes(a.label for a in answers)
+        names = [f"{name} ({count:,})" for name, count in given.items() if name not in labelled]
+        return [f"No image is labelled with these, so each answer of them is a mistake: {some(names, 8)}."] * bool(
+            names
+        )
+
 
 def read(source: Path, data: DataParams, scratch: Path) -> Index:
     """Every split counts, and one class is enough."""
@@ -101,7 +110,7 @@ def write_report(
     plots.write(scratch / "plots", history, answers, views.of(card.multi_label).charts(answers))
     results, snapshot = evaluation.results, (workspace.index, workspace.images) if workspace else None
     results = explanation.of_mistakes(model.folder, results, scratch / "images") if workspace else results
-    audit = f"from {source.resolve().name}", evaluation.left_out()
+    audit = f"from {source.resolve().name}", evaluation.left_out() + evaluation.never_labelled()
     scored = model_report.Evaluated(card, history, results, evaluation.metrics, *audit, snapshot)
     title = f"{model.name}, version {model.version}, on {source.resolve().name}"
     model_report.write(path, title, None, scored, scratch / "images", scratch / "plots")

@@ -4,13 +4,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sightmill.core import InputError
 from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import folder_names, label_cells
-from sightmill.data.sources.listing import NAMES_IMAGE
+from sightmill.data.sources.listing import NAMES_IMAGE, SPLIT_NAMES
 
 # For each role, the column names that `auto` takes, best first, without case or punctuation.
 _USUAL = {
@@ -38,7 +38,7 @@ class NoLabels(NotAManifest):
 
 
 class NoPaths(NoLabels):
-    """It is not about the images at all, as a list of classes is not."""
+    """It cannot be what labels the images, as a list of classes or a sample submission cannot."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +147,26 @@ def _holds_marks(table: Table, place: int) -> bool:
     """A few other values are mistakes, to be reported with their lines."""
     counts = Counter(cells[place] for _, cells in table.records if cells[place])
     return 4 * sum(count for cell, count in counts.items() if label_cells.are_marks([cell])) > 3 * counts.total()
+
+
+def with_zeros(table: Table) -> Table:
+    """Several columns of 1 and -1 mean yes and no. Beside 0, a -1 may mean "unsure", and is left to be refused."""
+    values = list(map(table.values, range(len(table.header))))
+    signed = {place for place, found in enumerate(values) if "-1" in found and found <= {"1", "-1"}}
+    if len(signed) < 2 or any("0" in found and found <= {"1", "0", "-1", ""} for found in values):
+        return table
+    records = [
+        (number, ["0" if cell == "-1" and place in signed else cell for place, cell in enumerate(cells)])
+        for number, cells in table.records
+    ]
+    return replace(table, records=records)
+
+
+def split_in(cell: str, column: str) -> str | None:
+    """As in Training or PublicTest, or a true or false under a name such as is_valid."""
+    if _is_split_flag(column) and (flagged := folder_names.split_in(column)) and label_cells.are_marks([cell]):
+        return ("test" if flagged == "train" else "train") if label_cells.is_no(cell) else flagged
+    return SPLIT_NAMES.get(plain(cell)) or folder_names.split_in(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell))
 
 
 def _is_split_flag(column: str) -> bool:

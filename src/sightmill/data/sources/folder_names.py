@@ -18,6 +18,9 @@ _ASIDE = {
     *("inbox", "incoming", "todo", "submission"),
     *("demo", "extra", "extras", "misc", "new", "old", "raw", "backup", "docs", "assets", "figures", "results"),
 }
+_AFTER_A_SPLIT = re.compile(r"(set|data|dataset|images|imgs|photos)$")
+# Google Drive ends each zip of a large download with a time and a number.
+_DRIVE_PART = re.compile(r"-\d{8}T\d{6}Z(-\d+)+$")
 _UNLABELLED = re.compile(
     r"(un|non?|not|notyet|without)(labell?(ed|s)?|annotated)|unsorted|to(be)?(label|labell?ed|sort|sorted|predict)"
 )
@@ -28,8 +31,9 @@ def words(name: str) -> list[str]:
 
 
 def split_in(name: str) -> str | None:
-    """As in train, seg_test or val_annotations.txt."""
-    splits = {SPLIT_NAMES[word] for word in re.findall(r"[a-z]+", name.lower()) if word in SPLIT_NAMES}
+    """As in train, seg_test, TestSet or val_annotations.txt."""
+    found = (_AFTER_A_SPLIT.sub("", word) for word in re.findall(r"[a-z]+", name.lower()))
+    splits = {SPLIT_NAMES[word] for word in found if word in SPLIT_NAMES}
     return splits.pop() if len(splits) == 1 else None
 
 
@@ -46,7 +50,7 @@ def is_fold(name: str) -> bool:
 
 def is_part(name: str) -> bool:
     """A fold, or a part of a download."""
-    return _numbered(name) in _FOLDS | _PIECES | _DOWNLOADS | _IMAGES
+    return _numbered(name) in _FOLDS | _PIECES | _DOWNLOADS | _IMAGES or bool(_DRIVE_PART.search(name))
 
 
 def may_be_product(name: str) -> bool:

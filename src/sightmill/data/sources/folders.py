@@ -12,6 +12,7 @@ from sightmill.data.sources.trees import Tree
 
 _DEEPEST = 12
 _BY_TOP = "-S 'data.label_pattern=^([^/]+)/'"
+_BELOW_TOP = "-S 'data.label_pattern=^[^/]+/([^/]+)/'"
 _BY_PARENT = "-S 'data.label_pattern=([^/]+)/[^/]+$'"
 
 
@@ -49,6 +50,10 @@ class _Node:
         self.files += other.files
         for name, folder in other.folders.items():
             self.folders.setdefault(name, _Node()).add(folder)
+
+    def innermost(self) -> "_Node":
+        """Past any folders that hold nothing but one other."""
+        return next(iter(self.folders.values())).innermost() if len(self.folders) == 1 and not self.files else self
 
     def unwrapped(self, name: str) -> "_Node":
         """Past a folder that only repeats it, as in train/train, or that says nothing, as in val/images."""
@@ -126,7 +131,7 @@ class _Reader:
         splits = _splits(folders)
         if splits and (splits.keys() == folders.keys() if split else self._are_splits(folders, splits)):
             self._read_splits(folders, splits)
-        elif joined := self._joined_parts(folders):
+        elif joined := self._joined_parts(folders, _BELOW_TOP if split else _BY_TOP):
             self.read(joined, split)
         elif not split and len(folders) == 1 and (only := next(iter(folders.values()))).is_nested():
             self.read(only, split)
@@ -143,6 +148,12 @@ class _Reader:
             self.read(others, "train")
         else:
             self.reasons |= dict.fromkeys(others.paths(), "not in a train, val or test folder")
+            classes = {label for label, _ in self.places.values()}
+            self.warnings += [
+                f"{name} has class folders, and is not used. If it is a split, call it train, val or test."
+                for name, folder in others.folders.items()
+                if classes.intersection(folder.folders)
+            ]
 
     def _are_splits(self, folders: Mapping[str, _Node], splits: Mapping[str, str]) -> bool:
         """A lone train or test beside other folders may be a class that is sorted further inside."""
@@ -165,8 +176,8 @@ class _Reader:
             f"{some(list(inner))}. For the first, add {_BY_TOP}. For the second, give the folder {name} itself."
         )
 
-    def _joined_parts(self, folders: Mapping[str, _Node]) -> _Node | None:
-        """What the folds or the parts of a download hold, as if it were in one folder."""
+    def _joined_parts(self, folders: Mapping[str, _Node], as_classes: str) -> _Node | None:
+        """What the folds or the parts of a download hold, as one folder. `as_classes` is the option against that."""
         parts = {name: folder.unwrapped(name) for name, folder in folders.items() if names.is_part(name)}
         inner = Counter(name for part in parts.values() for name in part.folders)
         if len(parts) < 2 or not inner or not all(part.is_nested() for part in parts.values()):
@@ -186,19 +197,21 @@ class _Reader:
         if not all(map(names.is_aside, others)) or (may_be_classes and max(inner.values()) < 2):
             raise TwoReadings(
                 f"In {self._tree.name()}, the classes may be {some([*parts, *others])}, or the folders inside them, "
-                f"{some(list(inner))}. For the first, add {_BY_TOP}. For the second, add {_BY_PARENT}."
+                f"{some(list(inner))}. For the first, add {as_classes}. For the second, add {_BY_PARENT}."
             )
         if len(inner) < 2 and may_be_classes:
             return None
         if may_be_classes:
-            self.warnings.append(f"{shown} are read as parts of one dataset. If they are the classes, add {_BY_TOP}.")
+            self.warnings.append(
+                f"{shown} are read as parts of one dataset. If they are the classes, add {as_classes}."
+            )
         self.parts += [name for name in parts if name not in self.parts]
         return joined
 
 
 def _doubts(classes: Mapping[str, _Node]) -> Iterator[str]:
-    inner = {frozenset(folder.folders) for folder in classes.values()}
-    if len(classes) > 1 and len(inner) == 1 and len(shared := sorted(min(inner))) > 1:
+    inner = [folder.innermost().folders.keys() for folder in classes.values()]
+    if len(classes) > 1 and len(shared := sorted(set(inner[0]).intersection(*inner))) > 1:
         if all(map(names.split_in, shared)):
             yield f"The folders {some(shared)} in each class are not used as splits. Put the classes inside the splits."
         elif not all(map(names.is_storage, shared)):

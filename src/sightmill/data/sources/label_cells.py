@@ -91,6 +91,10 @@ def are_marks(cells: Collection[str]) -> bool:
     return any(cells) and all(_YES.fullmatch(cell) or _NO.fullmatch(cell) for cell in cells)
 
 
+def is_no(cell: str) -> bool:
+    return bool(_NO.fullmatch(cell))
+
+
 def marked(classes: Sequence[str], cells: Sequence[str], where: str) -> tuple[str, ...] | None:
     """None if only a column such as Roboflow's Unlabeled is marked."""
     ones = [name for name, cell in zip(classes, cells, strict=True) if _YES.fullmatch(cell)]

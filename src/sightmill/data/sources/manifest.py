@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from string import digits
 
 from sightmill.artifacts import Label, classes_in
 from sightmill.core import InputError, tables
@@ -12,7 +13,6 @@ from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import columns, cvat, delimited, json_records, label_cells, label_studio, lists, trees
 from sightmill.data.sources.columns import NoLabels, NotAManifest, Table
-from sightmill.data.sources.listing import SPLIT_NAMES
 from sightmill.data.sources.trees import Tree
 
 CSV_SUFFIXES = (".csv", ".tsv", ".tab")
@@ -57,6 +57,7 @@ def parse(tree: Tree, path: str, data: DataParams) -> Manifest:
         table, submitted = label_studio.without_bookkeeping(table)
     if table.kind in _WITHOUT_COLUMNS:
         data = data.model_copy(update={"path_column": "auto", "label_column": "auto"})
+    table = columns.with_zeros(table)
     places, marks = columns.of_roboflow(table, path, data) or columns.find(table, name, data)
     is_plain = not table.kind and not marks and columns.are_usual(table.header, data)
     try:
@@ -67,7 +68,10 @@ def parse(tree: Tree, path: str, data: DataParams) -> Manifest:
     if not any(row.label for row in rows):
         under = f" under {table.header[places['label']]!r}" if "label" in places else ""
         raise NoLabels(f"{name} has no row with a label{under}. Add a row for each image.")
-    warnings = list(_unused_groups(table.header, places, marks, data))
+    warnings = [
+        *_unused_groups(table.header, places, marks, data),
+        *_unused_splits_and_labels(table, places, marks, data),
+    ]
     if table.kind == label_studio.KIND and data.multi_label is True:
         rows = _agreed(rows, warnings)
     roles = [f"{role} from {table.header[p]!r}" for role, p in places.items() if table.kind not in _WITHOUT_COLUMNS]
@@ -96,11 +100,17 @@ def _table(tree: Tree, path: str, data: DataParams) -> Table:
 
 
 def _marked(table: Table, marks: Sequence[int], name: str) -> tuple[list[Label | None], str]:
-    """The labels in columns of ones and zeros, and which those are."""
+    """The labels in several columns, of ones and zeros or else of names, and which those are."""
     classes = [tables.as_written(table.header[place]) for place in marks]
+    rows = [(f"{name}, {table.unit} {number}", [cells[place] for place in marks]) for number, cells in table.records]
+    values = {cell for _, cells in rows for cell in cells} - {""}
+    if not any(label_cells.are_marks([cell]) for cell in values):
+        named = [label_cells.as_tuple(map(tables.as_written, cells), where) or None for where, cells in rows]
+        return [*named], f"labels from {some(classes, 6)}"
+    # Where the table writes its zeros, a row that is all blank has not been filled in.
+    has_zeros = any(map(label_cells.is_no, values))
     labels: list[Label | None] = [
-        label_cells.marked(classes, [cells[place] for place in marks], f"{name}, {table.unit} {number}")
-        for number, cells in table.records
+        label_cells.marked(classes, cells, where) if any(cells) or not has_zeros else None for where, cells in rows
     ]
     return labels, f"a column for each of {some(classes, 6)}"
 
@@ -136,7 +146,7 @@ def _row(table: Table, record: tuple[int, list[str]], label: Label | None, place
         raise InputError(
             f"{name}, {place}: there is no path under {table.header[places['path']]!r}. Complete or remove the row."
         )
-    split = SPLIT_NAMES.get(columns.plain(value.get("split", "")))
+    split = columns.split_in(value["split"], table.header[places["split"]]) if value.get("split") else None
     if value.get("split") and split is None:
         raise InputError(
             f"{name}, {place}: the split {value['split'][:60]!r} is not train, val or test. "
@@ -171,3 +181,18 @@ def _unused_groups(
                 f"The column {column!r} is not used. To keep each one's images in one split, "
                 "set data.group_column to it."
             )
+
+
+def _unused_splits_and_labels(
+    table: Table, places: Mapping[str, int], marks: Sequence[int], data: DataParams
+) -> Iterator[str]:
+    label = table.header[places["label"]] if "label" in places else None
+    for place, column in enumerate(table.header):
+        if not column or place in (*places.values(), *marks):
+            continue
+        values = table.values(place) - {""}
+        splits = {columns.split_in(value, column) for value in values} if len(values) < 10 else set()
+        if "split" not in places and data.split_column and None not in splits and len(splits) > 1:
+            yield f"The column {column!r} is not used. If it gives the splits, set data.split_column to it."
+        elif label and values and columns.plain(column).rstrip(digits) == columns.plain(label).rstrip(digits):
+            yield f"The column {column!r} is not used. If it adds a label, add -S 'data.label_column={label},{column}'."

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import folder_names, folders, manifest, trees
-from sightmill.data.sources.columns import NoLabels, NotAManifest
+from sightmill.data.sources.columns import NoLabels, NoPaths, NotAManifest
 from sightmill.data.sources.listing import NAMES_IMAGE, SPLIT_NAMES, is_image
 from sightmill.data.sources.manifest import Manifest
 from sightmill.data.sources.manifest_files import split_of
@@ -54,7 +54,7 @@ def search(tree: Tree, data: DataParams) -> tuple[dict[str, Manifest], dict[str,
         tables = [name for name in tables if "/" not in name]
     for name in tables:
         if reason := _reason_to_pass(name):
-            unused[name] = NoLabels(f"{tree.name(name)} {reason}")
+            unused[name] = (NoPaths if _is_submission(name) else NoLabels)(f"{tree.name(name)} {reason}")
             continue
         try:
             found[name] = manifest.parse(tree, name, data)
@@ -89,8 +89,12 @@ def _is_wrapped(tree: Tree) -> bool:
     return len(tops) == 1 and not folders.split_folders(tree.files)
 
 
+def _is_submission(name: str) -> bool:
+    return "submission" in name.lower()
+
+
 def _reason_to_pass(name: str) -> str | None:
-    if "submission" in name.lower():
+    if _is_submission(name):
         return "is taken for a competition's sample submission, whose labels are made up."
     if name.lower().endswith(_UNREAD_SUFFIXES):
         return "is in a format that Sightmill does not read. If it holds the labels, save it as CSV."

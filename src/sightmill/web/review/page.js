@@ -102,7 +102,8 @@ function show(image) {
     const choices = [...known, ...recent.map(name => [name, null])].filter(([name]) => classes.has(name));
     if (!image.item.multi_label) return offer(choices.slice(0, 9));
     if (image.item.label === null) given.filter(name => classes.has(name)).forEach(name => ticked.add(name));
-    // Nothing is saved that is not on show.
+    // If there are keys enough, each class keeps its own. Nothing is saved that is not on show.
+    if (classes.size <= 9) return offer([...classes.keys()].map(name => [name, known.get(name) ?? null]));
     offer(withOthers(withOthers(choices, ticked), classes.keys()).filter(([name], place) => place < 9 || ticked.has(name)));
   });
 }
