@@ -379,6 +379,6 @@ def test_competition_whose_ids_have_a_name_of_their_own_is_refused_with_the_sett
     write(tmp_path, "train.csv", "id_code,grade", "0,ant", "1,bee")
     write(tmp_path, "test.csv", "id_code", "2")
     write(tmp_path, "sample_submission.csv", "id_code,grade", "2,ant")
-    with pytest.raises(InputError, match=r"train\.csv has no path column.*data\.path_column"):
+    with pytest.raises(InputError, match=r"train\.csv.* has no path column.*data\.path_column"):
         read()
     assert set(labels(read(path_column="id_code")).values()) == {"ant", "bee"}
