@@ -30,7 +30,9 @@ def pytest_collection_modifyitems(items):
     gc.freeze()
     gc.set_threshold(50_000)
     for item in items:
-        if {"trained", "registered", "two_versions", "recalling", "warm"} & set(item.fixturenames):
+        if {"trained", "registered", "two_versions", "recalling", "warm", "_preprocessed", "analysed", "page"} & set(
+            item.fixturenames
+        ):
             item.add_marker(pytest.mark.slow)
 
 

@@ -36,6 +36,7 @@ def refusal(*arguments, cwd, env=None):
         (["images", "-S", "data.group_column=patient"], "gives no image a group"),
     ],
 )
+@pytest.mark.slow
 def test_run_refuses_before_making_a_workspace(tmp_path, images, arguments, message):
     (tmp_path / "empty").mkdir()
     write_classes(tmp_path / "single", 5, {"red": COLOURS["red"]})
@@ -101,6 +102,7 @@ def test_port_that_is_taken_is_named(workspace, program, option):
         )
 
 
+@pytest.mark.slow
 def test_second_run_is_refused_while_the_first_holds_the_lock(workspace):
     with writing(workspace):
         for arguments in (["run"], ["stage", "ingest"]):

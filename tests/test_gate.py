@@ -91,6 +91,7 @@ def test_number_of_images_that_is_said_to_settle_a_fall_does():
 
 
 @pytest.mark.parametrize(("images", "fall"), [(60, 0), (160, 0), (1000, 0), (160, 0.05), (1000, 0.05)])
+@pytest.mark.slow
 def test_equal_model_is_seldom_rejected_and_a_worse_one_seldom_promoted(images, fall):
     simulate = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/gate_outcomes.py"))["outcomes"]
     shares = simulate(images, fall, trials=200)

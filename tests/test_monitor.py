@@ -32,6 +32,7 @@ def draw(generator, count, unfamiliar=0.04, sure=9, mix=(0.1,) * 10):
 
 
 @pytest.mark.parametrize("sizes", [(18, 1000), (600, 200), (600, 30)])
+@pytest.mark.slow
 def test_same_images_rarely_drift(sizes):
     generator = np.random.default_rng(0)
     assert sum(bool(drift.reasons(*(draw(generator, size) for size in sizes))) for _ in range(200)) < 10

@@ -92,6 +92,7 @@ def test_reading_commands_give_what_they_gave_and_upgrade_nothing(old, answers):
 
 
 @first_format
+@pytest.mark.slow
 def test_old_version_is_exported_with_the_answers_that_it_gave(old, answers, tmp_path):
     export(old, "3", tmp_path / "out", "onnx", int8=False)
     predictions = sightmill.load(tmp_path / "out").predict(old.root / row["path"] for row in answers["3"])
