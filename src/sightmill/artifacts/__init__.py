@@ -23,6 +23,7 @@ from sightmill.artifacts.labelling import (
     classes_by_image,
     classes_in,
     count_classes,
+    count_filed,
     filed_under,
     written,
 )

@@ -28,6 +28,11 @@ def count_classes(labels: Iterable[Label]) -> dict[str, int]:
     return dict(sorted(Counter(name for label in labels for name in classes_in(label)).items()))
 
 
+def count_filed(labels: Iterable[Label]) -> Counter[str]:
+    """As `count_classes`, with the images that have none under NO_CLASS."""
+    return Counter(name for label in labels for name in filed_under(label))
+
+
 def by_class(labelled: Iterable[tuple[str, Label]]) -> ByClass:
     """From content hashes and their labels."""
     classes: ByClass = {}

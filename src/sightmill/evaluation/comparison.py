@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from sightmill.artifacts import Answer, ByClass, Card, Decision, Drift, Example, filed_under
+from sightmill.artifacts import Answer, ByClass, Card, Decision, Drift, Example, count_filed
 from sightmill.core.params.schema import GateParams
 from sightmill.evaluation import classes, gate, labelling
 from sightmill.evaluation.confidence import tally
@@ -75,7 +75,7 @@ class ChampionComparison:
         if not new:
             return None
         old_mix = Counter(changes.kept.get(name, name) for name, digests in card.seen.items() for _ in digests)
-        new_mix = Counter(name for example in new for name in filed_under(example.label))
+        new_mix = count_filed(example.label for example in new)
         old = [e for e in self._tests if e.digest in tested and self._kind.is_about(e.label, shared)]
         # A picked image was chosen for being hard, so it would look like drift.
         sample = [e for e in new if self._kind.is_about(e.label, shared) and not e.picked][:_DRIFT_SAMPLE]

@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 from scipy import stats
 
-from sightmill.artifacts import Said, filed_under, written
+from sightmill.artifacts import Said, count_filed, filed_under, written
 
 LEAST_ANSWERS = 30
 # For each of three tests, so that together they raise a false alarm in under 3% of windows.
@@ -34,7 +34,7 @@ def unfamiliar(answers: Sequence[Said]) -> int:
 
 def shares(tested: Sequence[Said], recent: Sequence[Said]) -> list[tuple[str, float, float]]:
     """Each class's share of both. The one that changed most is first."""
-    before, now = (Counter(name for answer in side for name in filed_under(answer.label)) for side in (tested, recent))
+    before, now = (count_filed(answer.label for answer in side) for side in (tested, recent))
     rows = [(written(name), before[name] / len(tested), now[name] / len(recent)) for name in sorted(before | now)]
     return sorted(rows, key=lambda row: -abs(row[2] - row[1]))
 
@@ -63,7 +63,7 @@ def _other_mix(tested: Sequence[Said], recent: Sequence[Said]) -> str | None:
     lately = Counter(answer.label for answer in recent)
     now, both = np.array([lately[label] for label in labels]), np.array(list(labels.values()))
     # Images are shuffled whole. Each then shares its one vote among its classes.
-    names = sorted({name for label in labels for name in filed_under(label)})
+    names = sorted(count_filed(labels))
     votes = np.array([np.isin(names, filed_under(label)) / len(filed_under(label)) for label in labels])
 
     def distance(counts: np.ndarray) -> np.ndarray:

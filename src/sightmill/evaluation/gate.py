@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sightmill.artifacts import Answer, ClassChanges, Comparison, Decision, Outcome
+from sightmill.artifacts import Answer, ClassChanges, Comparison, Decision, Outcome, count_classes
 from sightmill.core.errors import some
 from sightmill.core.params.schema import GateParams, Metric
 from sightmill.evaluation import intervals
@@ -151,7 +151,7 @@ def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
         yield f"it no longer knows {some(changes.removed)}"
     if changes.relabelled:
         yield f"most images have changed class: {some([f'{old} to {new}' for old, new in changes.relabelled.items()])}"
-    if untested := sorted(set(changes.added) - by_label(answers).keys()):
+    if untested := sorted(set(changes.added) - count_classes(answer.label for answer in answers).keys()):
         yield f"there is no test image of the new class {some(untested)}"
     if (count := len(champion.answers)) < LEAST_COMPARABLE:
         yield f"only {count} test images can be compared with version {champion.version}, not {LEAST_COMPARABLE}"

@@ -75,7 +75,8 @@ def evaluate(index: Index, model: Located, scratch: Path) -> Evaluation:
             f"The images were read as having {given}, and version {model.version} gives {taken}. "
             "Choose another --model, or say how to read them with -S data.multi_label=true or false."
         )
-    fresh = [entry for entry in index.images if entry.digest not in seen]
+    images = index.images
+    fresh = [entry for entry in images if entry.digest not in seen]
     unknown = {name: count for name, count in count_classes(e.label for e in fresh).items() if name not in card.seen}
     known = [
         Example(e.path, e.digest, e.label, "test") for e in fresh if unknown.keys().isdisjoint(classes_in(e.label))
@@ -87,7 +88,7 @@ def evaluate(index: Index, model: Located, scratch: Path) -> Evaluation:
             skipped.append(Skipped(example.path, row))
         else:
             answers.append(answer_of(example, row, card))
-    if not answers and len(fresh) == len(index.images) and not unknown:
+    if not answers and len(fresh) == len(images) and not unknown:
         raise InputError(f"None of the files can be read, such as {skipped[0].path} ({skipped[0].reason}).")
     kind, view = labelling.of(card.multi_label), views.of(card.multi_label)
     return Evaluation(
@@ -95,7 +96,7 @@ def evaluate(index: Index, model: Located, scratch: Path) -> Evaluation:
         metrics.summarise(answers, kind.metrics) if answers else {},
         {metric: intervals.bounds(answers, metric) for metric in metrics.measurable(answers, kind.metrics)},
         Results(answers, metrics.by_class(answers), view.matrix_classes(answers)),
-        len(index.images) - len(fresh),
+        len(images) - len(fresh),
         len(fresh) - len(known),
         unknown,
         skipped,

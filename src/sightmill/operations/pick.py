@@ -43,8 +43,9 @@ def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> Chosen:
     if paths and len(chosen.unreadable) == len(found):
         raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
     order = picking.order({digest: row for digest, row in scores.items() if row.probabilities.any()}, card)
+    rule = rule_of(vars(card))
     for digest in islice(_without_copies(workspace, card, order, files, max(_SHORTLIST, 2 * count), chosen), count):
-        row, rule = scores[digest].probabilities, rule_of(vars(card))
+        row = scores[digest].probabilities
         why = picking.reason(scores[digest], card), rule.ranked(row)[:_SUGGESTIONS], rule.describe(row)
         chosen.picks.append(Pick(files[digest].absolute().as_uri(), digest, *why))
     if chosen.picks and not chosen.is_trial:

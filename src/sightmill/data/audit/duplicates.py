@@ -4,7 +4,6 @@ A perceptual hash would call all photos from a fixed camera duplicates. So two i
 if they are close, are much closer to each other than to the crowd around them, and differ in no one spot.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +13,7 @@ from PIL import Image
 from scipy.fft import dct
 from scipy.spatial import KDTree
 
-from sightmill.artifacts import Label, filed_under
+from sightmill.artifacts import Label, count_filed, filed_under
 from sightmill.core import storage
 from sightmill.data.arrays import cached
 from sightmill.data.pixels import PixelCache, for_each
@@ -45,7 +44,7 @@ def near_pairs(labels: Mapping[str, Label], pixels: PixelCache) -> list[tuple[st
     digests = sorted(labels)
     if len(digests) < 3:
         return []
-    sizes = Counter(name for label in labels.values() for name in filed_under(label))
+    sizes = count_filed(labels.values())
     most = np.clip([max(sizes[name] for name in filed_under(labels[d])) // 2 for d in digests], 2, MOST_COPIES)
     grid = lru_cache(maxsize=1024)(lambda number: _grid(digests[number], pixels))
     pairs = [(a, b) for a, b in _candidates(_signatures(digests, pixels), most) if _agree(grid(a), grid(b))]

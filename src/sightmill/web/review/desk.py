@@ -106,7 +106,7 @@ class Desk:
     def decide(self, item: Item, label: Label | None, insist: bool = False) -> Item:
         """None leaves the image out. `insist` adds a class even if another has much the same name."""
         names = () if label is None else tuple(sorted({class_name(name, "Not saved") for name in classes_in(label)}))
-        known = self.classes()
+        known = self.classes() if names else {}
         if label is not None and (label := applying.as_kind(names, self._dataset.index.multi_label)) is None:
             raise Outdated("Nothing was saved: the images now have one label each.")
         for new in () if insist else [name for name in names if name not in known]:
