@@ -1,5 +1,5 @@
 """It is read before tests/conftest.py imports the libraries, which is when they read their variables."""
 
-from sightmill.core import environment
+from sightmill.core import processes
 
-environment.set_defaults()
+processes.set_defaults()

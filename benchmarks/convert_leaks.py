@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from sightmill.operations.check import audit
+from sightmill.api.audit import audit
 
 PLANTED = 50
 

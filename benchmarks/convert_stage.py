@@ -7,7 +7,7 @@ from pathlib import Path
 from subprocess import DEVNULL, run
 
 from sightmill.core import storage
-from sightmill.operations.setup import prepare
+from sightmill.workspace.setup import prepare
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from sightmill.core import environment, ports
-from sightmill.core.workspace import Workspace
-from sightmill.stages.store import open_store
+from sightmill.core import ports, processes
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions.models import open_store
 
 PORT = ports.free()
 PHONE = (16_320, 12_240)
@@ -161,7 +161,7 @@ def measure(workspace, server, words):
 
 
 def main(source, *words):
-    environment.set_defaults()
+    processes.set_defaults()
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(Path(source, "mlflow"), Path(folder, "mlflow"))

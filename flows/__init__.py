@@ -1,6 +1,6 @@
 """Prefect flows."""
 
-from sightmill.core import environment
+from sightmill.core import processes
 
 # A worker imports a flow without passing through the command line.
-environment.set_defaults()
+processes.set_defaults()

@@ -8,10 +8,10 @@ from prefect.states import Completed, State
 
 from sightmill.core import locks
 from sightmill.core.params import file as params_file
-from sightmill.core.workspace import Workspace
-from sightmill.tasks import upkeep, watch
+from sightmill.tasks import upkeep
 from sightmill.tasks.outcome import Reporter
 from sightmill.tasks.stage import run_stages, taking_turns
+from sightmill.workspace.layout import Workspace
 
 
 @flow(name="retrain")
@@ -31,7 +31,7 @@ def retrain(workspace: str = ".") -> State:
         params = params_file.load(opened.params)
         reporter.begin()
         # First, so that drift is told even if the retraining fails.
-        watch.look_for_drift(opened, reporter.notify)
+        upkeep.look_for_drift(opened, reporter.notify)
         upkeep.bring_images(opened, params)
         run_stages(opened, after_ingest=lambda: upkeep.check_images(opened, params.retrain.max_removed))
         reporter.publish()

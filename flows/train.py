@@ -7,10 +7,10 @@ from typing import Any
 from prefect import flow
 from prefect.states import Completed, State
 
-from sightmill.core.workspace import Workspace
-from sightmill.operations import overrides
 from sightmill.tasks.outcome import Reporter
 from sightmill.tasks.stage import run_stages, taking_turns
+from sightmill.workspace import overrides
+from sightmill.workspace.layout import Workspace
 
 
 @flow(name="train")

@@ -14,9 +14,9 @@ from sightmill.artifacts import Verdict
 from sightmill.core import progress, secrets
 from sightmill.core.errors import InputError, cause_of, explain
 from sightmill.core.params import file as params_file
-from sightmill.core.workspace import Workspace
-from sightmill.operations import addresses
 from sightmill.registry import receipts
+from sightmill.services import addresses
+from sightmill.workspace.layout import Workspace
 
 
 class Reporter(AbstractContextManager["Reporter"]):

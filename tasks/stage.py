@@ -9,10 +9,11 @@ from prefect import get_run_logger, runtime, task
 from prefect.cache_policies import NO_CACHE
 
 from sightmill.core import errors, processes, progress
-from sightmill.core.workspace import Workspace
-from sightmill.operations import dvc, dvc_internals, launcher
-from sightmill.operations.writer import writing
 from sightmill.registry.receipts import FLOW_RUN_VARIABLE
+from sightmill.services import launcher
+from sightmill.workspace import dvc, dvc_internals
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.writer import writing
 
 # A `dvc repro` that was started beside this run holds DVC's own lock until its first stage is refused.
 _TRIES_WHILE_BUSY = 6

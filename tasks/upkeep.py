@@ -1,15 +1,20 @@
 """What a scheduled run does around the stages."""
 
+from collections.abc import Callable
 from typing import Any
 
 from prefect import get_run_logger, task
+from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
-from sightmill.core import InputError
+from sightmill.core import InputError, storage
+from sightmill.core.errors import explain
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import Workspace
-from sightmill.operations import arrivals, remote
+from sightmill.tasks.outcome import as_text
+from sightmill.workspace import arrivals
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions import remote
 
 
 def _unless_bad_input(task: Any, task_run: Any, state: State) -> bool:
@@ -46,9 +51,36 @@ def tidy_up(workspace: Workspace, params: Params) -> None:
 
 @step
 def prune(workspace: Workspace, params: Params) -> None:
-    from sightmill.operations import prune as pruning
+    from sightmill.workspace.versions import prune as pruning
 
     try:
         get_run_logger().info("Freed %s", pruning.prune(workspace, params))
     except InputError as error:
         get_run_logger().warning("%s", error)
+
+
+@task(name="monitor", cache_policy=NO_CACHE)
+def look_for_drift(workspace: Workspace, notify: Callable[[str, str], bool]) -> None:
+    """Each kind of drift is notified once, until it has gone or the version changes. It never stops a retraining."""
+    if not workspace.served.is_file():
+        return
+    from sightmill.monitoring import page
+    from sightmill.monitoring.watch import compare
+
+    try:
+        if not (watched := compare(workspace)):
+            return
+        page.write(workspace.monitor_report, watched)
+    except Exception as error:
+        get_run_logger().warning("Could not look for drift: %s", explain(error))
+        return
+    reasons, subject = list(watched.reasons.values()), f"Version {watched.version} has drifted in service"
+    get_run_logger().info("Version %s in service. %s. %s", watched.version, watched.headline, " ".join(reasons))
+    if reasons:
+        create_markdown_artifact(
+            "\n".join([f"## {subject}\n", *(f"- {as_text(r)}" for r in reasons)]), "drift", subject
+        )
+    found = {f"{watched.version} {kind}" for kind in watched.reasons}
+    body = "\n".join([*reasons, f"The plots are in {workspace.monitor_report}"])
+    if found <= storage.recall(workspace.told, set[str], set()) or notify(subject, body):
+        storage.save(workspace.told, sorted(found))

@@ -16,12 +16,12 @@ from playwright.sync_api import sync_playwright
 from support import SHARED, copy_workspace, make_workspace, run_stages, set_params, write_classes
 
 from sightmill.core import processes
-from sightmill.core.workspace import Workspace
 from sightmill.evaluation import calibration
-from sightmill.operations import launcher
 from sightmill.registry import location
 from sightmill.registry.store import Store
-from sightmill.stages.store import open_store
+from sightmill.services import launcher
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions.models import open_store
 
 
 @pytest.hookimpl(tryfirst=True)

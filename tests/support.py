@@ -19,10 +19,10 @@ from PIL import Image
 
 from sightmill.artifacts import Answer
 from sightmill.core.params import file as params_file
-from sightmill.core.workspace import Workspace
-from sightmill.operations.setup import prepare
-from sightmill.operations.writer import writing
 from sightmill.stages import runner
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.setup import prepare
+from sightmill.workspace.writer import writing
 
 CHECKOUT = Path(__file__).parent.parent
 SHARED = CHECKOUT.parent / "shared/data"

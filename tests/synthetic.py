@@ -21,7 +21,7 @@ from sightmill.artifacts import (
 )
 from sightmill.core import storage
 from sightmill.inference import normalise
-from sightmill.stages.weights import IMAGENET
+from sightmill.workspace.weights import IMAGENET
 
 
 def run(workspace, temperature=1.0, confusing=None):

@@ -13,9 +13,8 @@ import pytest
 from ruamel.yaml import YAML
 from support import CHECKOUT, STAGES, command
 
-from sightmill import stages
 from sightmill.registry import versions
-from sightmill.stages import fingerprints
+from sightmill.workspace import fingerprints, layout
 
 PACKAGE = CHECKOUT / "src/sightmill"
 TRAVELLING = ["inference/normalise.py", "inference/classifier.py", "registry/pyfunc.py"]
@@ -58,7 +57,7 @@ def test_every_imported_library_is_declared():
 
 def test_dvc_yaml_has_a_stage_for_each_stage_module():
     assert tuple(YAML(typ="safe").load(CHECKOUT / "dvc.yaml")["stages"]) == STAGES
-    assert stages.STAGES == STAGES
+    assert layout.STAGES == STAGES
 
 
 @pytest.fixture
@@ -72,7 +71,8 @@ def test_import_linter_finds_an_upward_import_inside_a_function(source):
         file.write("\ndef late():\n    from sightmill.training import plan\n")
     arguments = ["--config", CHECKOUT / "pyproject.toml", "--no-cache"]
     result = command("lint-imports", *arguments, cwd=source.parent, check=False)
-    assert (result.returncode, "6 kept, 1 broken" in result.stdout) == (1, True), result.stdout
+    assert result.returncode == 1, result.stdout
+    assert "6 kept, 1 broken" in result.stdout, result.stdout
     assert "sightmill.data.pixels -> sightmill.training.plan" in result.stdout
 
 

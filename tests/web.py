@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from support import request
 
 from sightmill.core import ports
-from sightmill.web import connections, intake, server
-from sightmill.web.answers import Answerer
+from sightmill.serving import connections, intake, server
+from sightmill.serving.answers import Answerer
 
 
 class Running(connections.Server):
     def __init__(self, model, recorder=None):
-        self.intake, self.listener = intake.Intake(model, Answerer(), recorder), ports.listen(ports.LOOPBACK, 0, "")
+        self.intake, self.listener = (
+            intake.Intake(model, Answerer(), recorder and recorder.add),
+            ports.listen(ports.LOOPBACK, 0, ""),
+        )
         super().__init__(server.application(self.intake))
         self.address = self.listener.getsockname()
         self.url = f"http://{ports.LOOPBACK}:{self.address[1]}/"

@@ -18,7 +18,7 @@ import review
 import trainings
 from bench import Bench
 
-from sightmill.core import environment
+from sightmill.core import processes
 
 GROUPS = {
     "cold": trainings.cold,
@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="how many seeds to average accuracy over")
     parser.add_argument("--keep", type=Path, help="a new folder to leave the data and workspaces in")
     arguments = parser.parse_args()
-    environment.set_defaults()
+    processes.set_defaults()
     if not (arguments.shared / "data/cartons.tar").is_file():
         parser.error(f"{arguments.shared} has no data/cartons.tar")
     with tempfile.TemporaryDirectory(prefix="sightmill-bench-") as scratch:

@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from sightmill.artifacts import Analysis
 from sightmill.core.params import file as params_file
-from sightmill.core.workspace import Workspace
 from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
 from sightmill.training import augment, devices
+from sightmill.workspace.layout import Workspace
 
 SECONDS = 15
 

@@ -13,8 +13,8 @@ from functools import cached_property
 from pathlib import Path
 
 from sightmill.core import processes, storage
-from sightmill.core.workspace import Workspace
-from sightmill.operations.setup import prepare
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.setup import prepare
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from figures import Figure, at_least, reaches, stays_under
 from PIL import Image, ImageFilter
 
 from sightmill.artifacts import Said
-from sightmill.evaluation import drift
+from sightmill.monitoring import drift
 
 WINDOW, DRAWS, PICKS, WITHHELD = 200, 500, 50, 4
 # The blur's radius, as a share of the photo's width.

@@ -9,7 +9,7 @@ from bench import Bench, timed
 from figures import Figure, at_most
 from PIL import Image
 
-from sightmill.operations.setup import prepare
+from sightmill.workspace.setup import prepare
 
 STAGES = ("ingest", "convert", "preprocess", "train", "export", "evaluate", "register")
 PHOTOS, COPIES = 1600, 10

@@ -17,7 +17,7 @@ from figures import Figure, at_least
 
 from sightmill.core import ports, processes
 from sightmill.core.params import file as params_file
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 CLIENTS, TURNS = 4, 9
 

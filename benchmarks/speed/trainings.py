@@ -9,10 +9,10 @@ from bench import Bench, script
 from figures import Figure, at_least, at_most, stays_under, within
 
 from sightmill.artifacts import Examples, Training, Verdict
+from sightmill.artifacts.records import key_of
 from sightmill.core.params import file as params_file
-from sightmill.core.workspace import Workspace
-from sightmill.data.features import key_of
-from sightmill.stages.store import open_store
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions.models import open_store
 
 
 def cold(bench: Bench) -> Iterator[Figure]:

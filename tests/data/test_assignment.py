@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sightmill.artifacts import Entry
+from sightmill.artifacts import Example
 from sightmill.core.params.schema import SplitParams
-from sightmill.data.audit import leaks
+from sightmill.data.audit import checks
 from sightmill.data.splits import assignment, ledger
 
 SHARES = SplitParams(val=0.1, test=0.2)
@@ -19,7 +19,7 @@ def digest(picture):
 
 
 def entry(picture, label="a", split=None, group=None, path=None):
-    return Entry(path or f"{label}/{picture}", digest(picture), label, split, group)
+    return Example(path or f"{label}/{picture}", digest(picture), label, split, group)
 
 
 def assign(entries, near=(), known=None):
@@ -38,7 +38,8 @@ def sizes(result, label="a"):
 @pytest.mark.parametrize(("count", "expected"), [(1, (1, 0, 0)), (2, (1, 0, 1)), (3, (1, 1, 1)), (10, (7, 1, 2))])
 def test_small_class_beside_a_large_one_fills_what_it_can(count, expected):
     result = assign([entry(n) for n in range(count)] + [entry(f"b{n}", "b") for n in range(500)])
-    assert (sizes(result), sizes(result, "b")) == (expected, (350, 50, 100))
+    assert sizes(result) == expected
+    assert sizes(result, "b") == (350, 50, 100)
 
 
 def test_shares_hold_as_images_arrive_one_by_one():
@@ -105,7 +106,7 @@ def test_relatives_of_given_test_images_stay_in_train_and_are_leaks():
     test = [entry(0, split="test", path="exact"), entry("near", split="test"), entry("mate", split="test", group="2")]
     result = assign([*train, *test, entry("fresh", split="test")], [(1, "near")])
     assert sizes(result) == (3, 0, 4)
-    found = leaks.find(result.placed, {digest(1): "picture", digest("near"): "picture"})
+    found = checks.leaks(result.placed, {digest(1): "picture", digest("near"): "picture"})
     assert {(leak.kind, leak.path, leak.other) for leak in found} == {
         ("exact", "exact", "a/0"),
         ("near", "a/near", "a/1"),

@@ -8,7 +8,7 @@ from audits import audited, touch
 from PIL import Image
 from support import CHECKOUT, command, write_classes, write_image
 
-from sightmill.data.sources import sample
+from sightmill.workspace import source
 
 SMALL = {"image.height": 64, "image.width": 64}
 
@@ -35,7 +35,8 @@ def test_resized_and_recompressed_copies_are_leaks_and_nothing_else_is(tmp_path)
         ("near", "test/b/rough.jpg", "train/b/1.jpg"),
         ("exact", "test/a/same.jpg", "train/a/2.jpg"),
     }
-    assert (len(findings.duplicates), sum(findings.splits["test"].values())) == (3, 23)
+    assert len(findings.duplicates) == 3
+    assert sum(findings.splits["test"].values()) == 23
 
 
 def test_made_splits_keep_copies_together_and_report_two_labels(tmp_path):
@@ -45,7 +46,8 @@ def test_made_splits_keep_copies_together_and_report_two_labels(tmp_path):
     shutil.copyfile(tmp_path / "a/20.jpg", tmp_path / "b/exact.jpg")
     scene(22).save(tmp_path / "b/near.jpg", quality=50)
     findings = audited(tmp_path, SMALL)
-    assert (len(findings.duplicates), findings.leaks) == (22, [])
+    assert len(findings.duplicates) == 22
+    assert findings.leaks == []
     assert [(c.kind, c.labels) for c in findings.conflicts] == [("exact", ["a", "b"]), ("near", ["a", "b"])]
     assert [file.path for file in findings.left_out] == ["a/20.jpg", "b/exact.jpg"]
 
@@ -68,7 +70,7 @@ def test_fixed_camera_fills_every_split_and_has_no_duplicates(tmp_path, light):
 
 @pytest.mark.slow
 def test_digits_are_not_called_duplicates(tmp_path):
-    sample.write_digits(tmp_path / "digits")
+    source.write_digits(tmp_path / "digits")
     findings = audited(tmp_path / "digits")
     assert len(findings.duplicates) < 9
     assert [len(classes) for classes in findings.splits.values()] == [10, 10, 10]
@@ -120,7 +122,8 @@ def test_check_prints_json_and_leaves_nothing_behind(tmp_path, images):
 
 def test_check_never_writes_its_report_among_the_images(images):
     result = command("sightmill", "check", images, "--report", images / "report.html", check=False)
-    assert (result.returncode, "never writes" in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert "never writes" in result.stderr
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from audits import labels, listed, rows, said, touch, write
 from support import make_workspace, run_stages
 
 from sightmill.core import InputError
-from sightmill.operations import candidates
+from sightmill.review import candidates
 
 CLASSES = ("ant", "bee")
 
@@ -115,7 +115,8 @@ def test_folder_of_unlabelled_images_is_counted_and_is_no_class(tmp_path, read, 
     sorted_into(tmp_path, place)
     touch(tmp_path, f"{folder}/1.jpg", f"{folder}/2.jpg")
     listing = read()
-    assert (set(labels(listing).values()), listing.skipped) == (set(CLASSES), [])
+    assert set(labels(listing).values()) == set(CLASSES)
+    assert listing.skipped == []
     assert listing.description() == "4 files from class folders; 2 more have no label"
 
 
@@ -124,7 +125,8 @@ def test_competitions_test_images_are_unlabelled(tmp_path, read, folder):
     paths = sorted_into(tmp_path, "train/")
     touch(tmp_path, *(waiting := [f"{folder}/1.jpg", f"{folder}/2.jpg"]))
     listing = read()
-    assert (labels(listing), list(listing.to_label)) == (paths, waiting)
+    assert labels(listing) == paths
+    assert list(listing.to_label) == waiting
 
 
 def test_folder_to_predict_beside_one_to_train_on_is_unlabelled(tmp_path, read):
@@ -172,7 +174,9 @@ def test_label_pattern_keeps_splits_and_gives_no_class_to_numbered_test_images(t
 def test_excluded_labels_are_counted_and_a_misspelt_one_is_reported(tmp_path):
     paths = sorted_into(tmp_path, "")
     listing = listed(touch(tmp_path, "Not sure/1.jpg"), exclude_labels=["Not sure", "Bees"])
-    assert (labels(listing), listing.skipped, listing.unlabelled) == (paths, [], [])
+    assert labels(listing) == paths
+    assert listing.skipped == []
+    assert listing.unlabelled == []
     assert "leaves out 1 of the images: Not sure" in said(listing)
     assert "'Bees', which is no image's label. The nearest is 'bee'" in said(listing)
     with pytest.raises(InputError, match=r"one class, bee.*exclude_labels"):

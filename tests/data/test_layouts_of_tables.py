@@ -166,10 +166,8 @@ def test_competitions_test_list_and_sample_submission_label_nothing(tmp_path, re
     write(tmp_path, "test.csv", *test_list)
     write(tmp_path, "sample_submission.csv", "id,label", "3,ant", "4,ant")
     listing = read(multi_label=multi_label)
-    assert (list(labels(listing)), list(listing.to_label)) == (
-        ["train/1.jpg", "train/2.jpg"],
-        ["test/3.jpg", "test/4.jpg"],
-    )
+    assert list(labels(listing)) == ["train/1.jpg", "train/2.jpg"]
+    assert list(listing.to_label) == ["test/3.jpg", "test/4.jpg"]
     assert "sample_submission.csv" in said(listing)
 
 
@@ -235,7 +233,8 @@ def test_roboflows_columns_in_each_split_give_one_label_an_image(tmp_path, read,
         write(tmp_path, f"{split}/_classes.csv", header, "0.jpg, 1, 0, 0", "1.jpg, 0, 1, 0", "2.jpg, 0, 0, 1")
     listing = read()
     assert [row[1:] for row in rows(listing)] == [(label, s) for s in ("train", "val") for label in ("ant", "target")]
-    assert (list(listing.to_label), listing.warnings) == (["train/2.jpg", "valid/2.jpg"], [])
+    assert list(listing.to_label) == ["train/2.jpg", "valid/2.jpg"]
+    assert listing.warnings == []
 
 
 @pytest.mark.parametrize("form", ["json", "json-min", "csv"])
@@ -262,7 +261,8 @@ def test_label_studios_exports_are_read(tmp_path, read, form, address):
         ]
         write(tmp_path, "project-3.json", json.dumps(full if form == "json" else least))
     listing = read()
-    assert (labels(listing), list(listing.to_label)) == (TWO, ["images/c.jpg"])
+    assert labels(listing) == TWO
+    assert list(listing.to_label) == ["images/c.jpg"]
     assert "Label Studio" in listing.description()
 
 

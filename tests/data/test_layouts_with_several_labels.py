@@ -34,7 +34,8 @@ def in_order(listing):
 )
 def test_lists_in_cells_are_several_labels(table, cells, multi_label):
     listing = table(cells, multi_label=multi_label)
-    assert (in_order(listing), listing.joins_copies) == (SEVERAL, multi_label is True)
+    assert in_order(listing) == SEVERAL
+    assert listing.joins_copies == (multi_label is True)
     assert "several labels an image" in listing.description()
     with pytest.raises(InputError, match=r"1\.jpg has the labels dent, scratch, and data\.multi_label is false"):
         table(cells, multi_label=False)
@@ -43,7 +44,8 @@ def test_lists_in_cells_are_several_labels(table, cells, multi_label):
 @pytest.mark.parametrize("multi_label", ["auto", True])
 def test_empty_cell_in_a_column_of_lists_is_no_label(table, multi_label):
     listing = table([*map(json.dumps, SEVERAL), ""], multi_label=multi_label)
-    assert (in_order(listing), list(listing.to_label)) == (SEVERAL, ["4.jpg"])
+    assert in_order(listing) == SEVERAL
+    assert list(listing.to_label) == ["4.jpg"]
 
 
 @pytest.mark.parametrize(("one", "zero"), [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("x", "")])
@@ -81,13 +83,15 @@ def test_json_lists_and_label_studios_choices_are_several_labels(tmp_path):
     ]
     for multi_label in ("auto", True):
         listing = listed(write(tmp_path, "export.json", json.dumps(tasks)), multi_label=multi_label)
-        assert (in_order(listing), list(listing.to_label)) == (SEVERAL, ["4.jpg"])
+        assert in_order(listing) == SEVERAL
+        assert list(listing.to_label) == ["4.jpg"]
 
 
 def test_lists_of_one_are_one_label_and_empty_ones_are_explained(table):
     cells = ['["dent"]', '["dent"]', '["scratch"]', '["scratch"]', "[]"]
     listing = table(cells)
-    assert (in_order(listing), list(listing.to_label)) == (["dent", "dent", "scratch", "scratch"], ["4.jpg"])
+    assert in_order(listing) == ["dent", "dent", "scratch", "scratch"]
+    assert list(listing.to_label) == ["4.jpg"]
     assert "data.multi_label" in said(listing)
     with pytest.raises(InputError, match=r"multi_label=true.*multi_label=false"):
         table([*cells, "[]"])
@@ -121,12 +125,14 @@ def test_repeated_rows_are_joined_only_on_request(tmp_path):
 
 def test_class_folders_give_tuples_on_request(tmp_path):
     listing = listed(touch(tmp_path, "dent/1.jpg", "scratch/1.jpg", "unlabelled/2.jpg"), multi_label=True)
-    assert (in_order(listing), listing.joins_copies) == ([("dent",), ("scratch",)], True)
+    assert in_order(listing) == [("dent",), ("scratch",)]
+    assert listing.joins_copies is True
 
 
 def test_excluded_label_leaves_out_every_image_that_has_it(table):
     listing = table([*map(json.dumps, SEVERAL), '["dent", "blurred"]'], exclude_labels=["blurred"])
-    assert (in_order(listing), listing.to_label) == (SEVERAL, {})
+    assert in_order(listing) == SEVERAL
+    assert listing.to_label == {}
 
 
 def test_list_of_ones_and_zeros_is_not_taken_for_two_classes(table):

@@ -42,7 +42,9 @@ def manifest(tmp_path):
 )
 def test_manifest_as_people_save_it_gives_the_same_rows(manifest, text):
     listing = listed(manifest(text))
-    assert (rows(listing), listing.skipped, listing.unlabelled) == (ROWS, [], [])
+    assert rows(listing) == ROWS
+    assert listing.skipped == []
+    assert listing.unlabelled == []
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ from support import BIN, background, kill, read_until, run_stages, verdict, writ
 from sightmill.artifacts import Card
 from sightmill.core import InputError, ports
 from sightmill.core.storage import file_digest as digest
-from sightmill.operations.writer import writing
-from sightmill.stages import labels
-from sightmill.stages.store import export_of
-from sightmill.web.review import desk, pictures
+from sightmill.review import desk, pictures
+from sightmill.workspace import dataset
+from sightmill.workspace.versions.models import export_of
+from sightmill.workspace.writer import writing
 
 MARKUP = '<img src=x onerror="document.title=1"><b>&amp;'
 
@@ -88,7 +88,8 @@ def test_labels_given_in_a_browser_survive_a_kill_and_are_the_next_versions(regi
         suspect = page.inner_text("#name")
         page.click("#accept")
         expect(page.locator("#count")).to_have_text("3 decided")
-    assert (errors, page.title()) == ([], "Review · Sightmill")
+    assert errors == []
+    assert page.title() == "Review · Sightmill"
 
     given = {digest(files[number]): name for number, name in {0: "red", 1: "blue", 2: MARKUP, 5: "green"}.items()}
     synthetic.run(registered)
@@ -98,10 +99,8 @@ def test_labels_given_in_a_browser_survive_a_kill_and_are_the_next_versions(regi
     assert verdict(registered)["outcome"] != "promoted"
     assert suspect not in (registered.reports / "suspects.csv").read_text()
     offered = [item["name"] for item in Tab(registered).all("suspects")]
-    assert (suspect in offered, len(offered)) == (
-        False,
-        (registered.reports / "suspects.csv").read_text().count("\n") - 1,
-    )
+    assert suspect not in offered
+    assert len(offered) == (registered.reports / "suspects.csv").read_text().count("\n") - 1
 
 
 def test_picks_come_before_waiting_images_and_none_that_is_gone_changed_or_labelled(ingested, images, tmp_path):
@@ -117,13 +116,15 @@ def test_picks_come_before_waiting_images_and_none_that_is_gone_changed_or_label
     assert [item["name"] for item in Tab(ingested, images).all()] == [str(waiting)]
 
     new_image(tmp_path, "2.png", "blue")
-    assert (tab.send(items[0], "red").status_code, labels.journal_of(ingested).read()) == (409, [])
+    assert tab.send(items[0], "red").status_code == 409
+    assert dataset.journal_of(ingested).read() == []
 
 
 def test_only_the_image_that_is_asked_for_is_opened(ingested, tmp_path, monkeypatch):
     files, opened, read = [new_image(tmp_path, f"{number:02}.png") for number in range(20)], set(), desk._read
     monkeypatch.setattr(desk, "_read", lambda file: opened.add(file) or read(file))
-    assert (Tab(ingested, files[0].parent).next()["name"], opened) == (str(files[0]), {files[0]})
+    assert Tab(ingested, files[0].parent).next()["name"] == str(files[0])
+    assert opened == {files[0]}
 
 
 def test_two_servers_decide_during_a_run_and_neither_overwrites_the_other(ingested, tmp_path):
@@ -134,7 +135,7 @@ def test_two_servers_decide_during_a_run_and_neither_overwrites_the_other(ingest
         answers = list(pool.map(lambda name: [tabs[name].send(item, name) for item in items[name]], tabs))
     assert [sorted(answer.status_code for answer in pair) for pair in zip(*answers, strict=True)] == [[200, 409]] * 9
     saved = {a.json()["digest"]: name for name, own in zip(tabs, answers, strict=True) for a in own if a.is_success}
-    assert {decision.digest: decision.label for decision in labels.journal_of(ingested).read()} == saved
+    assert {decision.digest: decision.label for decision in dataset.journal_of(ingested).read()} == saved
 
     first = next(answer.json() for own in answers for answer in own if answer.is_success)
     assert [tab.undo(first).status_code for tab in tabs.values()] == [200, 409]
@@ -151,7 +152,7 @@ def test_full_disk_is_said_and_the_decision_can_be_made_again(ingested, tmp_path
         patch.setattr(os, "fsync", full)
         assert "The disk is full" in tab.send(item, "red").json()["message"]
     tab.decide(item, "blue")
-    assert [decision.label for decision in labels.journal_of(ingested).read()] == ["blue"]
+    assert [decision.label for decision in dataset.journal_of(ingested).read()] == ["blue"]
 
 
 def test_class_names_are_checked(ingested, tmp_path):
@@ -168,7 +169,8 @@ def test_request_from_another_origin_or_host_name_is_refused(ingested, tmp_path,
     item = (tab := Tab(ingested, new_image(tmp_path, "a.png"))).next()
     tab.client.headers.update(headers)
     answers = [tab.send(item, "red"), *map(tab.client.get, ("/", "/labels.csv", f"/pictures/{item['digest']}"))]
-    assert ([answer.status_code for answer in answers], labels.journal_of(ingested).read()) == ([403] * 4, [])
+    assert [answer.status_code for answer in answers] == [403] * 4
+    assert dataset.journal_of(ingested).read() == []
 
 
 def test_empty_folder_is_refused(ingested, tmp_path):

@@ -12,9 +12,9 @@ from support import BIN, background, read_json, run_stages, set_params, wait_for
 from sightmill.artifacts import Training
 from sightmill.core import Failure
 from sightmill.registry import listing
-from sightmill.stages.store import open_store
 from sightmill.training import heartbeats, isolation
 from sightmill.training.tf_config import Member
+from sightmill.workspace.versions.models import open_store
 
 MULTI_WORKER = {"runtime.strategy": "multi_worker", "runtime.replicas": 2, "train.batch_size": 8, "train.epochs": 2}
 
@@ -41,7 +41,9 @@ def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys, 
         exposed = os.readlink("/proc/self/ns/net") in networks  # noqa: PTH115
         workers[1].kill()
         output, _ = stage.communicate(timeout=60)
-    assert (stage.returncode, len(workers), len(networks)) == (1, 2, 1)
+    assert stage.returncode == 1
+    assert len(workers) == 2
+    assert len(networks) == 1
     assert "Worker 1 died" in output
     assert not any(worker.is_running() for worker in workers)
     assert exposed == ("other machines can reach" in output)
@@ -112,7 +114,8 @@ def test_two_hosts_train_one_model_with_the_documented_command(prepared, hosts, 
 
     with start(1) as worker, start(0) as chief:
         said = [process.communicate(timeout=600)[0] for process in (chief, worker)]
-    assert (chief.returncode, worker.returncode) == (0, 0), said
+    assert chief.returncode == 0, said
+    assert worker.returncode == 0, said
     assert "Worker 1 has finished" in said[1]
     [folder] = (path.parent for path in prepared.cache("checkpoints").glob("*/history.json"))
     visits = [

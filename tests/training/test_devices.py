@@ -95,11 +95,17 @@ def test_settings_reach_the_run_config(tmp_path):
     )
     config = devices.run_config(settings, Placement("single", 1, (2,)), tmp_path, seed=7)
     session, gpu = config.session_config, config.session_config.gpu_options
-    assert (gpu.visible_device_list, gpu.allow_growth, gpu.per_process_gpu_memory_fraction) == ("2", False, 0.3)
-    assert (session.inter_op_parallelism_threads, session.intra_op_parallelism_threads) == (3, 5)
-    assert (session.allow_soft_placement, session.log_device_placement) == (False, True)
-    assert (config.tf_random_seed, config.save_checkpoints_secs) == (7, 120)
-    assert (config.train_distribute, session.device_count["GPU"]) == (None, 1)
+    assert gpu.visible_device_list == "2"
+    assert gpu.allow_growth is False
+    assert gpu.per_process_gpu_memory_fraction == 0.3
+    assert session.inter_op_parallelism_threads == 3
+    assert session.intra_op_parallelism_threads == 5
+    assert session.allow_soft_placement is False
+    assert session.log_device_placement is True
+    assert config.tf_random_seed == 7
+    assert config.save_checkpoints_secs == 120
+    assert config.train_distribute is None
+    assert session.device_count["GPU"] == 1
 
 
 @pytest.mark.parametrize("strategy", ["mirrored", "multi_worker"])
@@ -131,7 +137,8 @@ def test_whatever_reaches_the_cards_first_has_the_settings(monkeypatch, tmp_path
             devices.run_config(settings, placement, tmp_path, seed=0)
     wanted = devices.session_config(settings, placement).gpu_options
     assert {options.visible_device_list for options in (*starts, wanted)} == {"0,2"}
-    assert (starts[0].allow_growth, starts[0].per_process_gpu_memory_fraction) == (share is None, share or 0)
+    assert starts[0].allow_growth == (share is None)
+    assert starts[0].per_process_gpu_memory_fraction == (share or 0)
 
 
 def test_gpu_memory_grows_by_default():

@@ -67,8 +67,10 @@ def test_collecting_garbage_adds_no_op_to_a_graph_under_construction(plan):
 
 def test_lopsided_classes_switch_the_metric_and_the_weights(plan):
     lopsided = replace(plan, data=replace(plan.data, counts={"train": {"good": 98, "bad": 2}}))
-    assert (plan.metric, plan.weighs_classes) == ("accuracy", False)
-    assert (lopsided.metric, lopsided.weighs_classes) == ("balanced_accuracy", True)
+    assert plan.metric == "accuracy"
+    assert plan.weighs_classes is False
+    assert lopsided.metric == "balanced_accuracy"
+    assert lopsided.weighs_classes is True
 
 
 def test_map_crops_are_windows_at_every_offset():
@@ -84,7 +86,10 @@ def test_map_crops_are_windows_at_every_offset():
 def test_token_crops_are_a_random_half():
     batch = tf.reshape(tf.range(2 * 40, dtype=tf.float32), [2, 40, 1])
     first, second = (set(augment.crop_maps(batch, 0.5, tf.constant([n, 0], tf.int64))[1, :, 0].numpy()) for n in (1, 2))
-    assert (len(first), len(second), min(first | second) >= 40, first == second) == (20, 20, True, False)
+    assert len(first) == 20
+    assert len(second) == 20
+    assert min(first | second) >= 40
+    assert first != second
 
 
 def test_only_a_refit_trains_on_the_validation_images(plan):

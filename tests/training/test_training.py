@@ -9,16 +9,16 @@ import tensorflow as tf
 from support import BIN, background, make_workspace, read_json, run_stages, set_params, wait_for, write_classes
 
 from sightmill.artifacts import CHECKPOINT, Epoch, History, Training
+from sightmill.backbone import cache
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
-from sightmill.data import features
 from sightmill.inference import normalise
 from sightmill.networks.weight_files import read_checkpoint, read_timm
-from sightmill.stages.store import open_store
 from sightmill.stages.train import make_plan
-from sightmill.stages.weights import locate
 from sightmill.training import estimator, loop
 from sightmill.training.devices import Placement
+from sightmill.workspace.versions.models import open_store
+from sightmill.workspace.weights import locate
 
 slow = pytest.mark.slow
 SINGLE = Placement("single", 1, ())
@@ -91,7 +91,8 @@ def test_same_seed_gives_the_same_weights_whenever_checkpoints_fall(prepared):
     assert [epoch.step for epoch in training.history.epochs] == [16, 20]
     shutil.rmtree(prepared.cache("checkpoints"))
     again, second = train(prepared, {"runtime.checkpoint_seconds": 1})
-    assert (again.fingerprint, largest_difference(first, second)) == (training.fingerprint, 0)
+    assert again.fingerprint == training.fingerprint
+    assert largest_difference(first, second) == 0
     other, third = train(prepared, {"train.seed": 1})
     assert other.fingerprint != training.fingerprint
     assert largest_difference(first, third) > 0.01
@@ -174,7 +175,8 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
     monkeypatch.setattr(normalise, "normalise", lambda path, **size: decoded.append(path.name) or decode(path, **size))
     write_classes(images / "train", 1, {"red": (200, 40, 40)}, "new", size=(64, 96))
     run_stages(workspace, last="train")
-    assert (decoded, Training.read(workspace.training).origin.base) == (["new0.png"], 1)
+    assert decoded == ["new0.png"]
+    assert Training.read(workspace.training).origin.base == 1
     assert "2 images to run, and 78 in the cache" in capsys.readouterr().err
 
     # The same weights from a local file use the same cache.
@@ -183,7 +185,7 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
 
     for name in ("features", "checkpoints"):
         shutil.rmtree(workspace.cache(name))
-    monkeypatch.setattr(features, "SPARE_BYTES", 1 << 60)
+    monkeypatch.setattr(cache, "SPARE_BYTES", 1 << 60)
     _, uncached = train(workspace, {})
     assert "no room" in capsys.readouterr().err
     assert cached.keys() == uncached.keys()

@@ -13,7 +13,7 @@ from sightmill.api.model import Model
 from sightmill.artifacts import Exported, Findings, Verdict
 from sightmill.core import Failure, InputError, errors, processes, progress, storage
 from sightmill.core.params.file import flatten
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
@@ -110,7 +110,7 @@ def _call(result: type[T], name: str, **arguments: Any) -> T:
     with tempfile.TemporaryDirectory(prefix="sightmill-") as scratch:
         (file := Path(scratch, "call.json")).write_text(json.dumps([name, arguments], default=_plain))
         failure, said, relay = None, "", {progress.RELAY_VARIABLE: "1"}
-        with processes.start(["sightmill.cli.calls", str(file)], None, relay, stderr=subprocess.STDOUT) as process:
+        with processes.start(["sightmill.api.calls", str(file)], None, relay, stderr=subprocess.STDOUT) as process:
             try:
                 for line in process.stdout or ():
                     if (event := progress.Event.parse(line)) is None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from sightmill.api.images import ImageLike, as_file
-from sightmill.core import InputError, environment
+from sightmill.core import InputError, processes
 from sightmill.exporting import loading
 
 
@@ -83,7 +83,7 @@ def _undisturbed() -> Iterator[None]:
     """TensorFlow reads its settings from the environment as it starts, and changes that, and the root logger."""
     root, variables = logging.getLogger(), dict(os.environ)
     handlers, level = list(root.handlers), root.level
-    os.environ.update({"TF_CPP_MIN_LOG_LEVEL": "3"} | environment.DEFAULTS | variables)
+    os.environ.update({"TF_CPP_MIN_LOG_LEVEL": "3"} | processes.DEFAULTS | variables)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield

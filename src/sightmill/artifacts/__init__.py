@@ -1,24 +1,24 @@
 """The typed, versioned files that stages hand to each other."""
 
-from sightmill.artifacts.card import EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Backbone, Card, PixelStatistics
-from sightmill.artifacts.dataset import (
-    SPLITS,
-    Copies,
-    Entry,
-    Example,
-    Examples,
-    Findings,
-    Index,
-    Leak,
-    Reviewed,
-    Skipped,
+from sightmill.artifacts.card import (
+    EXPLAINING,
+    FEATURES,
+    HEAD_MODEL,
+    SAVED_MODEL,
+    Backbone,
+    Card,
+    Exported,
+    ModelFormat,
+    PixelStatistics,
 )
-from sightmill.artifacts.exported import Exported, ModelFormat
+from sightmill.artifacts.dataset import SPLITS, Copies, Example, Examples, Findings, Index, Leak, Reviewed, Skipped
+from sightmill.artifacts.decisions import Decision, Pick, Picks
 from sightmill.artifacts.history import Epoch, History, StepMetrics
-from sightmill.artifacts.labelling import (
+from sightmill.artifacts.labels import (
     NO_CLASS,
     ByClass,
     Label,
+    Task,
     by_class,
     classes_by_image,
     classes_in,
@@ -27,8 +27,6 @@ from sightmill.artifacts.labelling import (
     filed_under,
     written,
 )
-from sightmill.artifacts.labels import LabelDecision
-from sightmill.artifacts.picks import Pick, Picks
 from sightmill.artifacts.records import Summary
 from sightmill.artifacts.results import MISTAKES_PICTURED, Answer, ClassResult, Explanation, LabelResult, Results
 from sightmill.artifacts.served import Baseline, Said, Served
@@ -43,4 +41,4 @@ from sightmill.artifacts.training import (
     SuspectLabel,
     Training,
 )
-from sightmill.artifacts.verdict import ClassChanges, Comparison, Decision, Drift, Outcome, Tally, Verdict
+from sightmill.artifacts.verdict import ClassChanges, Comparison, Drift, Outcome, Ruling, Tally, Verdict

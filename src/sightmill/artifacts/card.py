@@ -1,9 +1,9 @@
-"""The description that travels with an exported model."""
+"""The descriptions that travel with an exported model."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from sightmill.artifacts.labelling import ByClass
+from sightmill.artifacts.labels import ByClass, StoredTask, Task
 from sightmill.artifacts.stored import Stored
 from sightmill.core.params.schema import Metric
 
@@ -13,6 +13,7 @@ HEAD_MODEL, FEATURES = "head", "features"
 # Tensors that are in no signature. For each image: a grid of what each place adds to the answer,
 # and the content hashes of the nearest training images with their cosines.
 EXPLAINING = ("heat", "nearest", "cosines")
+ModelFormat = Literal["onnx", "tflite", "savedmodel"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,18 @@ class Card(Stored):
     backbone: Backbone | None = None
     # The least familiarity of an image that is `familiar`. Models of earlier releases measure none.
     familiar_from: float | None = None
-    multi_label: bool = False
+    task: StoredTask = Task.ONE_LABEL
     # With several labels an image, in place of a temperature: the slope and the shift of each class's logit.
     scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Exported(Stored):
+    FILE = "export.json"
+    # Of the registered model.
+    name: str
+    version: int
+    model_format: ModelFormat
+    int8: bool
+    # All that was written, so that nothing else is ever replaced.
+    files: list[str]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sightmill.artifacts.labelling import ByClass, Label, by_class
-from sightmill.artifacts.labels import LabelDecision
+from sightmill.artifacts.decisions import Decision
+from sightmill.artifacts.labels import ByClass, Label, Task, by_class
 from sightmill.artifacts.stored import Stored
 
 
@@ -15,21 +15,28 @@ class Skipped:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Example:
+    """A labelled file. In an `Index` it is as the source has it, and in the table of examples as a run uses it."""
+
     path: str
     digest: str
     label: Label
+    # None where the source leaves the choice to Sightmill, and in the table for a file that is left out.
     split: str | None
     group: str | None = None
+    # It has a copy, or another image of its group, in an earlier split. Only the user's own splits leak.
+    leaked: bool = False
+    # `pick` chose it or `review` added it, most likely for being hard.
+    picked: bool = False
 
 
 @dataclass(frozen=True)
 class Reviewed:
     """What `review` adds to the source."""
 
-    decisions: list[LabelDecision] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
     # The snapshot's copies of picked images, and those of which no whole copy was found.
-    files: list[Entry] = field(default_factory=list)
+    files: list[Example] = field(default_factory=list)
     lost: list[Skipped] = field(default_factory=list)
     # The digests of images that `pick` chose, and that the user then labelled in the source itself.
     picks: list[str] = field(default_factory=list)
@@ -39,7 +46,7 @@ class Reviewed:
 class Index(Stored):
     """The fields mean what those of a `Listing` do. They are the source's own, with no decision applied."""
 
-    files: list[Entry]
+    files: list[Example]
     skipped: list[Skipped]
     unlabelled: list[Skipped]
     warnings: list[str]
@@ -48,11 +55,11 @@ class Index(Stored):
     joins_copies: bool = False
 
     @property
-    def multi_label(self) -> bool:
-        return any(not isinstance(entry.label, str) for entry in self.files[:1])
+    def task(self) -> Task:
+        return Task.of(entry.label for entry in self.files)
 
     @property
-    def images(self) -> list[Entry]:
+    def images(self) -> list[Example]:
         """The files, but only the first of the copies that are one image, so that it counts once in its split."""
         if not self.joins_copies:
             return self.files
@@ -68,18 +75,6 @@ class Index(Stored):
 SPLITS = ("train", "val", "test")
 
 
-@dataclass(frozen=True, slots=True)
-class Example:
-    path: str
-    digest: str
-    label: Label
-    split: str
-    # It has a copy, or another image of its group, in an earlier split. Only the user's own splits leak.
-    leaked: bool = False
-    # `pick` chose it or `review` added it, most likely for being hard.
-    picked: bool = False
-
-
 @dataclass(frozen=True)
 class Examples(Stored):
     examples: list[Example]
@@ -87,8 +82,8 @@ class Examples(Stored):
     checked: list[str] = field(default_factory=list)
 
     @property
-    def multi_label(self) -> bool:
-        return any(not isinstance(example.label, str) for example in self.examples[:1])
+    def task(self) -> Task:
+        return Task.of(example.label for example in self.examples)
 
     def by_class(self, *splits: str) -> ByClass:
         """The content hashes of the images in these splits."""

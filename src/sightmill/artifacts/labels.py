@@ -1,34 +1,80 @@
-"""What a person decided about an image in `review`."""
+"""What an image is labelled with, and the task that a dataset's labels are all for."""
 
-import re
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import Annotated
 
-from sightmill.artifacts.labelling import Label
-from sightmill.artifacts.stored import Stored
+from pydantic import AliasChoices, Field
+
+# With one label an image, a class's name. With several, the names in alphabetical order, of which there may be none.
+Label = str | tuple[str, ...]
+# Content hashes, by class. An image is under each of its classes, or if it has none, under NO_CLASS.
+ByClass = dict[str, list[str]]
+NO_CLASS = ""
 
 
-@dataclass(frozen=True)
-class LabelDecision(Stored):
-    digest: str
-    # None leaves the image out.
-    label: Label | None
-    # The file's path at the time, for people to know it by, and for data.group_pattern.
-    name: str
-    # The labels that the source gave it at the time, by which a later change is noticed.
-    source_labels: list[Label]
-    # It had no label when it was first shown. It is trained on from a copy, and is never held out.
-    picked: bool
-    # It had a label when this was decided, so it is no longer a suspect.
-    checked: bool
-    # The source had no such class at the time.
-    new_class: bool = False
-    # Milliseconds since 1970. Of two decisions about one image, the later stands.
-    at: int = 0
-    # It takes back the decisions before it, and makes none.
-    undone: bool = False
+class Task(StrEnum):
+    """What a model answers. Each package that this concerns has a class for each, in its task.py."""
 
-    @property
-    def file_name(self) -> str:
-        """Of a picked image's copy."""
-        name = self.name.rpartition("/")[2][-80:]
-        return re.sub(r"[^\w.-]", "_", f"{self.digest[:16]}-{name}", flags=re.ASCII)
+    ONE_LABEL = "one label"
+    SEVERAL_LABELS = "several labels"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Task | None":
+        """Formats up to 3 say only whether there are several labels."""
+        return {False: cls.ONE_LABEL, True: cls.SEVERAL_LABELS}[value] if isinstance(value, bool) else None
+
+    @classmethod
+    def of(cls, labels: Iterable[Label]) -> "Task":
+        return cls.ONE_LABEL if isinstance(next(iter(labels), ""), str) else cls.SEVERAL_LABELS
+
+    def fitted(self, label: Label | None) -> Label | None:
+        """A label that may have been given for another task, as one for this. None if it cannot be."""
+        if label is None:
+            return None
+        names = classes_in(label)
+        return names if self is Task.SEVERAL_LABELS else names[0] if len(names) == 1 else None
+
+
+StoredTask = Annotated[Task, Field(validation_alias=AliasChoices("task", "multi_label"))]
+
+
+def classes_in(label: Label) -> tuple[str, ...]:
+    return (label,) if isinstance(label, str) else label
+
+
+def filed_under(label: Label) -> tuple[str, ...]:
+    """For a list by class that must have every image."""
+    return classes_in(label) or (NO_CLASS,)
+
+
+def written(label: Label) -> str:
+    """For a person to read."""
+    return ", ".join(classes_in(label)) or "(none)"
+
+
+def count_classes(labels: Iterable[Label]) -> dict[str, int]:
+    return dict(sorted(Counter(name for label in labels for name in classes_in(label)).items()))
+
+
+def count_filed(labels: Iterable[Label]) -> Counter[str]:
+    """As `count_classes`, with the images that have none under NO_CLASS."""
+    return Counter(name for label in labels for name in filed_under(label))
+
+
+def by_class(labelled: Iterable[tuple[str, Label]]) -> ByClass:
+    """From content hashes and their labels."""
+    classes: ByClass = {}
+    for name, digest in sorted({(name, digest) for digest, label in labelled for name in filed_under(label)}):
+        classes.setdefault(name, []).append(digest)
+    return classes
+
+
+def classes_by_image(classes: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    """Each content hash's classes."""
+    found = defaultdict[str, tuple[str, ...]](tuple)
+    for name in sorted(classes):
+        for digest in classes[name]:
+            found[digest] += (name,) if name != NO_CLASS else ()
+    return dict(found)

@@ -1,11 +1,12 @@
 """What the TFRecords hold. Test images are kept apart, so that a change to them trains nothing."""
 
 import difflib
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sightmill.artifacts.labelling import ByClass
+from sightmill.artifacts.labels import ByClass, StoredTask, Task
 from sightmill.artifacts.stored import Stored
 from sightmill.core import InputError
 
@@ -25,7 +26,7 @@ class Summary(Stored):
     seen: ByClass
     # Those of `seen` that are in the validation split.
     validation: list[str]
-    multi_label: bool = False
+    task: StoredTask = Task.ONE_LABEL
     # Images by split. Earlier formats had one label an image, and so left it to `counts`.
     sizes: dict[str, int] = field(default_factory=dict)
 
@@ -57,3 +58,8 @@ def features(*names: str) -> dict[str, Any]:
 
 def shards(records: Path, split: str = "*") -> list[str]:
     return sorted(str(path) for path in records.glob(f"{split}-*.tfrecord"))
+
+
+def key_of(png: bytes) -> str:
+    """The name of a normalised image in caches of model outputs."""
+    return hashlib.sha256(png).hexdigest()

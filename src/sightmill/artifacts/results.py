@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from sightmill.artifacts.labelling import Label, classes_in
+from sightmill.artifacts.labels import Label, classes_in
 from sightmill.artifacts.stored import Stored
 
 MISTAKES_PICTURED = 16

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sightmill.artifacts.labelling import Label
+from sightmill.artifacts.labels import Label
 from sightmill.artifacts.stored import Stored
 
 

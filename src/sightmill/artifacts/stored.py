@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError
 from sightmill.core import InputError, storage
 from sightmill.core.errors import DamagedFile
 
-FORMAT = 3
+FORMAT = 4
 
 
 @dataclass(frozen=True)

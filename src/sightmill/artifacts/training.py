@@ -7,7 +7,7 @@ from pydantic import AliasChoices, Field
 
 from sightmill.artifacts.card import Backbone, PixelStatistics
 from sightmill.artifacts.history import History
-from sightmill.artifacts.labelling import Label
+from sightmill.artifacts.labels import Label
 from sightmill.artifacts.stored import Stored
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sightmill.artifacts.labelling import written
+from sightmill.artifacts.labels import written
 from sightmill.artifacts.stored import Stored
 from sightmill.core.errors import some
 
@@ -114,7 +114,7 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Decision:
+class Ruling:
     outcome: Outcome
     reason: str
     comparison: Comparison | None = None
@@ -125,7 +125,7 @@ class Decision:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict(Decision, Stored):
+class Verdict(Ruling, Stored):
     fingerprint: str
     experiment_id: str
     run_id: str

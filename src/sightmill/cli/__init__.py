@@ -1,15 +1,12 @@
 """The command line. Commands import what they need when called, so that --help is quick."""
 
-import gc
-import os
-from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from sightmill.cli import check, doctor, evaluate, export, models, monitor, pick, pipeline, predict, review, serve, up
-from sightmill.core import environment, ports, processes, secrets
+from sightmill.core import processes
 
 app = typer.Typer(
     help="Turn a folder of labelled images into a versioned, evaluated, servable classifier.",
@@ -51,14 +48,5 @@ for command in (pipeline.init, check.check, *_MODEL_COMMANDS, up.up, doctor.doct
 app.command(hidden=True)(pipeline.stage)
 
 
-def main(work: Callable[[], object] = app) -> None:
-    def run() -> None:
-        environment.set_defaults()
-        os.environ.update(ports.proxy_bypass(os.environ) | secrets.logins_moved(os.environ))
-        work()
-
-    # Imports make many objects and no garbage. At the usual threshold, looking for any takes a tenth of their time.
-    gc.set_threshold(50_000)
-    status = processes.exit_status(run)
-    processes.finish()
-    os._exit(status)
+def main() -> None:
+    processes.main(app)

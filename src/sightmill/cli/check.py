@@ -30,8 +30,8 @@ def check(
     ] = None,
 ) -> None:
     """Audit a dataset without training: classes, bad files, duplicates and leaks."""
+    from sightmill.api import audit
     from sightmill.core.params.file import parse_overrides
-    from sightmill.operations import check
 
     data, settings = data.expanduser(), parse_overrides(overrides or ())
     if report:
@@ -41,7 +41,7 @@ def check(
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with tempfile.TemporaryDirectory(prefix="sightmill-check-") as scratch:
-        findings = check.audit(data, settings, Path(scratch), report)
+        findings = audit.audit(data, settings, Path(scratch), report)
     if as_json:
         progress.result(json.dumps(asdict(findings), indent=1))
     else:

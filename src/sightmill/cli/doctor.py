@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sightmill.cli.options import WorkspaceOption
 from sightmill.core import progress, terminal
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 _PACKAGES = ("tensorflow", "tensorflow-transform", "apache-beam", "prefect", "mlflow", "dvc", "pillow")
 

@@ -15,7 +15,7 @@ from sightmill.core import progress, terminal
 from sightmill.core.errors import some
 
 if TYPE_CHECKING:
-    from sightmill.operations.evaluate import Evaluation
+    from sightmill.api.evaluation import Evaluation
 
 _MISTAKES_ON_SCREEN = 10
 
@@ -32,9 +32,9 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score a model on labelled images, such as last week's. It changes nothing in the workspace."""
-    from sightmill.artifacts import Card
+    from sightmill.artifacts import Card, Task
     from sightmill.core.params import file as params_file
-    from sightmill.operations import models
+    from sightmill.workspace.versions import models
 
     workspace, data = models.workspace_of(folder, model), data.expanduser()
     if report:
@@ -46,8 +46,8 @@ def evaluate(
     terminal.divert_libraries(None)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     card = Card.read((located := models.locate(workspace, model)).folder)
-    settings = params_file.check({"data.multi_label": card.multi_label or "auto"} | given).data
-    from sightmill.operations import evaluate as evaluating
+    settings = params_file.check({"data.multi_label": card.task is Task.SEVERAL_LABELS or "auto"} | given).data
+    from sightmill.api import evaluation as evaluating
 
     with tempfile.TemporaryDirectory(prefix="sightmill-evaluate-") as scratch:
         result = evaluating.evaluate(evaluating.read(data, settings, Path(scratch)), located, Path(scratch))

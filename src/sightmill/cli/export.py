@@ -10,7 +10,7 @@ import typer
 
 from sightmill.cli.options import WorkspaceOption
 from sightmill.core import progress, terminal
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 
 class Format(StrEnum):
@@ -33,7 +33,7 @@ def export(
     # Not the export stage's log.
     terminal.divert_libraries(workspace.log("export-command"))
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    from sightmill.operations import export as exporting
+    from sightmill.api import exports as exporting
 
     result = exporting.export(workspace, model, target, model_format.value, int8)
     requirements, script = (shlex.quote(str(target / name)) for name in ("requirements.txt", "predict.py"))

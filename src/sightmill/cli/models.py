@@ -13,7 +13,7 @@ from rich.table import Table
 
 from sightmill.cli.options import WorkspaceOption
 from sightmill.core import InputError, progress, secrets, terminal
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 if TYPE_CHECKING:
     from sightmill.registry.listing import Version
@@ -30,8 +30,8 @@ def models(
     workspace = Workspace.open(folder)
     terminal.divert_libraries(workspace.log("models"))
     from sightmill.registry import listing, location
-    from sightmill.stages import unfinished
-    from sightmill.stages.store import open_store, require_not_lost
+    from sightmill.workspace.versions import unfinished
+    from sightmill.workspace.versions.models import open_store, require_not_lost
 
     require_not_lost(workspace)
     versions = listing.versions(open_store(workspace)) if location.store_exists(workspace.store) else []
@@ -56,10 +56,10 @@ def promote(
     terminal.divert_libraries(workspace.log("promote"))
     # The version is tried on the CPU, so that a training keeps its card.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    from sightmill.operations.promote import promote
-    from sightmill.operations.writer import upgrade_if_due
     from sightmill.registry import champions
-    from sightmill.stages.store import open_store
+    from sightmill.workspace.versions.models import open_store
+    from sightmill.workspace.versions.registration import promote
+    from sightmill.workspace.writer import upgrade_if_due
 
     upgrade_if_due(workspace)
     store = open_store(workspace)
@@ -79,8 +79,8 @@ def promote(
 def push(folder: WorkspaceOption = Path()) -> None:
     """Send the champion, the latest outputs and every version's images to the DVC remote, as a nightly run does."""
     from sightmill.core.params import file as params_file
-    from sightmill.operations import remote
-    from sightmill.operations.writer import writing
+    from sightmill.workspace.versions import remote
+    from sightmill.workspace.writer import writing
 
     with writing(workspace := Workspace.open(folder)):
         if not (address := remote.address(workspace)):
@@ -102,7 +102,7 @@ def prune(
     workspace = Workspace.open(folder)
     params = params_file.load(workspace.params)
     terminal.divert_libraries(workspace.log("prune"))
-    from sightmill.operations import prune as pruning
+    from sightmill.workspace.versions import prune as pruning
 
     result = pruning.prune(workspace, params, dry_run)
     lines = [f"{'Would free' if dry_run else 'Freed'} {result}."]

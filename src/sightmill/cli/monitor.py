@@ -9,7 +9,7 @@ import typer
 from sightmill.cli.options import WorkspaceOption
 from sightmill.core import progress, terminal
 from sightmill.core.errors import is_read_only
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 
 def monitor(
@@ -18,9 +18,8 @@ def monitor(
     """Look for drift: compare the answers that `serve` has given with those for the test images."""
     workspace = Workspace.open(folder)
     terminal.divert_libraries(workspace.log("monitor"))
-    from sightmill.evaluation import drift
-    from sightmill.operations.monitor import compare
-    from sightmill.reports import monitor_report
+    from sightmill.monitoring import drift, page
+    from sightmill.monitoring.watch import compare
 
     watched, say = compare(workspace), progress.heading if as_json else progress.result
     recent, reasons = (watched.recent, list(watched.reasons.values())) if watched else ([], [])
@@ -34,7 +33,7 @@ def monitor(
     lines.append(f"Version {watched.version} gave {len(recent):,} answer{'s' * (len(recent) > 1)} {watched.period}.")
     lines += [f"{name:17}{now:6.1%}, against {was:.1%} on the test images" for name, was, now in watched.measures()]
     try:
-        monitor_report.write(workspace.monitor_report, watched)
+        page.write(workspace.monitor_report, watched)
         lines.append(f"\nThe plots are in {workspace.monitor_report}")
     except OSError as error:
         if not is_read_only(error):

@@ -12,10 +12,10 @@ from rich.table import Table
 from sightmill.cli.options import Format, FormatOption, WorkspaceOption
 from sightmill.core import progress, tables, terminal
 from sightmill.core.errors import some
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 if TYPE_CHECKING:
-    from sightmill.operations.pick import Chosen
+    from sightmill.review.picking import Chosen
 
 _COLUMNS = ("path", "label", "confidence", "reason")
 
@@ -40,7 +40,7 @@ def pick(
     from sightmill.artifacts import written
     from sightmill.data.sources.trees import printable
     from sightmill.inference.classifier import label_in
-    from sightmill.operations import pick as picking
+    from sightmill.review import picking
 
     chosen = picking.pick(workspace, paths or (), count)
     rows = [

@@ -3,18 +3,15 @@
 import shlex
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from sightmill.cli.options import WorkspaceOption
-from sightmill.core import InputError, processes, progress, terminal
-from sightmill.core.workspace import Workspace
-from sightmill.operations import launcher
-
-if TYPE_CHECKING:
-    from sightmill.artifacts import Verdict
+from sightmill.core import InputError, progress, terminal
+from sightmill.services import launcher
+from sightmill.workspace.layout import Workspace
 
 _DATA_HELP = "A folder of class folders, a CSV or TSV manifest, or an archive."
 
@@ -56,29 +53,9 @@ def run(
 
         join(workspace.cache("checkpoints"), member)
         return
+    from sightmill.api.pipeline import train
+
     train(folder, data, parse_overrides(overrides or ()), network)
-
-
-def train(folder: Path, data: str | None, settings: dict[str, Any], network: str | None) -> "Verdict":
-    from sightmill.artifacts import Verdict
-    from sightmill.flows.local import prefect_server
-    from sightmill.operations.setup import prepared
-    from sightmill.stages.register import CALLER_VARIABLE
-
-    with (
-        prepared(folder, data, settings, network) as workspace,
-        processes.passing_on({CALLER_VARIABLE: str(Path.cwd())}),
-    ):
-        terminal.divert_libraries(workspace.log("run"))
-        try:
-            with launcher.running(workspace.log("launcher")), prefect_server(workspace):
-                from sightmill.flows.train import train as flow
-
-                flow(str(workspace.root))
-        except KeyboardInterrupt:
-            progress.heading("Interrupted. Run the same command to go on from where it stopped.")
-            raise
-        return Verdict.read(workspace.verdict)
 
 
 def init(
@@ -88,7 +65,7 @@ def init(
     ] = None,
 ) -> None:
     """Make a workspace without training, to look over params.yaml first."""
-    from sightmill.operations.setup import prepare
+    from sightmill.workspace.setup import prepare
 
     command = f"sightmill run -w {shlex.quote(str(folder))}"
     if Workspace.at(folder).exists():

@@ -41,7 +41,7 @@ def predict(
     ] = False,
 ) -> None:
     """Classify images. A file that cannot be read is named and passed over."""
-    from sightmill.operations import models
+    from sightmill.workspace.versions import models
 
     workspace = models.workspace_of(folder, model)
     if min_confidence is not None and not 0 <= min_confidence <= 1:
@@ -59,7 +59,7 @@ def predict(
 
     located = models.locate(workspace, model)
     if explain:
-        from sightmill.operations import explain as explaining
+        from sightmill.api import prediction as explaining
 
         explaining.require_able(located)
     kept: dict[Path, Scores] = {}

@@ -9,11 +9,11 @@ import typer
 
 from sightmill.cli.options import WorkspaceOption, port_option
 from sightmill.core import InputError, ports, processes, progress, terminal
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 if TYPE_CHECKING:
     from sightmill.inference.classifier import Classifier
-    from sightmill.web.review.desk import Desk
+    from sightmill.review.desk import Desk
 
 _PATHS = "Images to label, or folders of them. One file alone is shown even if it has a label."
 
@@ -29,15 +29,14 @@ def review(
     ] = None,
 ) -> None:
     """Label new images, and decide the suspected wrong labels, on a local page."""
-    from sightmill.operations import manifest
-    from sightmill.operations.writer import upgrade_if_due
-    from sightmill.web.review import server
+    from sightmill.review import labels_csv, server
+    from sightmill.workspace.writer import upgrade_if_due
 
     workspace = Workspace.open(folder)
     if export:
         if paths:
             raise InputError("--export writes every label of the workspace, so it takes no PATH. Leave that out.")
-        progress.result(f"Wrote {manifest.write(workspace, export):,} rows to {export}")
+        progress.result(f"Wrote {labels_csv.write(workspace, export):,} rows to {export}")
         return
     desk = desk_for(workspace, paths or [])
     upgrade_if_due(workspace)
@@ -50,18 +49,18 @@ def review(
             f"Open http://{ports.LOOPBACK}:{port} to review. Each decision is saved at once, and the next run uses it. "
             "Ctrl-C stops it."
         )
-        server.serve(desk, lambda: (manifest.HEADER, manifest.rows(workspace)), listener)
+        server.serve(desk, lambda: (labels_csv.HEADER, labels_csv.rows(workspace)), listener)
 
 
 def desk_for(workspace: Workspace, paths: list[Path]) -> "Desk":
     from sightmill.artifacts import Picks
-    from sightmill.operations import candidates
-    from sightmill.web.review.desk import Desk
-    from sightmill.web.review.suggestions import Suggester
+    from sightmill.review import candidates
+    from sightmill.review.desk import Desk
+    from sightmill.review.suggestions import Suggester
 
     def load() -> "Classifier":
         from sightmill.exporting import loading
-        from sightmill.operations import models
+        from sightmill.workspace.versions import models
 
         champion = models.locate(workspace, "champion")
         return loading.load(champion.folder, champion.version)

@@ -12,10 +12,10 @@ import typer
 
 from sightmill.cli.options import ModelOption, WorkspaceOption, port_option
 from sightmill.core import InputError, ports, processes, progress, terminal
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 if TYPE_CHECKING:
-    from sightmill.web.recording import Recorder
+    from sightmill.monitoring.recording import Recorder
 
 
 def serve(
@@ -28,7 +28,7 @@ def serve(
     gpu: Annotated[bool, typer.Option("--gpu", help="Use a GPU, which training may then not have to itself.")] = False,
 ) -> None:
     """Serve a model over HTTP. With the champion, it follows promotions and rollbacks."""
-    from sightmill.operations import models
+    from sightmill.workspace.versions import models
 
     workspace = models.workspace_of(folder, model)
     with ports.listen(host, port, "--port") as listener, suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -38,9 +38,9 @@ def serve(
         # TensorFlow's own allocator would never give back the memory of a model that has been replaced.
         os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
         from sightmill.exporting import loading
-        from sightmill.stages.store import trained_store
-        from sightmill.web import server
-        from sightmill.web.champion import Champion, Model
+        from sightmill.serving import server
+        from sightmill.serving.champion import Champion, Model
+        from sightmill.workspace.versions.models import trained_store
 
         recorder = _recorder(workspace) if workspace else None
         located = models.locate(workspace, model)
@@ -61,13 +61,13 @@ def serve(
             f"  curl --data-binary @photo.jpg {url}/predict\n\n"
             f"MLflow's clients can use {url}/invocations. Ctrl-C stops it."
         )
-        server.serve(in_service, listener, recorder and stack.enter_context(recorder.running()))
+        server.serve(in_service, listener, stack.enter_context(recorder.running()).add if recorder else None)
 
 
 def _recorder(workspace: Workspace) -> "Recorder | None":
     from sightmill.core import storage
     from sightmill.core.params import file as params_file
-    from sightmill.web.recording import Recorder
+    from sightmill.monitoring.recording import Recorder
 
     settings = params_file.check_part(params_file.read(workspace.params), "monitor.").monitor
     if not storage.can_write_in(workspace.served.parent):

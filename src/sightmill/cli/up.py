@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from sightmill.cli.options import WorkspaceOption, port_option
 from sightmill.core import InputError, ports, processes, progress, terminal
-from sightmill.core.workspace import Workspace
+from sightmill.workspace.layout import Workspace
 
 if TYPE_CHECKING:
-    from sightmill.operations.services import Services
+    from sightmill.services.servers import Services
 
 
 def up(
@@ -22,7 +22,7 @@ def up(
 ) -> None:
     """Run Prefect, its worker and schedules, and MLflow's UI, until Ctrl-C."""
     from sightmill.core import locks
-    from sightmill.operations.services import Services
+    from sightmill.services.servers import Services
 
     workspace = Workspace.open(folder)
 
@@ -45,10 +45,11 @@ def _start(
     workspace: Workspace, stack: ExitStack, services: "Services", prefect_port: int, mlflow_port: int | None
 ) -> None:
     from sightmill.core import locks, secrets, storage
-    from sightmill.flows.local import API_VARIABLE, server_command, using
-    from sightmill.operations import addresses, setup
-    from sightmill.operations.services import answers
     from sightmill.registry.location import server_uri
+    from sightmill.services import addresses
+    from sightmill.services.prefect_server import API_VARIABLE, server_command, using
+    from sightmill.services.servers import answers
+    from sightmill.workspace import setup
 
     setup.bring_up_to_date(workspace)
     own_api, given = f"http://{ports.LOOPBACK}:{prefect_port}/api", os.environ.get(API_VARIABLE)
@@ -69,9 +70,9 @@ def _start(
     settings = addresses.prefect_settings(workspace) | {API_VARIABLE: api} if own_prefect else {}
     if own_prefect:
         services.start("prefect", server_command(prefect_port), settings)
-    from sightmill.flows import deployments
-    from sightmill.stages.store import open_store
+    from sightmill.services import deployments
     from sightmill.tasks import links
+    from sightmill.workspace.versions.models import open_store
 
     stack.enter_context(using(settings))
     pools, store = deployments.pools(workspace), open_store(workspace)

@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -14,13 +15,27 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
-from sightmill.core import progress, secrets, terminal
-from sightmill.core.environment import DEFAULTS
+from sightmill.core import ports, progress, secrets, terminal
 from sightmill.core.errors import Failure, explain
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _libc = ctypes.CDLL(None)
 _passed_on = ContextVar[dict[str, str]]("passed_on")
+DEFAULTS = {
+    "DO_NOT_TRACK": "true",
+    "DVC_NO_ANALYTICS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    # Half a minute for a server that is down. MLflow's own seven take four minutes for each request.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "4",
+    # MLflow imports GitPython, which complains where there is no git program.
+    "GIT_PYTHON_REFRESH": "quiet",
+    # Off by default on some processors, where it trains up to 1.7 times faster.
+    "TF_ENABLE_ONEDNN_OPTS": "1",
+}
 
 
 def end_with_parent() -> None:
@@ -89,3 +104,23 @@ def start(module: Sequence[str], cwd: Path | None, variables: dict[str, str], **
     options = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "encoding": "utf-8", "errors": "replace", **options}
     command = [sys.executable, "-P", "-m", *module]
     return Popen(command, cwd=cwd, env=environment(**variables), preexec_fn=end_with_parent, **options)
+
+
+def set_defaults() -> None:
+    """In Sightmill's own processes, and before the libraries are imported, since that is when they read them."""
+    os.environ.update(DEFAULTS | os.environ)
+
+
+def main(work: Callable[[], object]) -> None:
+    """Be one of Sightmill's own processes: do the work, and exit with its status."""
+
+    def run() -> None:
+        set_defaults()
+        os.environ.update(ports.proxy_bypass(os.environ) | secrets.logins_moved(os.environ))
+        work()
+
+    # Imports make many objects and no garbage. At the usual threshold, looking for any takes a tenth of their time.
+    gc.set_threshold(50_000)
+    status = exit_status(run)
+    finish()
+    os._exit(status)

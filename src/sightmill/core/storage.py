@@ -94,3 +94,8 @@ def recall(path: Path, kind: type[T], default: T) -> T:
         return load(path, kind, default)
     except DamagedFile:
         return default
+
+
+def stamp_of(status: os.stat_result) -> str:
+    """Changes with any write. The change time catches tools that restore the modification time."""
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"

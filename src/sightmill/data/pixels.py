@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from PIL import ExifTags, Image
 
-from sightmill.artifacts import Entry
+from sightmill.artifacts import Example
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import ImageParams
 from sightmill.inference import normalise
@@ -31,7 +31,7 @@ class PixelCache:
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest[:2]}/{digest}.png"
 
-    def fill(self, entries: Sequence[Entry], images: Path) -> dict[str, str]:
+    def fill(self, entries: Sequence[Example], images: Path) -> dict[str, str]:
         """Normalise what is not cached yet. Returns the reason for each digest that cannot be read."""
         self.folder.mkdir(parents=True, exist_ok=True)
         # `prune` keeps the folder that was used last.

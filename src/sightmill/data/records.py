@@ -8,9 +8,8 @@ from pathlib import Path
 import tensorflow as tf
 
 from sightmill.artifacts import Examples, Label, Summary, classes_in, count_classes
-from sightmill.artifacts.records import SEPARATOR, features, shards
+from sightmill.artifacts.records import SEPARATOR, features, key_of, shards
 from sightmill.core import progress
-from sightmill.data.features import key_of
 from sightmill.data.pixels import PixelCache
 
 _SHARD_BYTES = 64 << 20
@@ -22,7 +21,7 @@ def write(examples: Examples, pixels: PixelCache, folder: Path, test_folder: Pat
     for old in (folder, test_folder):
         shutil.rmtree(old, ignore_errors=True)
         old.mkdir(parents=True)
-    fingerprint, counts, sizes = hashlib.sha256(bytes(examples.multi_label)), {}, {}
+    fingerprint, counts, sizes = hashlib.sha256(examples.task.encode()), {}, {}
     meter, done = progress.Meter("Writing records", len(examples.examples)), 0
     for split, target in (("train", folder), ("val", folder), ("test", test_folder)):
         members = sorted((e.digest, e.label) for e in examples.examples if e.split == split)
@@ -39,7 +38,7 @@ def write(examples: Examples, pixels: PixelCache, folder: Path, test_folder: Pat
     seen = examples.by_class("train", "val")
     validation = sorted({example.digest for example in examples.examples if example.split == "val"})
     image = pixels.image.model_dump()
-    summary = Summary(fingerprint.hexdigest()[:16], image, counts, seen, validation, examples.multi_label, sizes)
+    summary = Summary(fingerprint.hexdigest()[:16], image, counts, seen, validation, examples.task, sizes)
     summary.write(folder)
     return summary
 

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sightmill.artifacts import Entry, Index, Reviewed, Skipped, by_class, classes_by_image
+from sightmill.artifacts import Example, Index, Reviewed, Skipped, by_class, classes_by_image
 from sightmill.core import progress, storage
 from sightmill.core.errors import some
+from sightmill.core.storage import stamp_of
 from sightmill.data.sources.listing import Content, Listing, SourceFile, Unreadable
-from sightmill.data.sources.trees import DiskFile, stamp_of
+from sightmill.data.sources.trees import DiskFile
 
 # What was true of each file when it was last copied: source stamp, copy stamp, content hash.
 _Seen = dict[str, tuple[str, str, str]]
@@ -151,7 +152,7 @@ def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) 
             digests[file.path] = place(file)
         except Unreadable as error:
             skipped.append(Skipped(file.path, str(error)))
-    entries = [Entry(f.path, digests[f.path], f.label, f.split, f.group) for f in listing.files if f.path in digests]
+    entries = [Example(f.path, digests[f.path], f.label, f.split, f.group) for f in listing.files if f.path in digests]
     if listing.joins_copies:
         joined = classes_by_image(by_class((entry.digest, entry.label) for entry in entries))
         entries = [replace(entry, label=joined[entry.digest]) for entry in entries]

@@ -1,17 +1,28 @@
 """Score a candidate and its rivals on today's images, for the gate."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from sightmill.artifacts import Answer, ByClass, Card, Decision, Drift, Example, count_filed
+from sightmill.artifacts import (
+    NO_CLASS,
+    Answer,
+    ByClass,
+    Card,
+    ClassChanges,
+    Drift,
+    Example,
+    Label,
+    Ruling,
+    classes_by_image,
+    classes_in,
+    count_filed,
+)
 from sightmill.core.params.schema import GateParams
-from sightmill.evaluation import classes, gate, labelling
-from sightmill.evaluation.confidence import tally
-from sightmill.evaluation.scoring import score
+from sightmill.evaluation import gate, task
+from sightmill.evaluation.metrics import tally
 
 # The champion is asked about this many of the new images at most.
 _DRIFT_SAMPLE = 500
@@ -30,31 +41,27 @@ class Champion:
 
 
 class ChampionComparison:
-    def __init__(self, export: Path, examples: Sequence[Example], images: Path, caches: Path) -> None:
+    def __init__(self, export: Path, examples: Sequence[Example], score: Callable[..., list[Answer]]) -> None:
+        """`score` gives an export's answers for some examples. With `rough`, their last digits do not matter."""
         self._export, self._card, self._examples = export, Card.read(export), examples
-        self._kind = labelling.of(self._card.multi_label)
-        self._score = partial(score, images=images, caches=caches)
+        self._kind = task.of(self._card.task)
+        self._score = score
         self._tests = [example for example in self._examples if example.split == "test" and not example.leaked]
 
     def decide(
         self, champion: Champion | None, best: Champion | None, rules: GateParams, holds: Sequence[str]
-    ) -> Decision:
+    ) -> Ruling:
         answers = self._score(self._export, self._tests)
-        if champion and (before := self._other_kind(champion)):
+        if champion and (before := Card.read(champion.export).task) != self._card.task:
             change = (
-                f"version {champion.version} gives {before}, and this one gives {self._kind.description}, so their "
-                "scores cannot be compared, and programs that read its answers may need changing"
+                f"version {champion.version} gives {before} an image, and this one gives {self._card.task} an image, "
+                "so their scores cannot be compared, and programs that read its answers may need changing"
             )
             champion, holds = None, [*holds, change]
-        best = None if best and self._other_kind(best) else best
+        best = best if best and Card.read(best.export).task == self._card.task else None
         rivals = [self._rival(model, answers) if model else None for model in (champion, best)]
         decision = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules, holds)
         return replace(decision, drift=self._drift(champion)) if champion else decision
-
-    def _other_kind(self, model: Champion) -> str | None:
-        """Its description, unless it is the candidate's."""
-        multi_label = Card.read(model.export).multi_label
-        return None if multi_label == self._card.multi_label else labelling.of(multi_label).description
 
     def _rival(self, model: Champion, candidate: Sequence[Answer]) -> gate.Rival:
         version, export = model.version, model.export
@@ -83,12 +90,35 @@ class ChampionComparison:
         sizes = len(set(chain(*card.seen.values()))), len(new)
         return Drift(version, dict(old_mix), dict(new_mix), on_old, on_new, sizes)
 
-    def _changes(self, card: Card) -> classes.ClassChanges:
+    def _changes(self, card: Card) -> ClassChanges:
         labels = {example.digest: example.label for example in self._examples}
-        return classes.follow({name: card.seen[name] for name in card.classes}, labels, self._card.classes)
+        return follow_classes({name: card.seen[name] for name in card.classes}, labels, self._card.classes)
 
     def _renamed(
-        self, export: Path, examples: Sequence[Example], changes: classes.ClassChanges, rough: bool = False
+        self, export: Path, examples: Sequence[Example], changes: ClassChanges, rough: bool = False
     ) -> list[Answer]:
         answers = self._score(export, examples, rough=rough)
         return [self._kind.renamed(answer, changes.kept) for answer in answers]
+
+
+def follow_classes(
+    before: Mapping[str, Sequence[str]], labels: Mapping[str, Label], classes: Sequence[str]
+) -> ClassChanges:
+    """`before` is the earlier model's images by class, and `labels` is each image's label today."""
+    kept, removed, relabelled, then = {}, [], {}, classes_by_image(before)
+    for old in sorted(before.keys() - {NO_CLASS}):
+        now = [(digest, classes_in(labels.get(digest, ()))) for digest in before[old]]
+        # A class that an image has had all along is no heir, however often the two go together.
+        gained = Counter(
+            name for digest, names in now if old not in names for name in names if name not in then[digest]
+        )
+        heir = next((new for new, count in gained.most_common(1) if new in classes and 2 * count > len(now)), None)
+        if old in classes:
+            kept[old] = old
+            if heir:
+                relabelled[old] = heir
+        elif heir:
+            kept[old] = heir
+        else:
+            removed.append(old)
+    return ClassChanges(kept, sorted(set(classes) - set(kept.values())), removed, relabelled)

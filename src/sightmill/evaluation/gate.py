@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sightmill.artifacts import Answer, ClassChanges, Comparison, Decision, Outcome, count_classes
+from sightmill.artifacts import Answer, ClassChanges, Comparison, Outcome, Ruling, count_classes
 from sightmill.core.errors import some
 from sightmill.core.params.schema import GateParams, Metric
 from sightmill.evaluation import intervals
-from sightmill.evaluation.accuracy import by_label
+from sightmill.evaluation.intervals import by_label
 
 # To beat guessing clearly, a model must avoid at least this share of guessing's mistakes.
 LEAST_GAIN = 0.1
@@ -56,15 +56,15 @@ def decide(
     metric: Metric,
     rules: GateParams,
     holds: Sequence[str] = (),
-) -> Decision:
+) -> Ruling:
     """`best` is the best past champion, if that is not the present one. `holds` are other reasons to ask a person."""
     comparison = champion.compare(metric) if champion else None
     record = best.compare(metric) if best else None
     trusted = [c for c in (record, comparison) if c and c.images >= LEAST_COMPARABLE]
     bettered_by = next((c.version for c in trusted if c.champion > c.candidate + _ROUNDING), None)
 
-    def decision(outcome: Outcome, reason: str) -> Decision:
-        return Decision(outcome, reason, comparison, champion.classes if champion else None, None, bettered_by)
+    def decision(outcome: Outcome, reason: str) -> Ruling:
+        return Ruling(outcome, reason, comparison, champion.classes if champion else None, None, bettered_by)
 
     if fault := _fault_of_its_own(answers, metric, rules):
         return decision("rejected", fault)

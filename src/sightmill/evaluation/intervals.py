@@ -1,17 +1,76 @@
-"""Scores with their uncertainty, on any metric."""
+"""Scores with their uncertainty, on any metric. Balanced accuracy is a mean over classes, and so are its intervals."""
 
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, fmean
 
-from sightmill.artifacts import Answer
+import numpy as np
+
+from sightmill.artifacts import Answer, classes_in
 from sightmill.core.params.schema import Metric
-from sightmill.evaluation.accuracy import Accuracy
 from sightmill.evaluation.average_precision import MeanAveragePrecision
+
+_DRAWS = 20_000
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    balanced: bool
+    guess = "always guessing the commonest class"
+    sees_thresholds = True
+
+    def score(self, answers: Sequence[Answer]) -> float:
+        return fmean(fmean(answer.right for answer in group) for group in self._groups(answers))
+
+    def bounds(self, answers: Sequence[Answer], tail: float) -> tuple[float, float]:
+        """Clopper-Pearson bounds, by seeded sampling so that they extend to a mean over classes."""
+        generator, low, high = np.random.default_rng(0), np.zeros(_DRAWS), np.zeros(_DRAWS)
+        groups = self._groups(answers)
+        for group in groups:
+            right = sum(answer.right for answer in group)
+            wrong = len(group) - right
+            low += generator.beta(right, wrong + 1, _DRAWS) if right else 0
+            high += generator.beta(right + 1, wrong, _DRAWS) if wrong else 1
+        return float(np.quantile(low, tail)) / len(groups), float(np.quantile(high, 1 - tail)) / len(groups)
+
+    def reach(self, old: Sequence[Answer], new: Sequence[Answer], tail: float) -> float:
+        """Only the images on which the two disagree tell them apart.
+
+        Half an image is added to each of the four outcomes (Agresti and Min, 2005), so that agreement on a few images
+        is not taken for certainty.
+        """
+        variances = []
+        for before, after in zip(self._groups(old), self._groups(new), strict=True):
+            changes = [b.right - a.right for a, b in zip(before, after, strict=True)]
+            fixed, broken, images = changes.count(1) + 0.5, changes.count(-1) + 0.5, len(changes) + 2
+            variances.append((fixed + broken - (fixed - broken) ** 2 / images) / images**2)
+        return NormalDist().inv_cdf(1 - tail) * math.sqrt(sum(variances)) / len(variances)
+
+    def guessing(self, answers: Sequence[Answer]) -> float:
+        counts = Counter(answer.label for answer in answers)
+        return 1 / len(counts) if self.balanced else max(counts.values()) / len(answers)
+
+    def _groups(self, answers: Sequence[Answer]) -> list[Sequence[Answer]]:
+        """What it weighs equally."""
+        return list(by_label(answers).values()) if self.balanced else [answers]
+
 
 MEASURES: dict[Metric, Accuracy | MeanAveragePrecision] = {
     "accuracy": Accuracy(balanced=False),
     "balanced_accuracy": Accuracy(balanced=True),
     "mean_average_precision": MeanAveragePrecision(),
 }
+
+
+def by_label(answers: Sequence[Answer]) -> dict[str, list[Answer]]:
+    """The accuracy of each class's list is its recall."""
+    classes = defaultdict(list)
+    for answer in answers:
+        for name in classes_in(answer.label):
+            classes[name].append(answer.about(name))
+    return dict(sorted(classes.items()))
 
 
 def score(answers: Sequence[Answer], metric: Metric) -> float:

@@ -1,13 +1,15 @@
-"""Test metrics, from a model's answers."""
+"""Test metrics from a model's answers, and how far its confidence can be trusted."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from sightmill.artifacts import Answer, ClassResult, LabelResult, classes_in, count_classes
+from sightmill.artifacts import Answer, ClassResult, LabelResult, Tally, classes_in, count_classes
 from sightmill.core.params.schema import Metric
 from sightmill.evaluation import average_precision, intervals
-from sightmill.evaluation.confidence import calibration_error
+
+BINS = 15
+_THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def summarise(answers: Sequence[Answer], metrics: Sequence[Metric]) -> dict[str, float]:
@@ -40,3 +42,27 @@ def _named(answers: Sequence[Answer]) -> list[ClassResult]:
         ClassResult(name, truly, hits / max(1, given), hits / max(1, truly), 2 * hits / (truly + given))
         for name, truly, given, hits in counts
     ]
+
+
+def tally(answers: Sequence[Answer]) -> Tally | None:
+    if not answers:
+        return None
+    return Tally(len(answers), fmean(a.right for a in answers), fmean(a.confidence for a in answers))
+
+
+def bins(answers: Sequence[Answer]) -> list[Tally]:
+    """Equal ranges of confidence, without the empty ones."""
+    grouped = defaultdict(list)
+    for answer in answers:
+        grouped[min(BINS - 1, int(answer.confidence * BINS))].append(answer)
+    return [found for number in sorted(grouped) if (found := tally(grouped[number]))]
+
+
+def calibration_error(answers: Sequence[Answer]) -> float:
+    """The expected calibration error: the gap between confidence and accuracy, averaged over the bins' images."""
+    return sum(part.images * abs(part.accuracy - part.confidence) for part in bins(answers)) / len(answers)
+
+
+def coverage(answers: Sequence[Answer]) -> dict[float, Tally | None]:
+    """The answers that each value of --min-confidence would let through."""
+    return {least: tally([a for a in answers if a.confidence >= least]) for least in _THRESHOLDS}

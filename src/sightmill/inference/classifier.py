@@ -75,7 +75,9 @@ class SeveralLabels(OneLabel):
 
 
 def rule_of(card: Mapping[str, Any]) -> OneLabel:
-    return (SeveralLabels if card.get("multi_label") else OneLabel)(card["classes"], card["thresholds"])
+    # Cards up to format 3 say only whether there are several labels.
+    task = card.get("task") or ("several labels" if card.get("multi_label") else "one label")
+    return {"one label": OneLabel, "several labels": SeveralLabels}[task](card["classes"], card["thresholds"])
 
 
 def label_in(prediction: Mapping[str, Any]) -> str | tuple[str, ...]:

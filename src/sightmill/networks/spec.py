@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sightmill.artifacts import Task
 from sightmill.core.params.schema import ModelParams
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class Network:
     def head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
         return layers.dense(HEAD, layers.tap(EMBEDDING, x), classes)
 
-    def multi_label_head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
+    def several_labels_head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
         return self.head(layers, x, classes)
 
     def heat(self, layers: Layers, score: tf.Tensor, height: int, width: int) -> tf.Tensor:
@@ -108,12 +109,12 @@ class Network:
         return self._pooled(model, layers, x) if model.trainable == "head" else x
 
     def logits(
-        self, model: ModelParams, layers: Layers, x: tf.Tensor, classes: int, multi_label: bool = False
+        self, model: ModelParams, layers: Layers, x: tf.Tensor, classes: int, task: Task = Task.ONE_LABEL
     ) -> tf.Tensor:
         """The rest of the network, from what `frozen` returned."""
         if model.trainable == "all":
             x = self.early(layers, x)
-        head = self.multi_label_head if multi_label else self.head
+        head = {Task.ONE_LABEL: self.head, Task.SEVERAL_LABELS: self.several_labels_head}[task]
         return head(layers, x if model.trainable == "head" else self._pooled(model, layers, x), classes)
 
     def _pooled(self, model: ModelParams, layers: Layers, x: tf.Tensor) -> tf.Tensor:

@@ -24,7 +24,7 @@ def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence
     height, width = data.image["height"], data.image["width"]
     schema = tft.DatasetMetadata.from_feature_spec(features("image", "label")).schema
     source = tfxio.TFExampleBeamRecord("tfrecords_uncompressed", ["sightmill"], schema=schema)
-    function = partial(preprocess, height=height, width=width, known=known, multi_label=data.multi_label)
+    function = partial(preprocess, height=height, width=width, known=known, task=data.task)
     # Where the pixels' statistics are known, Beam need carry only the labels.
     source = source.Project(["label"]) if known else source
     batch_size = max(1, min(1000, _BATCH_PIXELS // (height * width)))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from sightmill.artifacts import PixelStatistics
+from sightmill.artifacts import PixelStatistics, Task
 from sightmill.artifacts.records import SEPARATOR
 
 VOCABULARY = "classes"
@@ -14,14 +14,14 @@ _LEAST_DEVIATION = 0.01
 
 
 def preprocess(
-    inputs: Mapping[str, tf.Tensor], height: int, width: int, known: PixelStatistics | None, multi_label: bool
+    inputs: Mapping[str, tf.Tensor], height: int, width: int, known: PixelStatistics | None, task: Task
 ) -> dict[str, tf.Tensor]:
     pixels = decode(inputs["image"], height, width)
     mean, deviation = (tf.constant(known.mean), tf.constant(known.deviation)) if known else _measure(pixels)
     rows = tf.ones([tf.shape(inputs["label"])[0], 1])
     return {
         "pixels": standardise(pixels, mean, deviation),
-        **(_several_labels if multi_label else _one_label)(inputs["label"]),
+        **{Task.ONE_LABEL: _one_label, Task.SEVERAL_LABELS: _several_labels}[task](inputs["label"]),
         # Outputs are the only way to read an analyzer's result.
         "pixel_mean": rows * mean,
         "pixel_deviation": rows * deviation,

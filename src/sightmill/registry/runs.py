@@ -14,8 +14,9 @@ from typing import TypeVar
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 
-from sightmill.artifacts import ByClass, ClassResult, Epoch, History, StepMetrics, Verdict
+from sightmill.artifacts import Answer, Baseline, ByClass, Card, ClassResult, Epoch, History, Said, StepMetrics, Verdict
 from sightmill.core import storage
+from sightmill.inference.classifier import is_familiar
 from sightmill.registry.receipts import FLOW_RUN_VARIABLE
 from sightmill.registry.store import Store
 
@@ -33,6 +34,7 @@ _DESCRIPTION, _CLASSES_DESCRIBED, _LONGEST_NAME = "mlflow.note.content", 10, 60
 _TABLE_START, _TABLE_END = "| Class, worst first&emsp; |", "Artifacts has them all, in `reports/classes.csv`."
 # By dotted name.
 _Settings = Mapping[str, object]
+_BASELINE = "baseline.json"
 
 
 def find_or_start(store: Store, params: _Settings, fingerprint: str, commit: str | None) -> Run:
@@ -161,3 +163,20 @@ def _log(store: Store, run_id: str, points: Sequence[tuple[str, float, int]], mo
     for start in range(0, len(points), _BATCH):
         batch = [Metric(name, value, now, step) for name, value, step in points[start : start + _BATCH]]
         store.client.log_batch(run_id, metrics=batch)
+
+
+def log_baseline(store: Store, run_id: str, answers: Sequence[Answer], card: Card) -> None:
+    said = [
+        Said(
+            answer.predicted, answer.confidence, answer.familiarity, is_familiar(answer.familiarity, card.familiar_from)
+        )
+        for answer in answers
+        if answer.predicted != ""
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        Baseline(said).write(path := Path(folder, _BASELINE))
+        store.client.log_artifact(run_id, str(path))
+
+
+def baseline(store: Store, run_id: str) -> Baseline | None:
+    return artifact(store, run_id, _BASELINE, Baseline.recall)

@@ -12,7 +12,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import Array, Map
 
-from sightmill.artifacts import Card
+from sightmill.artifacts import Card, Task
 from sightmill.core import storage
 from sightmill.inference import classifier
 from sightmill.registry import location
@@ -23,12 +23,13 @@ REQUIREMENTS = ("mlflow", "numpy", "pandas", "pi-heif", "pillow", "tensorflow")
 IDENTITY = "identity"
 _WEIGHTS = "artifacts/artifacts/export/*/variables/*.data-*"
 _WORTH_SHARING = 1 << 20
+_TASKS_OWN = {Task.SEVERAL_LABELS: [ColSpec(Array(DataType.string), "labels")]}
 
 
 def _signature(card: Card) -> ModelSignature:
     outputs = [
         ColSpec("string", "label"),
-        *[ColSpec(Array(DataType.string), "labels")] * card.multi_label,
+        *_TASKS_OWN.get(card.task, ()),
         ColSpec("double", "confidence"),
         ColSpec(Map(DataType.double), "probabilities"),
         ColSpec("boolean", "familiar"),

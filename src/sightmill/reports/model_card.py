@@ -6,10 +6,11 @@ from datetime import datetime
 from pathlib import Path
 
 from sightmill.artifacts import Card, Exported, Training, classes_by_image
-from sightmill.evaluation import labelling
+from sightmill.evaluation import task
 from sightmill.exporting.agreement import Agreement
 from sightmill.networks import catalogue
 from sightmill.reports import render
+from sightmill.reports import task as views
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,12 @@ def write(folder: Path, exported: Exported, record: Record, agreement: Agreement
         card=card,
         exported=exported,
         **vars(record),
+        view=views.of(card.task),
+        scores={name: float(record.tags[name]) for name in task.of(card.task).metrics},
         agreement=agreement,
         images=len(classes_by_image(card.seen)),
         weights=_weights(card.network, str(training.model.get("weights", "auto"))),
-        thresholds=labelling.of(card.multi_label).describe_thresholds(card.thresholds),
+        thresholds=task.of(card.task).describe_thresholds(card.thresholds),
     )
 
 

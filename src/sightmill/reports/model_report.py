@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from sightmill.artifacts import MISTAKES_PICTURED, Card, History, Results, Verdict, count_classes
-from sightmill.evaluation import confidence, intervals
-from sightmill.evaluation import labelling as scoring
-from sightmill.reports import banner, labelling, render
+from sightmill.evaluation import intervals
+from sightmill.evaluation import task as scoring
+from sightmill.evaluation.metrics import coverage
+from sightmill.reports import banner, render, task
 from sightmill.reports.explaining import Illustrator
 
 _ROOM_FOR_EXPLAINING = 2_500_000
@@ -34,7 +35,7 @@ class Evaluated:
 def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, images: Path, plots: Path) -> None:
     """There is no verdict on images that are not the workspace's test split."""
     card, results, answers = model.card, model.results, model.results.answers
-    mistakes, view = results.mistakes(), labelling.of(card.multi_label)
+    mistakes, view = results.mistakes(), task.of(card.task)
 
     pictured = {}
     if model.snapshot and results.explanations:
@@ -67,8 +68,8 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         pictured=pictured,
         in_a_row=MISTAKES_PICTURED,
         by_path={answer.path: answer for answer in answers},
-        coverage=confidence.coverage(answers),
-        thresholds=scoring.of(card.multi_label).describe_thresholds(card.thresholds),
+        coverage=coverage(answers),
+        thresholds=scoring.of(card.task).describe_thresholds(card.thresholds),
         address=address,
         chart=chart,
     )

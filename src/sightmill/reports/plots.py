@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import precision_recall_curve
 
 from sightmill.artifacts import Answer, History, classes_in
-from sightmill.evaluation import average_precision, confidence
+from sightmill.evaluation import average_precision, metrics
 
 _CURVES_NAMED = 6
 _LONGEST_NAME = 28
@@ -47,7 +47,7 @@ def _curves(history: History) -> Figure:
 
 
 def _calibration(answers: Sequence[Answer]) -> Figure:
-    figure, bins = Figure((4.4, 4), layout="constrained"), confidence.bins(answers)
+    figure, bins = Figure((4.4, 4), layout="constrained"), metrics.bins(answers)
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
     sizes = [12 + 400 * tally.images / len(answers) for tally in bins]

@@ -3,11 +3,11 @@
 from sightmill.artifacts import BaseVersion, Examples, Index
 from sightmill.core import InputError, progress
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import Workspace
 from sightmill.data.audit import text
 from sightmill.data.audit.review import review
 from sightmill.data.pixels import PixelCache
 from sightmill.data.splits import ledger
+from sightmill.workspace.layout import Workspace
 
 _NAMED_ON_SCREEN = 5
 

@@ -5,11 +5,12 @@ from dataclasses import astuple, fields
 from sightmill.artifacts import Card, Examples, Results, Training
 from sightmill.core import progress, storage, tables
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import Workspace
-from sightmill.evaluation import explanation, labelling, metrics
-from sightmill.evaluation.scoring import score
-from sightmill.reports import labelling as views
+from sightmill.evaluation import metrics, task
 from sightmill.reports import plots, suspects
+from sightmill.reports import task as views
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions import explanation
+from sightmill.workspace.versions.scoring import score
 
 
 def run(workspace: Workspace, params: Params) -> None:
@@ -18,7 +19,7 @@ def run(workspace: Workspace, params: Params) -> None:
     tests = [example for example in examples if example.split == "test"]
     answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
     card = Card.read(workspace.export)
-    kind, view = labelling.of(card.multi_label), views.of(card.multi_label)
+    kind, view = task.of(card.task), views.of(card.task)
     results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers))
     explanation.of_mistakes(workspace.export, results, workspace.images, workspace.caches).write(workspace.results)
     tables.write_csv(

@@ -12,16 +12,16 @@ from sightmill.artifacts import CHECKPOINT, VALIDATION, Analysis, Card, Summary,
 from sightmill.artifacts.reference import Sample
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import ExportParams, Params
-from sightmill.core.workspace import Workspace
 from sightmill.data import records
-from sightmill.evaluation import calibration, familiarity, labelling
+from sightmill.evaluation import calibration, familiarity, task
 from sightmill.exporting import agreement
 from sightmill.exporting.folder import furnish
 from sightmill.inference import normalise
 from sightmill.inference.classifier import Classifier
-from sightmill.stages import fingerprints
-from sightmill.training import lite, pixel_graph
+from sightmill.training import pixel_graph
 from sightmill.training.export import export
+from sightmill.workspace import fingerprints
+from sightmill.workspace.layout import Workspace
 
 _IMAGES_CHECKED = 32
 
@@ -31,7 +31,7 @@ def run(workspace: Workspace, params: Params) -> None:
     data, folder = Summary.read(workspace.records), workspace.export
     data.require_recall_class(params.export.recall_class)
     checkpoint, validation = workspace.training / CHECKPOINT, load_file(workspace.training / VALIDATION)
-    kind = labelling.of(data.multi_label)
+    kind = task.of(data.task)
     fitted = kind.calibrate(validation["logits"], validation["labels"], analysis.classes)
     weights = [storage.file_digest(path) for path in sorted(workspace.training.glob(f"{CHECKPOINT}.*"))]
     reference = Sample.read(workspace.training, "train")
@@ -58,7 +58,7 @@ def run(workspace: Workspace, params: Params) -> None:
         seen=data.seen,
         backbone=training.backbone,
         familiar_from=rule.least,
-        multi_label=data.multi_label,
+        task=data.task,
         scaling=fitted.scaling,
     )
     shutil.rmtree(folder, ignore_errors=True)
@@ -75,7 +75,7 @@ def _add_tflite(export: Path, card: Card, shards: Path) -> None:
     (kept := export / "tflite").mkdir()
     with tempfile.TemporaryDirectory(dir=export) as scratch:
         trial = Path(scratch)
-        (trial / "model.tflite").write_bytes(lite.convert(pixel_graph.freeze(export, 1), int8=False))
+        (trial / "model.tflite").write_bytes(pixel_graph.to_tflite(pixel_graph.freeze(export, 1), int8=False))
         furnish(trial, export, "tflite")
         agreed = agreement.require(
             Classifier(export), Classifier(trial), list(pngs.values()), False, "export.tflite=false"
@@ -86,7 +86,7 @@ def _add_tflite(export: Path, card: Card, shards: Path) -> None:
 
 
 def _for_recall(
-    wanted: ExportParams, classes: list[str], kind: labelling.OneLabel, fitted: labelling.Calibrated
+    wanted: ExportParams, classes: list[str], kind: task.OneLabel, fitted: task.Calibrated
 ) -> dict[str, float]:
     if (name := wanted.recall_class) is None:
         return {}

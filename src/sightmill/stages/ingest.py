@@ -6,17 +6,18 @@ from sightmill.artifacts import BaseVersion, Verdict
 from sightmill.core import progress, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import TEMPLATE, Workspace
 from sightmill.data.splits import ledger
-from sightmill.stages import STAGES, fingerprints, labels, source, store, weights
+from sightmill.workspace import dataset, fingerprints, source, weights
+from sightmill.workspace.layout import STAGES, TEMPLATE, Workspace
+from sightmill.workspace.versions import models
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    store.require_not_lost(workspace)
+    models.require_not_lost(workspace)
     listing = None if source.snapshot_stands_in(params.data, workspace) else source.scan(params.data, workspace)
     weights.identify(workspace, params).write(workspace.start_weights)
 
-    reviewed = labels.bring_in(workspace, params)
+    reviewed = dataset.bring_in(workspace, params)
     if listing is None:
         source.snapshot_of(workspace).keep(reviewed)
         progress.note(
@@ -24,10 +25,10 @@ def run(workspace: Workspace, params: Params) -> None:
         )
     else:
         progress.note(source.snapshot_of(workspace).update(listing, reviewed))
-    labels.say(reviewed)
+    dataset.say(reviewed)
 
     _restore_assignments(workspace)
-    labels.note_picks(workspace)
+    dataset.note_picks(workspace)
     _note_base(workspace)
     _write_fingerprints(workspace, params)
     storage.save(workspace.ingested_params, params.flat())

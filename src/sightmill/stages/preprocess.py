@@ -2,8 +2,8 @@
 
 from sightmill.artifacts import StartingWeights
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import Workspace
 from sightmill.preprocessing.job import analyse
+from sightmill.workspace.layout import Workspace
 
 
 def run(workspace: Workspace, params: Params) -> None:

@@ -9,12 +9,12 @@ from pathlib import Path
 from sightmill.artifacts import Card, Examples, Verdict
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import Metric, Params
-from sightmill.core.workspace import Workspace
 from sightmill.registry import location, receipts
 from sightmill.registry.mlflow_internals import follow_move
 from sightmill.reports import banner
-from sightmill.stages.store import champion_of
-from sightmill.stages.tags import Tags
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions.models import champion_of
+from sightmill.workspace.versions.tags import Tags
 
 # The folder in which the user typed the command, so that the commands suggested work there.
 CALLER_VARIABLE = "SIGHTMILL_CALLER"
@@ -43,7 +43,7 @@ def run(workspace: Workspace, params: Params) -> None:
     basis = (storage.digest(tested, scores), storage.digest(params.gate.model_dump()))
     if not verdict or (verdict.evaluation, verdict.rules) != basis or not _is_recorded(workspace, name, verdict):
         # Imported late: with nothing to do, this stage needs neither MLflow nor TensorFlow.
-        from sightmill.stages.registration import Registration
+        from sightmill.workspace.versions.registration import Registration
 
         verdict = Registration(workspace, params, scores, tested, *basis).run()
         if verdict.version is not None:

@@ -6,8 +6,8 @@ import time
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import Workspace
-from sightmill.stages import STAGES, unfinished
+from sightmill.workspace.layout import STAGES, Workspace
+from sightmill.workspace.versions import unfinished
 
 
 def run_stage(name: str, workspace: Workspace) -> None:

@@ -6,16 +6,18 @@ from functools import partial
 from sightmill.artifacts import Analysis, BaseVersion, Epoch, Origin, StartingWeights, StepMetrics, Summary, Training
 from sightmill.core import InputError, progress, storage, tables
 from sightmill.core.params.schema import Params
-from sightmill.core.workspace import Workspace
 from sightmill.networks import catalogue
 from sightmill.networks.weight_files import is_readable
 from sightmill.registry import champions, runs
 from sightmill.registry.live import LiveRun
-from sightmill.stages import fingerprints, unfinished, weights
-from sightmill.stages.store import export_of, open_store
-from sightmill.training import devices, journal, loop, margins, tf_config
+from sightmill.training import devices, loop, margins, tf_config
+from sightmill.training.history import has_finished
 from sightmill.training.plan import Plan
 from sightmill.training.warm_start import Base
+from sightmill.workspace import fingerprints, weights
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions import unfinished
+from sightmill.workspace.versions.models import export_of, open_store
 
 
 def run(workspace: Workspace, params: Params) -> None:
@@ -98,7 +100,7 @@ def _base(workspace: Workspace, params: Params, plan: Plan) -> Base | None:
 
 
 def _say_why_in_full(plan: Plan, reason: str) -> None:
-    if not journal.has_finished(plan):
+    if not has_finished(plan):
         progress.note(f"Training in full, since {reason}")
 
 

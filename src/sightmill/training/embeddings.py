@@ -67,7 +67,7 @@ def _network(plan: Plan) -> tuple[tf.Tensor, Layers]:
         x = standardise(decode(given, image["height"], image["width"]), pixels.mean, pixels.deviation)
         if plan.model.trainable != "all":
             x = tf.cast(plan.network.frozen(plan.model, layers, tf.cast(x, plan.precision)), tf.float16)
-    plan.network.logits(plan.model, layers, tf.cast(x, tf.float32), len(plan.analysis.classes), plan.data.multi_label)
+    plan.network.logits(plan.model, layers, tf.cast(x, tf.float32), len(plan.analysis.classes), plan.data.task)
     return given, layers
 
 

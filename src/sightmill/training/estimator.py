@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from sightmill.networks.weight_files import Arrays
 from sightmill.training import devices, inputs, tf_config
-from sightmill.training.journal import Journal
+from sightmill.training.history import HistoryWriter
 from sightmill.training.margins import Margins
 from sightmill.training.model import model_function, out_of_memory
 from sightmill.training.plan import Plan
@@ -28,7 +28,7 @@ def train_and_evaluate(
     plan: Plan,
     estimator: tf.estimator.Estimator,
     hooks: list[tf.estimator.SessionRunHook],
-    journal: Journal | None = None,
+    writer: HistoryWriter | None = None,
 ) -> None:
     margins = Margins(plan, tf_config.rank())
     training = tf.estimator.TrainSpec(inputs.training_input(plan, checkpoint_step(plan)), plan.steps, [margins, *hooks])
@@ -36,8 +36,8 @@ def train_and_evaluate(
     validation = tf.estimator.EvalSpec(
         inputs.validation_input(plan),
         steps=None,
-        hooks=_validation_hooks(plan, journal) if journal else None,
-        exporters=journal,
+        hooks=_validation_hooks(plan, writer) if writer else None,
+        exporters=writer,
         start_delay_secs=0,
         throttle_secs=0,
     )
@@ -48,11 +48,11 @@ def train_and_evaluate(
 
 
 @contextmanager
-def validating(plan: Plan, estimator: tf.estimator.Estimator, journal: Journal) -> Iterator[Callable[[str], None]]:
-    """Yields a function that validates a checkpoint, and adds its epoch to the journal."""
-    with closing(Validator(plan, estimator, _validation_hooks(plan, journal))) as validator:
-        yield lambda checkpoint: journal.add_epoch(checkpoint, validator(checkpoint))
+def validating(plan: Plan, estimator: tf.estimator.Estimator, writer: HistoryWriter) -> Iterator[Callable[[str], None]]:
+    """Yields a function that validates a checkpoint, and adds its epoch to the history."""
+    with closing(Validator(plan, estimator, _validation_hooks(plan, writer))) as validator:
+        yield lambda checkpoint: writer.add_epoch(checkpoint, validator(checkpoint))
 
 
-def _validation_hooks(plan: Plan, journal: Journal) -> list[tf.estimator.SessionRunHook]:
-    return [Margins(plan, None), journal.answers]
+def _validation_hooks(plan: Plan, writer: HistoryWriter) -> list[tf.estimator.SessionRunHook]:
+    return [Margins(plan, None), writer.answers]

@@ -15,7 +15,7 @@ from sightmill.inference.classifier import rule_of
 from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
 from sightmill.networks.spec import EMBEDDING
-from sightmill.training import labelling
+from sightmill.training import task
 from sightmill.training.loading import transform_layer
 from sightmill.training.tf_config import without_tf_config
 
@@ -40,8 +40,8 @@ def export(
     def model_fn(features: dict[str, tf.Tensor], mode: str) -> tf.estimator.EstimatorSpec:
         network, layers, names = catalogue.find(model.name), Layers(training=False), tf.constant(card.classes)
         x = features[FEATURES] if FEATURES in features else _frozen(model, layers, features["pixels"])
-        logits = network.logits(model, layers, tf.cast(x, tf.float32), len(card.classes), card.multi_label)
-        kind, rule = labelling.of(card.classes, card.multi_label), rule_of(vars(card))
+        logits = network.logits(model, layers, tf.cast(x, tf.float32), len(card.classes), card.task)
+        kind, rule = task.of(card.classes, card.task), rule_of(vars(card))
         probabilities, sureness = kind.probabilities(logits, card)
         chosen = tf.cast(rule.leader(probabilities, tf), tf.int32)
         cosines = _cosines(tf.math.l2_normalize(layers.taps[EMBEDDING], 1), reference)

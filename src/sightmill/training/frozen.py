@@ -17,8 +17,8 @@ import tensorflow as tf
 
 from sightmill.artifacts import Backbone
 from sightmill.artifacts.records import shards
+from sightmill.backbone.cache import FeatureCache
 from sightmill.core import progress, storage
-from sightmill.data.features import FeatureCache
 from sightmill.networks.layers import Layers
 from sightmill.networks.spec import HEAD
 from sightmill.networks.weight_files import Arrays, fitting

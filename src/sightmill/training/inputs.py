@@ -8,7 +8,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from sightmill.artifacts.records import features, shards
-from sightmill.data.features import FeatureCache
+from sightmill.backbone.cache import FeatureCache
 from sightmill.preprocessing.transform import decode, standardise
 from sightmill.training import augment
 from sightmill.training.loading import transform_layer
@@ -75,7 +75,7 @@ def _parsed(plan: Plan, files: tf.data.Dataset | list[str]) -> tf.data.Dataset:
     records = tf.data.TFRecordDataset(files, num_parallel_reads=_PARALLEL_READS)
     records = records.batch(64).map(lambda batch: tf.io.parse_example(batch, wanted)).unbatch()
     if plan.data.counts["val"].keys() - set(plan.analysis.classes):
-        records = records.filter(lambda record: plan.labelling.can_learn(record["label"]))
+        records = records.filter(lambda record: plan.task.can_learn(record["label"]))
     # Keys are small, and are not worth reading every image again for.
     return records.cache() if plan.features else records
 
@@ -105,8 +105,8 @@ def _preparer(
             x = augment.crop_images(x, plan.network.crop_margin, seed)
         inputs = {"x": x, "digest": records["digest"], "seed": seed}
         if not augmenting:
-            return inputs, plan.labelling.encode(records["label"])
-        labels, inputs["class_weight"] = plan.labelling.read(transformed, plan.data.counts["train"])
+            return inputs, plan.task.encode(records["label"])
+        labels, inputs["class_weight"] = plan.task.read(transformed, plan.data.counts["train"])
         return inputs, labels
 
     return prepare

@@ -12,7 +12,7 @@ from sightmill.core import InputError, progress, storage
 from sightmill.networks.weight_files import Arrays, read_start
 from sightmill.training import cluster, embeddings, estimator, frozen, hooks, tf_config
 from sightmill.training.devices import Placement
-from sightmill.training.journal import Journal, Watcher, discard_if_damaged
+from sightmill.training.history import HistoryWriter, Watcher, discard_if_damaged
 from sightmill.training.plan import Plan
 
 # Of the weights, at the peak: three checkpoints, each with the optimizer's two moments, and two best epochs.
@@ -28,8 +28,8 @@ def train(
     start = read_start(plan.network, plan.start_weights, plan.analysis.classes)
     discard_if_damaged(plan)
     plan.folder.mkdir(parents=True, exist_ok=True)
-    journal, backbone = Journal(plan, watch), frozen.identify(plan, start)
-    if journal.history.finished:
+    writer, backbone = HistoryWriter(plan, watch), frozen.identify(plan, start)
+    if writer.history.finished:
         progress.note("This training has already finished; reusing its best epoch")
     else:
         _require_space(plan)
@@ -41,65 +41,65 @@ def train(
         if plan.refit_after(0).folder.exists():
             frozen.fill(plan, start, alone)
         else:
-            fit(plan, placement, start, journal)
+            fit(plan, placement, start, writer)
         if plan.train.refit:
-            _refit(plan, alone, start, journal)
+            _refit(plan, alone, start, writer)
         with storage.replacing(plan.folder / EMBEDDINGS) as partial:
-            save_file(embeddings.embed(plan, start | journal.best()[0], alone), partial)
-        journal.finish()
+            save_file(embeddings.embed(plan, start | writer.best()[0], alone), partial)
+        writer.finish()
     _discard_checkpoints(plan)
-    weights, answers = journal.best()
+    weights, answers = writer.best()
     # With cached features the frozen layers are in no training checkpoint, so they come from the start.
     unchanged = {name: v for name, v in start.items() if name not in weights or np.array_equal(v, weights[name])}
     trained = {name: v for name, v in weights.items() if name not in unchanged}
-    _write_checkpoint([unchanged, trained | {"global_step": np.array(journal.history.best.step)}], output)
+    _write_checkpoint([unchanged, trained | {"global_step": np.array(writer.history.best.step)}], output)
     save_file(answers, output / VALIDATION)
     shutil.copyfile(plan.folder / EMBEDDINGS, output / EMBEDDINGS)
-    return journal.history, backbone
+    return writer.history, backbone
 
 
-def _fit_here(plan: Plan, placement: Placement, start: Arrays, journal: Journal) -> None:
+def _fit_here(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:
     frozen.fill(plan, start, placement)
     start = frozen.with_head(plan, start, placement)
     built, step = estimator.build(plan, placement, start), estimator.checkpoint_step(plan)
 
     def stalled() -> bool:
-        return journal.history.has_stalled(plan.train.patience)
+        return writer.history.has_stalled(plan.train.patience)
 
-    with estimator.validating(plan, built, journal) as validate:
+    with estimator.validating(plan, built, writer) as validate:
         # A crash can fall between an epoch's checkpoint and its validation.
-        if plan.ends_epoch(step) and not journal.history.has_validated(step):
+        if plan.ends_epoch(step) and not writer.history.has_validated(step):
             validate(built.latest_checkpoint())
         if not stalled():
-            step_hooks = [hooks.Timing(plan, journal.add_step), hooks.Checkpoints(plan, validate, stalled)]
-            estimator.train_and_evaluate(plan, built, step_hooks, journal)
+            step_hooks = [hooks.Timing(plan, writer.add_step), hooks.Checkpoints(plan, validate, stalled)]
+            estimator.train_and_evaluate(plan, built, step_hooks, writer)
 
 
-def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, journal: Journal) -> None:
+def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:
     """A cluster's own evaluator would see only the latest checkpoint, so the epochs are validated here."""
     # Other hosts share this folder, but not the place where the weights were downloaded to.
     save_file({name: np.ascontiguousarray(array) for name, array in start.items()}, plan.workers_start)
-    cluster.run_workers(plan, placement, journal.add_step)
+    cluster.run_workers(plan, placement, writer.add_step)
     with tf_config.without_tf_config():
         built = estimator.build(plan, placement.alone, start)
-        with estimator.validating(plan, built, journal) as validate:
+        with estimator.validating(plan, built, writer) as validate:
             for step in filter(plan.ends_epoch, range(plan.steps + 1)):
                 checkpoint = f"{plan.workers_epochs / CHECKPOINT}-{step}"
-                if Path(f"{checkpoint}.index").exists() and not journal.history.has_validated(step):
+                if Path(f"{checkpoint}.index").exists() and not writer.history.has_validated(step):
                     validate(checkpoint)
 
 
-def _refit(plan: Plan, placement: Placement, start: Arrays, journal: Journal) -> None:
+def _refit(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:
     """It replaces the best epoch's weights. That epoch's answers stay, as the only ones for unseen images."""
-    plan = plan.refit_after(journal.history.best.step)
+    plan = plan.refit_after(writer.history.best.step)
     plan.folder.mkdir(exist_ok=True)
-    own = Journal(plan, lambda _: None)
+    own = HistoryWriter(plan, lambda _: None)
     if not own.history.epochs:
         progress.note(f"Refitting on the validation images too, for {plan.steps:,} steps")
         # A cluster's other hosts have gone by now.
         with tf_config.without_tf_config():
-            _fit_here(plan, placement, start | journal.best()[0], own)
-    journal.replace_best(own.best()[0])
+            _fit_here(plan, placement, start | writer.best()[0], own)
+    writer.replace_best(own.best()[0])
 
 
 def _require_even_shares(plan: Plan, placement: Placement) -> None:

@@ -46,7 +46,7 @@ class Margins(tf.estimator.SessionRunHook):
     def __init__(self, plan: Plan, worker: int | None) -> None:
         """`worker` is None for validation, whose images cannot be memorised."""
         self._path = plan.folder / f"margins-{'val' if worker is None else worker}.json"
-        self._most_visits = math.inf if worker is None else plan.labelling.doubting_epochs
+        self._most_visits = math.inf if worker is None else plan.task.doubting_epochs
         self._steps_between_saves = plan.steps_per_epoch
 
     def begin(self) -> None:
@@ -78,6 +78,6 @@ def suspects(plan: Plan) -> list[SuspectLabel]:
             tallies[digest].add(tally.visits, tally.margin, tally.rivals)
     classes, found = classes_by_image(plan.data.seen), []
     for digest, tally in tallies.items():
-        alternative = plan.labelling.alternative(classes[digest], max(tally.rivals, key=tally.rivals.__getitem__))
+        alternative = plan.task.alternative(classes[digest], max(tally.rivals, key=tally.rivals.__getitem__))
         found.append(SuspectLabel(digest, tally.margin / tally.visits, alternative))
     return sorted(found, key=lambda suspect: suspect.margin)[:_KEPT]

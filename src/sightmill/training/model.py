@@ -27,7 +27,7 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
         frozen, trained = Layers(training=False), Layers(training=training, seed=plan.train.seed)
         with tf.variable_creator_scope(_read_without_other_workers):
             logits = _logits(plan, features, frozen, trained, training)
-        kind, smoothing = plan.labelling, plan.train.label_smoothing
+        kind, smoothing = plan.task, plan.train.label_smoothing
         margins.observe(features["digest"], *kind.doubts(labels, logits, plan.data))
         if not training:
             for tensor in (logits, labels, tf.io.decode_raw(features["digest"], tf.uint8)):
@@ -69,7 +69,7 @@ def _logits(plan: Plan, features: Batch, frozen: Layers, trained: Layers, traini
     if training and plan.train.crop and plan.model.trainable != "all" and x.shape.rank > 2:
         x = augment.crop_maps(x, network.map_crop, features["seed"])
     x = tf.cast(x, tf.float32 if plan.model.trainable == "head" else plan.precision)
-    return network.logits(plan.model, trained, x, len(plan.analysis.classes), plan.data.multi_label)
+    return network.logits(plan.model, trained, x, len(plan.analysis.classes), plan.data.task)
 
 
 def _read_without_other_workers(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:

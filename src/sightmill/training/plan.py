@@ -6,11 +6,11 @@ from pathlib import Path
 
 from sightmill.artifacts import Analysis, Summary
 from sightmill.artifacts.records import shards
+from sightmill.backbone.cache import FeatureCache
 from sightmill.core.params.schema import Metric, ModelParams, RuntimeParams, TrainParams
-from sightmill.data.features import FeatureCache
 from sightmill.networks import catalogue
 from sightmill.networks.spec import Network
-from sightmill.training import labelling
+from sightmill.training import task
 
 # As a share of those up to the best epoch. In cross-validation it equalled a whole second training.
 _REFIT_STEPS = 0.25
@@ -45,8 +45,8 @@ class Plan:
         return catalogue.find(self.model.name)
 
     @property
-    def labelling(self) -> labelling.OneLabel:
-        return labelling.of(self.analysis.classes, self.data.multi_label)
+    def task(self) -> task.OneLabel:
+        return task.of(self.analysis.classes, self.data.task)
 
     @property
     def training_shards(self) -> list[str]:
@@ -66,7 +66,7 @@ class Plan:
 
     @property
     def metric(self) -> Metric:
-        return self.labelling.metric(self.train.metric, self.data.counts["train"])
+        return self.task.metric(self.train.metric, self.data.counts["train"])
 
     @property
     def weighs_classes(self) -> bool:

@@ -37,7 +37,7 @@ class Base:
         origin = self.training.origin
         if origin.base is not None:
             return f"version {self.version} was itself a short retraining"
-        if self.card.multi_label != plan.data.multi_label:
+        if self.card.task != plan.data.task:
             return f"the images have changed between one label and several since version {self.version}"
         if origin.recipe != plan.recipe:
             if named := [key for key in changed if key.startswith(_IN_THE_RECIPE)]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from sightmill.artifacts import Copies, Entry, Skipped
+from sightmill.artifacts import SPLITS, Copies, Example, Leak, Skipped
 from sightmill.core.errors import some
 from sightmill.data.splits import assignment
 from sightmill.inference import normalise
@@ -84,7 +84,7 @@ def plain_name(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
-def unused_bits(entries: Sequence[Entry], images: Path, bits: int) -> Iterator[str]:
+def unused_bits(entries: Sequence[Example], images: Path, bits: int) -> Iterator[str]:
     """From a sample. An image that the suggestion does not fit is skipped with that reason, never clipped."""
     sample = sorted(entries, key=lambda entry: entry.digest)[:_HEADERS_READ]
     deep = (peak for entry in sample if (peak := normalise.peak(images / entry.path)) is not None)
@@ -95,3 +95,28 @@ def unused_bits(entries: Sequence[Entry], images: Path, bits: int) -> Iterator[s
             f"The 16-bit images seem to hold {needed}-bit data (the brightest value in {len(peaks)} of them is "
             f"{max(peaks):,}), so the model sees them very dark. Set image.bits={needed}."
         )
+
+
+def unused_channel(entries: Sequence[Example], images: Path) -> Iterator[str]:
+    """From a sample of the TIFF files."""
+    tiffs = sorted((entry.digest, entry.path) for entry in entries if entry.path.lower().endswith((".tif", ".tiff")))
+    if found := next((path for _, path in tiffs[:_HEADERS_READ] if normalise.has_extra_channel(images / path)), None):
+        yield (
+            f"TIFF files such as {found} have a fourth channel that is not transparency, such as near infrared. "
+            "Only their red, green and blue are used."
+        )
+
+
+def leaks(placed: Sequence[tuple[Example, str]], pictures: Mapping[str, str]) -> list[Leak]:
+    """`pictures` maps the digests of near duplicates to one name for the picture that they show."""
+    earliest: dict[tuple[str, str], tuple[str, str]] = {}
+    leaked = []
+    for entry, split in sorted(placed, key=lambda pair: (SPLITS.index(pair[1]), pair[0].path)):
+        found = []
+        for kind, name in (("exact", entry.digest), ("near", pictures.get(entry.digest)), ("group", entry.group)):
+            if name is not None:
+                other, other_split = earliest.setdefault((kind, name), (entry.path, split))
+                if other_split != split:
+                    found.append(Leak(kind, entry.path, split, other, other_split))  # type: ignore[arg-type]
+        leaked += found[:1]
+    return leaked

@@ -17,7 +17,7 @@ from sightmill.artifacts import Label, count_filed, filed_under
 from sightmill.core import storage
 from sightmill.data.arrays import cached
 from sightmill.data.pixels import PixelCache, for_each
-from sightmill.data.splits import clusters
+from sightmill.data.splits import assignment
 
 # More look-alikes than this, or than half of their class, are one scene and not copies of one image.
 MOST_COPIES = 32
@@ -49,7 +49,7 @@ def near_pairs(labels: Mapping[str, Label], pixels: PixelCache) -> list[tuple[st
     grid = lru_cache(maxsize=1024)(lambda number: _grid(digests[number], pixels))
     pairs = [(a, b) for a, b in _candidates(_signatures(digests, pixels), most) if _agree(grid(a), grid(b))]
     # A slowly changing scene makes a chain, in which each frame is like the next.
-    scenes = {n for chain in clusters.connected(pairs) if len(chain) > most[chain].max() for n in chain}
+    scenes = {n for chain in assignment.connected(pairs) if len(chain) > most[chain].max() for n in chain}
     return [(digests[a], digests[b]) for a, b in pairs if a not in scenes]
 
 

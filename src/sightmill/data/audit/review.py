@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.artifacts import SPLITS, Copies, Entry, Example, Findings, Index, Skipped, count_classes
+from sightmill.artifacts import SPLITS, Copies, Example, Findings, Index, Skipped, Task, count_classes
 from sightmill.core.params.schema import SplitParams
-from sightmill.data.audit import channels, checks, duplicates, leaks
-from sightmill.data.labels import applying
+from sightmill.data import applying
+from sightmill.data.audit import checks, duplicates
 from sightmill.data.pixels import PixelCache
-from sightmill.data.splits import assignment, clusters
+from sightmill.data.splits import assignment
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ def review(
     assigned = assignment.assign(readable, near, ledger, shares, decided.picked)
     # An image that is left out no longer joins those on either side of it.
     used = {entry.digest for entry, _ in assigned.placed}
-    leaked = leaks.find(assigned.placed, _pictures(pair for pair in near if used.issuperset(pair)))
+    leaked = checks.leaks(assigned.placed, _pictures(pair for pair in near if used.issuperset(pair)))
     places = {(leak.path, leak.split) for leak in leaked}
     examples = [
-        Example(e.path, e.digest, e.label, split, (e.path, split) in places, e.digest in decided.picked)
+        Example(e.path, e.digest, e.label, split, e.group, (e.path, split) in places, e.digest in decided.picked)
         for e, split in assigned.placed
     ]
 
@@ -49,7 +49,7 @@ def review(
         *checks.similar_names(classes),
         *checks.missing_classes(count_classes(entry.label for entry in decided.files), splits, decided.only_picked),
         *checks.unused_bits(readable, images, pixels.image.bits),
-        *channels.unused(readable, images),
+        *checks.unused_channel(readable, images),
     ]
     left_out, conflicts = (
         assigned.left_out + decided.left_out,
@@ -61,15 +61,17 @@ def review(
     skipped += index.unlabelled
     sizes = {split: sum(example.split == split for example in examples) for split in SPLITS}
     faults = skipped, left_out, copies, conflicts, leaked, warnings, errors
-    findings = Findings(classes, splits, *faults, index.multi_label, sizes, sum(not e.label for e in examples))
+    findings = Findings(
+        classes, splits, *faults, index.task is Task.SEVERAL_LABELS, sizes, sum(not e.label for e in examples)
+    )
     return Review(examples, assigned.ledger, findings)
 
 
 def _pictures(near: Iterable[tuple[str, str]]) -> dict[str, str]:
-    return {digest: digests[0] for digests in clusters.connected(near) for digest in digests}
+    return {digest: digests[0] for digests in assignment.connected(near) for digest in digests}
 
 
-def _copies(entries: Sequence[Entry], pictures: Mapping[str, str]) -> list[Copies]:
+def _copies(entries: Sequence[Example], pictures: Mapping[str, str]) -> list[Copies]:
     by_picture = defaultdict(list)
     for entry in entries:
         by_picture[pictures.get(entry.digest, entry.digest)].append(entry)

@@ -12,11 +12,11 @@ from sightmill.data.sources import (
     file_names,
     folder_names,
     folders,
-    labelling,
     manifest,
     manifest_files,
     table_search,
     tables,
+    task,
 )
 from sightmill.data.sources.columns import NoPaths
 from sightmill.data.sources.listing import Declined, Listing, is_image
@@ -45,7 +45,7 @@ def read(source: Path, data: DataParams, avoid: frozenset[Path] = frozenset(), t
     if not listing.files:
         advice = file_names.advice(file.path for file in listing.unlabelled)
         raise InputError(f"{source} has no images in class folders. {_LAYOUT} {advice}")
-    listing = labelling.settled(listing, data)
+    listing = task.settled(listing, data)
     _require_classes(listing, source, data, to_train)
     if data.group_column not in ("auto", None) and not any(file.group for file in listing.files):
         raise InputError(

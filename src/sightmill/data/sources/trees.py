@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from sightmill.core import InputError
+from sightmill.core.storage import stamp_of
 from sightmill.data.sources.listing import Content, Unreadable
 from sightmill.inference.normalise import MOST_BYTES, TOO_LARGE
 
@@ -176,8 +177,3 @@ def is_ignored(name: str) -> bool:
 def printable(name: str) -> str:
     """A file name as valid text, even if its bytes are not UTF-8."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-def stamp_of(status: os.stat_result) -> str:
-    """Changes with any write. The change time catches tools that restore the modification time."""
-    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"

@@ -8,10 +8,13 @@ are outside the pool, and go to training or nowhere.
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from typing import TypeVar
 
-from sightmill.artifacts import SPLITS, Entry, Label, Skipped
+from scipy.cluster.hierarchy import DisjointSet
+
+from sightmill.artifacts import SPLITS, Example, Label, Skipped
 from sightmill.core.params.schema import SplitParams
-from sightmill.data.splits import clusters, quotas
+from sightmill.data.splits import quotas
 
 TWO_LABELS = "the same file has another label too"
 BRIDGE = "it is a duplicate of, or in a group with, images in two splits"
@@ -20,18 +23,19 @@ PICKED_LEAK = "it was picked for labelling, and is a duplicate of, or in a group
 
 _HELD_OUT = ("val", "test")
 _FILLING_ORDER = ("train", "test", "val")
+T = TypeVar("T", int, str)
 
 
 @dataclass(frozen=True)
 class Assignment:
-    placed: list[tuple[Entry, str]]
+    placed: list[tuple[Example, str]]
     left_out: list[Skipped]
     # What the ledger should say from now on.
     ledger: dict[str, str]
 
 
 def assign(
-    entries: Sequence[Entry],
+    entries: Sequence[Example],
     near: Iterable[tuple[str, str]],
     ledger: Mapping[str, str],
     shares: SplitParams,
@@ -73,17 +77,17 @@ def assign(
     placed = [(labels[d], split) for d, split in chosen.items()] + [(e.label, str(e.split)) for e in given]
     chosen |= quotas.fill(units, placed, shares)
 
-    assignment = Assignment([], [], held_out | chosen)
+    result = Assignment([], [], held_out | chosen)
     for entry in entries:
         if entry.digest in disputed and entry.split != "test":
-            assignment.left_out.append(Skipped(entry.path, TWO_LABELS))
+            result.left_out.append(Skipped(entry.path, TWO_LABELS))
         elif entry.split in _HELD_OUT:
-            assignment.placed.append((entry, entry.split))
+            result.placed.append((entry, entry.split))
         elif entry.digest in reasons:
-            assignment.left_out.append(Skipped(entry.path, reasons[entry.digest]))
+            result.left_out.append(Skipped(entry.path, reasons[entry.digest]))
         else:
-            assignment.placed.append((entry, chosen[entry.digest]))
-    return assignment
+            result.placed.append((entry, chosen[entry.digest]))
+    return result
 
 
 class _Links:
@@ -100,7 +104,7 @@ class _Links:
         return self._of.get(digest, [])
 
 
-def _links(entries: Sequence[Entry], near: Iterable[tuple[str, str]]) -> _Links:
+def _links(entries: Sequence[Example], near: Iterable[tuple[str, str]]) -> _Links:
     groups = defaultdict(list)
     for entry in entries:
         if entry.group is not None:
@@ -111,7 +115,7 @@ def _links(entries: Sequence[Entry], near: Iterable[tuple[str, str]]) -> _Links:
 def _related(digests: set[str], links: _Links) -> list[list[str]]:
     """The digests, gathered by the ties among them."""
     ties = ([digest for digest in members if digest in digests] for members in links.members)
-    tied = clusters.connected((tie[0], digest) for tie in ties for digest in tie)
+    tied = connected((tie[0], digest) for tie in ties for digest in tie)
     return tied + [[digest] for digest in digests if not links.of(digest)]
 
 
@@ -155,3 +159,13 @@ def _join_relatives(
                     made[tie].add(chosen[digest])
                     queue.extend(other for other in links.members[tie] if other in new)
     return bridges
+
+
+def connected(pairs: Iterable[tuple[T, T]]) -> list[list[T]]:
+    """In sorted order. A pair of one thing twice makes sure that it appears."""
+    sets = DisjointSet()
+    for a, b in pairs:
+        sets.add(a)
+        sets.add(b)
+        sets.merge(a, b)
+    return sorted(map(sorted, sets.subsets()))

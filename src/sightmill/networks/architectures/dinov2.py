@@ -73,7 +73,7 @@ class Dinov2(Network):
             pooled, layers.weight(f"{HEAD}/kernel", [2 * _WIDTH, classes]), layers.weight(f"{HEAD}/bias", [classes])
         )
 
-    def multi_label_head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
+    def several_labels_head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
         """Each class has a query of its own, since two things in one picture are in different places.
 
         Every token is scored before it is pooled, which gives the same logits without a pooled vector for each class.

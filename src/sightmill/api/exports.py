@@ -1,0 +1,88 @@
+"""Write a version to a folder that works without Sightmill or the workspace."""
+
+import shutil
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from sightmill.artifacts import SAVED_MODEL, Card, Exported, Index, ModelFormat, Training
+from sightmill.core import InputError, progress, storage
+from sightmill.core.params import file as params_file
+from sightmill.exporting import agreement, folder, loading
+from sightmill.inference.classifier import Classifier
+from sightmill.reports import model_card
+from sightmill.workspace.layout import OWNED_FOLDERS, Workspace
+from sightmill.workspace.versions.models import trained_store
+
+_IMAGES_CHECKED = 200
+
+
+@dataclass(frozen=True)
+class Result:
+    exported: Exported
+    bytes: int
+    agreement: agreement.Agreement
+    # What the images that it was checked on are.
+    checked_on: str
+
+
+def export(workspace: Workspace, which: str, target: Path, model_format: ModelFormat, int8: bool) -> Result:
+    if int8 and model_format == "savedmodel":
+        raise InputError("A SavedModel cannot be quantised. Leave out --int8, or use --format onnx or tflite.")
+    _refuse_reserved(workspace, target)
+    store = trained_store(workspace)
+    version = store.find(which)
+    exported = Exported(store.name, int(version.version), model_format, int8, [])
+    source = store.export_of(exported.version)
+    with folder.replacing(target) as new:
+        original = loading.load(source, exported.version)
+        pngs, checked_on = _images(workspace, source, original)
+        progress.heading(f"Converting version {exported.version} ({Card.read(source).network})")
+        _convert(source, new, model_format, int8)
+        folder.furnish(new, source, model_format)
+        agreed = agreement.require(
+            original, Classifier(new), pngs, int8, "it without --int8" if int8 else "another format"
+        )
+        data = run.data.params.get("data.path") if (run := store.run(version.run_id)) else None
+        created = datetime.fromtimestamp(version.creation_timestamp / 1000)
+        model_card.write(new, exported, model_card.Record(created, version.tags, data and Path(data).name), agreed)
+        (exported := replace(exported, files=folder.contents(new))).write(new)
+        size = sum((new / name).stat().st_size for name in exported.files)
+    return Result(exported, size, agreed, checked_on)
+
+
+def _refuse_reserved(workspace: Workspace, target: Path) -> None:
+    data = workspace.resolve(params_file.check_part(params_file.read(workspace.params), "data.path").data.path)
+    if target.resolve().is_relative_to(data.resolve()):
+        raise InputError(f"{target} would be among the images, where Sightmill never writes. Choose another folder.")
+    if any(target.resolve().is_relative_to(workspace.root / name) for name in OWNED_FOLDERS):
+        raise InputError(f"{target} is in a folder that runs overwrite. Choose another folder.")
+
+
+def _images(workspace: Workspace, export: Path, model: Classifier) -> tuple[list[bytes], str]:
+    """The version's validation images. If the snapshot no longer has any, whatever it has will do for comparing."""
+    paths = Index.read(workspace.index).paths if workspace.index.is_file() else {}
+    own = paths.keys() & Training.read(export).origin.validation
+    files = (workspace.images / paths[digest] for digest in sorted(own or paths))
+    pngs = list(islice((png for png in map(model.normalise, files) if isinstance(png, bytes)), _IMAGES_CHECKED))
+    if not pngs:
+        raise InputError(
+            f"An export is checked on the images in {workspace.images}, which are gone. Use `dvc checkout`."
+        )
+    return pngs, "its validation images" if own else "today's images, since its validation images are gone"
+
+
+def _convert(export: Path, target: Path, model_format: ModelFormat, int8: bool) -> None:
+    # Imported late: each takes seconds.
+    from sightmill.training import pixel_graph
+
+    if model_format == "savedmodel":
+        shutil.copytree(export / SAVED_MODEL, target / SAVED_MODEL, copy_function=shutil.copyfile)
+    elif model_format == "tflite":
+        storage.write_bytes(target / "model.tflite", pixel_graph.to_tflite(pixel_graph.freeze(export, 1), int8))
+    else:
+        from sightmill.exporting import onnx_model
+
+        graph = pixel_graph.freeze(export, None)
+        onnx_model.convert(graph, pixel_graph.outputs(graph), target / "model.onnx", int8)

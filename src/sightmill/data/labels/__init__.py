@@ -1,1 +1,0 @@
-"""The decisions made in `review`: where they are kept, and what they do to a dataset."""

@@ -1,0 +1,115 @@
+"""What one label an image, or several, means to calibration, to scores, and to comparing two models."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from sightmill.artifacts import Answer, Label, Task, classes_in
+from sightmill.core.params.schema import Metric
+from sightmill.evaluation import calibration
+from sightmill.inference.classifier import OneLabel as Rule
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    # For the validation images: the probabilities, whether each class is in the label, and how far from a tie it is.
+    probabilities: np.ndarray
+    truth: np.ndarray
+    sureness: np.ndarray
+    # These three are as in a `Card`.
+    temperature: float = 1
+    scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
+    thresholds: dict[str, float] = field(default_factory=dict)
+
+
+class OneLabel:
+    # Those that have a confidence interval.
+    metrics: tuple[Metric, ...] = ("accuracy", "balanced_accuracy")
+
+    def calibrate(self, logits: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Calibrated:
+        temperature = calibration.temperature(logits, labels)
+        probabilities = softmax(logits.astype(np.float64) / temperature, axis=1)
+        return Calibrated(probabilities, labels[:, None] == range(len(classes)), probabilities.max(1), temperature)
+
+    def describe_thresholds(self, thresholds: Mapping[str, float]) -> list[str]:
+        return [
+            f"{name} reaches its target recall unaided: its threshold, {least:.3g}, changes no answer."
+            if least > 0.5
+            else f"{name} is answered from a probability of {least:.3g}, even where another class is likelier."
+            for name, least in thresholds.items()
+        ]
+
+    def kept(self, probabilities: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
+        """The probabilities that an `Answer` needs for its scores."""
+        return {}
+
+    def is_about(self, label: Label, classes: Collection[str]) -> bool:
+        """Whether a model that knows only these classes can be scored on an image with this label."""
+        return label in classes
+
+    def narrowed(self, answer: Answer, classes: Collection[str]) -> Answer:
+        """For a comparison on these classes alone."""
+        return answer
+
+    def renamed(self, answer: Answer, names: Mapping[str, str]) -> Answer:
+        """An earlier model's answer, with today's name for each class that remains."""
+        return replace(answer, predicted=names.get(str(answer.predicted), ""))
+
+    def closest_call(self, probabilities: np.ndarray, rule: Rule) -> tuple[float, str]:
+        """By how much the answer leads the next likeliest, from 0 to 1, and what that would be."""
+        (second, low), (lower, higher) = rule.ranked(probabilities)[1], np.partition(probabilities, -2)[-2:]
+        return float(higher - lower), f"could be {second} ({low:.0%})"
+
+
+class SeveralLabels(OneLabel):
+    metrics = ("mean_average_precision", "accuracy")
+
+    def calibrate(self, logits: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Calibrated:
+        lines = calibration.scaling(logits, labels)
+        probabilities = expit(logits * lines[:, 0] + lines[:, 1])
+        return Calibrated(
+            probabilities,
+            labels > 0,
+            np.maximum(probabilities, 1 - probabilities).min(1),
+            scaling={name: (slope, shift) for name, (slope, shift) in zip(classes, lines.tolist(), strict=True)},
+            thresholds=dict(zip(classes, map(calibration.balanced_threshold, probabilities.T, labels.T), strict=True)),
+        )
+
+    def describe_thresholds(self, thresholds: Mapping[str, float]) -> list[str]:
+        if len(thresholds) == 1:
+            return [f"{name} is given from a probability of {least:.3g}." for name, least in thresholds.items()]
+        low, high = min(thresholds.values()), max(thresholds.values())
+        return [
+            f"An image is given every class that reaches its own threshold. These run from {low:.2f} to {high:.2f}."
+        ]
+
+    def kept(self, probabilities: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
+        return dict(zip(classes, probabilities.tolist(), strict=True))
+
+    def is_about(self, label: Label, classes: Collection[str]) -> bool:
+        """Even an image that has none of them shows that they are not given wrongly."""
+        return bool(classes)
+
+    def narrowed(self, answer: Answer, classes: Collection[str]) -> Answer:
+        label, predicted = (
+            tuple(name for name in classes_in(each) if name in classes) for each in (answer.label, answer.predicted)
+        )
+        return replace(answer, label=label, predicted=predicted)
+
+    def renamed(self, answer: Answer, names: Mapping[str, str]) -> Answer:
+        """Of two classes that were merged, the likelier counts."""
+        rising = sorted(answer.probabilities.items(), key=lambda pair: pair[1])
+        probabilities = {names[name]: probability for name, probability in rising if name in names}
+        predicted = tuple(sorted({names[name] for name in classes_in(answer.predicted) if name in names}))
+        return self.narrowed(replace(answer, predicted=predicted, probabilities=probabilities), {*names.values()})
+
+    def closest_call(self, probabilities: np.ndarray, rule: Rule) -> tuple[float, str]:
+        leads = np.abs(2 * probabilities - 1)
+        index = int(leads.argmin())
+        return float(leads[index]), f"could be with or without {rule.classes[index]} ({probabilities[index]:.0%})"
+
+
+def of(task: Task) -> OneLabel:
+    return {Task.ONE_LABEL: OneLabel, Task.SEVERAL_LABELS: SeveralLabels}[task]()

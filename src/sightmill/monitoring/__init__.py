@@ -1,0 +1,1 @@
+"""The answers that a server gave, and whether they have drifted."""

@@ -1,0 +1,1 @@
+"""Choosing images to label, and the page on which to label them."""

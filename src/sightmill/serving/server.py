@@ -1,0 +1,72 @@
+"""The routes: the page, /predict and /metrics, and those of MLflow's scoring server, which answer as it does."""
+
+import socket
+from collections.abc import Callable
+from importlib.resources import files
+
+import mlflow
+from prometheus_client.exposition import choose_encoder
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from sightmill.serving import connections, invocations, uploads
+from sightmill.serving.answers import Answerer
+from sightmill.serving.champion import Model
+from sightmill.serving.intake import MOST_BYTES, Intake, Record
+from sightmill.serving.refusals import Refusal
+
+
+def serve(model: Callable[[], Model], listener: socket.socket, record: Record | None) -> None:
+    """Until SIGINT or SIGTERM. Requests that are under way are finished first."""
+    connections.Server(application(Intake(model, Answerer(), record))).run([listener])
+
+
+def application(intake: Intake) -> Starlette:
+    async def invoke(request: Request) -> Response:
+        return await intake.respond(request, invocations.reader(request.headers.get("content-type", "")))
+
+    async def predict(request: Request) -> Response:
+        read = uploads.reader(request.headers.get("content-type", ""), request.query_params)
+        return await intake.respond(request, read)
+
+    async def metrics(request: Request) -> Response:
+        encode, kind = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(intake.metrics.registry), headers={"Content-Type": kind})
+
+    return Starlette(
+        routes=[
+            Route("/", _page),
+            Route("/predict", predict, methods=["POST"]),
+            Route("/invocations", invoke, methods=["POST"]),
+            Route("/metrics", metrics),
+            Route("/ping", _ping),
+            Route("/health", _ping),
+            Route("/version", _version),
+        ],
+        middleware=[Middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)],
+        exception_handlers={Refusal: _refuse, HTTPException: _refuse},
+    )
+
+
+async def _page(_: Request) -> Response:
+    return HTMLResponse(files("sightmill.serving").joinpath("drop.html").read_bytes())
+
+
+async def _ping(_: Request) -> Response:
+    return Response("\n", media_type="application/json")
+
+
+async def _version(_: Request) -> Response:
+    return Response(mlflow.__version__, media_type="application/json")
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
+    assert isinstance(error, Refusal)
+    return error.response()

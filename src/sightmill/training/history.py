@@ -1,0 +1,104 @@
+"""Keep a training's history and its best weights on disk, so that both survive a crash."""
+
+import json
+import math
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from safetensors.numpy import load_file, save_file
+
+from sightmill.artifacts import EMBEDDINGS, Epoch, History, StepMetrics
+from sightmill.core import progress, storage
+from sightmill.networks.weight_files import Arrays, read_checkpoint
+from sightmill.training.hooks import Answers, diverged
+from sightmill.training.plan import Plan
+
+Watcher = Callable[[StepMetrics | Epoch], None]
+_HISTORY = "history.json"
+
+
+def has_finished(plan: Plan) -> bool:
+    return storage.recall(plan.folder / _HISTORY, History, History(plan.metric, 0)).finished
+
+
+def discard_if_damaged(plan: Plan) -> None:
+    """The files of a training depend on each other, so if one cannot be read, it starts again."""
+    try:
+        for path in plan.folder.rglob("[!.]*"):
+            if path.suffix == ".json":
+                json.loads(path.read_bytes())
+            if path.name == _HISTORY and (history := storage.load(path, History)).epochs:
+                load_file(path.with_name(f"best-{history.best.step}.safetensors"))
+                if history.finished and path.parent == plan.folder:
+                    load_file(path.with_name(EMBEDDINGS))
+            elif path.name == "checkpoint":
+                read_checkpoint(tf.train.latest_checkpoint(str(path.parent)))
+    # Each kind of file has its own reader, and each reader its own errors.
+    except Exception:
+        progress.note(f"A file in {plan.folder} is damaged, so this training starts again")
+        shutil.rmtree(plan.folder)
+
+
+class HistoryWriter(tf.estimator.Exporter):
+    """It is an Exporter because that is how `train_and_evaluate` hands over each validation result."""
+
+    name = "best"
+
+    def __init__(self, plan: Plan, watch: Watcher) -> None:
+        self._plan, self._watch = plan, watch
+        self.answers = Answers()
+        self._path = plan.folder / _HISTORY
+        self.history = storage.load(self._path, History, History(plan.metric, plan.data.size("val")))
+
+    def add_step(self, point: StepMetrics) -> None:
+        # A resumed training repeats the steps after its checkpoint.
+        while self.history.steps and self.history.steps[-1].step >= point.step:
+            self.history.steps.pop()
+        self.history.steps.append(point)
+        self._watch(point)
+
+    def export(self, checkpoint_path: str, eval_result: Mapping[str, Any], **_: Any) -> None:
+        self.add_epoch(checkpoint_path, eval_result)
+
+    def add_epoch(self, checkpoint: str, result: Mapping[str, Any]) -> None:
+        step = int(result["global_step"])
+        if self.history.has_validated(step) or not self._plan.ends_epoch(step):
+            return
+        scores = {name: float(value) for name, value in result.items() if name.startswith("val_")}
+        if not math.isfinite(scores["val_loss"]):
+            raise diverged(self._plan, step, scores["val_loss"])
+        answers = self.answers.arrays()
+        scores |= self._plan.task.whole_metrics(answers["labels"], answers["logits"])
+        epoch = Epoch(self._plan.epoch_of(step), step, **scores)
+        self.history.epochs.append(epoch)
+        if self.history.best is epoch:
+            self._write_best(read_checkpoint(checkpoint) | answers)
+        self._save()
+        self._watch(epoch)
+
+    def finish(self) -> None:
+        self.history.finished = True
+        self._save()
+
+    def best(self) -> tuple[Arrays, Arrays]:
+        """The best epoch's weights, and its answers for the validation images."""
+        weights = load_file(self._best_path())
+        return weights, {name: weights.pop(name) for name in Answers.NAMES}
+
+    def replace_best(self, weights: Arrays) -> None:
+        self._write_best(weights | self.best()[1])
+
+    def _write_best(self, arrays: Arrays) -> None:
+        with storage.replacing(self._best_path()) as partial:
+            save_file(arrays, partial)
+
+    def _best_path(self) -> Path:
+        return self._plan.folder / f"best-{self.history.best.step}.safetensors"
+
+    def _save(self) -> None:
+        storage.save(self._path, self.history)
+        for path in set(self._plan.folder.glob("best-*.safetensors")) - {self._best_path()}:
+            path.unlink()

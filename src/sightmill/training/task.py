@@ -1,0 +1,151 @@
+"""What one label an image, or several, means to training and to the exported graph: the targets and the loss."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from sightmill.artifacts import Card, Label, Summary, Task
+from sightmill.artifacts.records import SEPARATOR
+from sightmill.core import InputError
+from sightmill.core.params.schema import Metric
+
+Tensors = dict[str, tf.Tensor]
+# Images by class.
+Counts = Mapping[str, int]
+# Past this ratio of largest class to smallest, accuracy hides how the small classes fare.
+LOPSIDED = 5
+_mean = tf.compat.v1.metrics.mean
+
+
+@dataclass(frozen=True)
+class OneLabel:
+    """An image's labels are the index of its class, and the classes compete in a softmax."""
+
+    classes: Sequence[str]
+    # For how many epochs an image's label is doubted. By later ones a small dataset is memorised, wrong labels and all.
+    doubting_epochs = 8
+
+    def metric(self, wanted: Metric | str, counts: Counts) -> Metric:
+        if wanted == "mean_average_precision":
+            raise InputError(f"train.metric is {wanted}, which is for several labels an image. Set it to auto.")
+        is_lopsided = max(counts.values()) > LOPSIDED * min(counts.values())
+        return (
+            "balanced_accuracy" if wanted == "balanced_accuracy" or (wanted == "auto" and is_lopsided) else "accuracy"
+        )
+
+    def can_learn(self, record: tf.Tensor) -> tf.Tensor:
+        """Whether an image with this label in its record is of any use."""
+        return tf.reduce_any(tf.equal(self.classes, record))
+
+    def encode(self, records: tf.Tensor) -> tf.Tensor:
+        """The labels, from the records' text."""
+        return tf.argmax(tf.equal(records[:, None], self.classes), 1)
+
+    def read(self, transformed: Tensors, counts: Counts) -> tuple[tf.Tensor, tf.Tensor]:
+        """The labels from the transform graph's outputs, and weights under which every class counts alike."""
+        return transformed["class_id"], transformed["class_weight"]
+
+    def losses(self, labels: tf.Tensor, logits: tf.Tensor, smoothing: float, weights: tf.Tensor = 1.0) -> tf.Tensor:
+        """For each image."""
+        targets = tf.one_hot(labels, len(self.classes))
+        return weights * tf.keras.losses.categorical_crossentropy(targets, logits, True, smoothing)
+
+    def metrics(self, labels: tf.Tensor, logits: tf.Tensor, losses: tf.Tensor, counts: Counts, weighs: bool) -> Tensors:
+        """Means over images. The Estimator's own loss is a mean over batches, which overweighs a short last one."""
+        right = tf.cast(tf.equal(tf.argmax(logits, axis=1), labels), tf.float32)
+        balance = tf.gather([1 / counts.get(name, 1) for name in self.classes], labels)
+        return {
+            "val_loss": _mean(losses, balance if weighs else None),
+            "val_accuracy": _mean(right),
+            "val_balanced_accuracy": _mean(right, balance),
+        }
+
+    def whole_metrics(self, labels: np.ndarray, logits: np.ndarray) -> dict[str, float]:
+        """Those that are no mean over images, and so need all of the validation split at once."""
+        return {}
+
+    def doubts(self, labels: tf.Tensor, logits: tf.Tensor, data: Summary) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """For each image: the probability of its label, that of the strongest rival, and the rival's class."""
+        probabilities, targets = tf.nn.softmax(logits), tf.one_hot(labels, len(self.classes))
+        others = probabilities * (1 - targets)
+        return tf.reduce_sum(probabilities * targets, 1), tf.reduce_max(others, 1), tf.argmax(others, 1)
+
+    def alternative(self, classes: tuple[str, ...], rival: int) -> Label:
+        """What an image of these classes would be labelled if the rival were right."""
+        return self.classes[rival]
+
+    def probabilities(self, logits: tf.Tensor, card: Card) -> tuple[tf.Tensor, tf.Tensor]:
+        """Calibrated; and for each image, how far from a tie they are, from 0 to 1."""
+        probabilities = tf.identity(tf.nn.softmax(logits / card.temperature), "probabilities")
+        return probabilities, tf.reduce_max(probabilities, 1)
+
+    def named(self, leader: tf.Tensor, outputs: Tensors) -> Tensors:
+        """The SavedModel's answer, from the decision rule's."""
+        return {"label": tf.gather(self.classes, leader)}
+
+
+class SeveralLabels(OneLabel):
+    """An image's labels are a 0 or a 1 for each class, and each class is a question of its own."""
+
+    doubting_epochs = 16
+
+    def metric(self, wanted: Metric | str, counts: Counts) -> Metric:
+        if wanted not in ("auto", "mean_average_precision"):
+            raise InputError(f"train.metric is {wanted}, and these images have several labels. Set it to auto.")
+        return "mean_average_precision"
+
+    def can_learn(self, record: tf.Tensor) -> tf.Tensor:
+        return tf.constant(True)
+
+    def encode(self, records: tf.Tensor) -> tf.Tensor:
+        names = tf.strings.split(records, SEPARATOR).to_tensor()
+        return tf.cast(tf.reduce_any(tf.equal(names[:, :, None], self.classes), 1), tf.float32)
+
+    def read(self, transformed: Tensors, counts: Counts) -> tuple[tf.Tensor, tf.Tensor]:
+        ids = tf.ensure_shape(tf.sparse.to_dense(transformed["class_ids"], -1), [None, None])
+        labels, sizes = tf.reduce_sum(tf.one_hot(ids, len(self.classes)), 1), [counts[n] for n in self.classes]
+        return labels, labels * np.divide(np.mean(sizes), sizes, dtype=np.float32) + 1 - labels
+
+    def losses(self, labels: tf.Tensor, logits: tf.Tensor, smoothing: float, weights: tf.Tensor = 1.0) -> tf.Tensor:
+        targets = (1 - smoothing) * labels + smoothing / len(self.classes)
+        return tf.reduce_sum(weights * tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), 1)
+
+    def metrics(self, labels: tf.Tensor, logits: tf.Tensor, losses: tf.Tensor, counts: Counts, weighs: bool) -> Tensors:
+        right = tf.reduce_all(tf.equal(logits > 0, labels > 0), 1)
+        return {"val_loss": _mean(losses), "val_accuracy": _mean(tf.cast(right, tf.float32))}
+
+    def whole_metrics(self, labels: np.ndarray, logits: np.ndarray) -> dict[str, float]:
+        # Imported late: it takes half a second.
+        from sklearn.metrics import average_precision_score
+
+        columns = [(truth, scores) for truth, scores in zip(labels.T, logits.T, strict=True) if truth.any()]
+        return {"val_mean_average_precision": float(np.mean([average_precision_score(*pair) for pair in columns]))}
+
+    def doubts(self, labels: tf.Tensor, logits: tf.Tensor, data: Summary) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The rival is the opposite answer for the one class that the model disputes most.
+
+        A rare class is doubted on its own images, and hardly suspected where its label was forgotten. Taking away half
+        of its prior odds finds both kinds of mistake alike.
+        """
+        sizes = np.array([data.counts["train"][name] for name in self.classes], np.float32)
+        disputed = tf.abs(labels - tf.sigmoid(logits - np.log(sizes / (data.size("train") - sizes + 1)) / 2))
+        return 1 - tf.reduce_max(disputed, 1), tf.reduce_max(disputed, 1), tf.argmax(disputed, 1)
+
+    def alternative(self, classes: tuple[str, ...], rival: int) -> Label:
+        return tuple(sorted({*classes} ^ {self.classes[rival]}))
+
+    def probabilities(self, logits: tf.Tensor, card: Card) -> tuple[tf.Tensor, tf.Tensor]:
+        slopes, shifts = np.array([card.scaling[name] for name in self.classes], np.float32).T
+        probabilities = tf.identity(tf.sigmoid(logits * slopes + shifts), "probabilities")
+        return probabilities, tf.reduce_min(tf.maximum(probabilities, 1 - probabilities), 1)
+
+    def named(self, leader: tf.Tensor, outputs: Tensors) -> Tensors:
+        labels = tf.where(outputs["labels"], tf.constant(self.classes), "")
+        return {"label": tf.gather(labels, leader, batch_dims=1), "labels": labels}
+
+
+def of(classes: Sequence[str], task: Task) -> OneLabel:
+    """`classes` are in the order of the model's outputs."""
+    return {Task.ONE_LABEL: OneLabel, Task.SEVERAL_LABELS: SeveralLabels}[task](classes)

@@ -1,0 +1,1 @@
+"""A workspace: making, upgrading and locking it, its dataset, and its versions."""

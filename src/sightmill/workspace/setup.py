@@ -1,0 +1,170 @@
+"""Make a workspace, or bring one up to date with a command's options. Nothing is written until all is checked."""
+
+import os
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from sightmill.core import InputError, progress, storage
+from sightmill.core.errors import some
+from sightmill.core.params import file as params_file
+from sightmill.core.params.file import Settings
+from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
+from sightmill.networks import catalogue
+from sightmill.workspace import git, presets, source, weights
+from sightmill.workspace.layout import FILES, FORMAT, OWNED_FOLDERS, TEMPLATE, TRACKED_FILES, Workspace
+from sightmill.workspace.overrides import Changes, restore
+from sightmill.workspace.writer import upgrade_if_due, writing
+
+# A user's project may have these already, so they are added to.
+_IGNORE_FILES = (".gitignore", ".dvcignore")
+
+
+def prepare(folder: Path, data: str | None, overrides: Settings, network: str | None = None) -> Workspace:
+    """The workspace in `folder`, set to use `data`, the preset of `network`, and `overrides`."""
+    with prepared(folder, data, overrides, network) as workspace:
+        return workspace
+
+
+@contextmanager
+def prepared(folder: Path, data: str | None, overrides: Settings, network: str | None = None) -> Iterator[Workspace]:
+    """As `prepare`, holding the workspace. If the block finds bad input, the changes to params.yaml are taken back."""
+    workspace = Workspace.at(folder)
+    with writing(Workspace.open(folder)) if workspace.exists() else nullcontext():
+        changed = _prepare(workspace, data, overrides, network)
+        with writing(workspace):
+            try:
+                yield workspace
+            except InputError:
+                if changed:
+                    with suppress(InputError):
+                        restore(workspace, changed)
+                        progress.heading(f"Not saved in params.yaml: {some(list(changed), 8)}")
+                raise
+
+
+def _prepare(workspace: Workspace, data: str | None, overrides: Settings, network: str | None) -> Changes:
+    is_new = not workspace.exists()
+    # A workspace that was moved to a path with one of the others may still work.
+    if special := set("[]{}*?#%" if is_new else "{}") & set(str(workspace.root)):
+        raise InputError(
+            f"TensorFlow, DVC or MLflow would read the {min(special)} in {workspace.root} as part of a pattern or an "
+            "address. Choose a workspace path with none of [ ] { } * ? # %."
+        )
+    current = params_file.defaults() if is_new else params_file.read(workspace.params)
+    if data is not None:
+        overrides = {**overrides, "data.path": _data_path(workspace, data)}
+    if network is None:
+        changes, preset, reading = _changes(workspace, current, overrides, is_new)
+    else:
+        changes, preset, reading = _move_to(network, workspace, current, overrides)
+    params = params_file.check({**current, **changes})
+    weights.identify(workspace, params)
+    if reading:
+        progress.heading(reading)
+    if is_new:
+        _create(workspace)
+        progress.heading(f"Made a workspace in {workspace.root}")
+    with writing(workspace):
+        if changes:
+            checked = params.flat()
+            params_file.write(workspace.params, {key: checked[key] for key in changes})
+        params_file.add_missing(workspace.params)
+        git.start(workspace.root, TRACKED_FILES)
+        _link_environment(workspace)
+    if preset:
+        progress.heading(preset.description)
+    before = params_file.defaults() | current
+    if is_new:
+        # It keeps its images, and its network with that one's preset.
+        before |= (preset.settings if preset else {}) | {
+            key: value for key, value in params.flat().items() if key.startswith(("data.path", "model."))
+        }
+    return {
+        key: (before[key], value) for key, value in params.flat().items() if key in changes and before[key] != value
+    }
+
+
+def bring_up_to_date(workspace: Workspace) -> None:
+    """After an upgrade, a move or a clone. Unlike `prepare`, it does not look at the images."""
+    upgrade_if_due(workspace)
+    if params_file.defaults().keys() - params_file.read(workspace.params).keys():
+        with writing(workspace):
+            params_file.add_missing(workspace.params)
+    _link_environment(workspace)
+
+
+def _changes(
+    workspace: Workspace, current: Settings, overrides: Settings, is_new: bool
+) -> tuple[Settings, presets.Choice | None, str]:
+    """Also how the source was read, which is said once nothing is left to refuse."""
+    data = params_file.check_part({**current, **overrides}, "data.").data
+    if "data.path" not in overrides and source.snapshot_stands_in(data, workspace):
+        return overrides, None, ""
+    if data.path == source.SAMPLE:
+        # The defaults are the sample's preset, so only another network needs one.
+        found, needs_preset = SAMPLE_SURVEY, is_new and "model.name" in overrides
+    else:
+        found = survey(source.scan(data, workspace))
+        needs_preset = is_new or current.get("data.path") == source.SAMPLE
+    if not needs_preset:
+        return overrides, None, found.description
+    first = params_file.defaults() | storage.recall(workspace.first_params, dict, {})
+    edited = {key: value for key, value in current.items() if value != first.get(key)}
+    preset = presets.choose(found, edited | overrides)
+    return preset.settings | edited | overrides, preset, found.description
+
+
+def _move_to(
+    network: str, workspace: Workspace, current: Settings, overrides: Settings
+) -> tuple[Settings, presets.Choice, str]:
+    catalogue.find(network.strip().lower(), "--network")
+    if str(overrides.get("model.name", network)).lower() != network.lower():
+        raise InputError(f"--network is {network}, and model.name is set to {overrides['model.name']}. Give only one.")
+    data = params_file.check_part({**current, **overrides}, "data.").data
+    if data.path == source.SAMPLE:
+        found = SAMPLE_SURVEY
+    elif source.snapshot_stands_in(data, workspace):
+        found = survey(source.snapshot_of(workspace).listing())
+    else:
+        found = survey(source.scan(data, workspace))
+    preset = presets.choose(found, overrides | {"model.name": network})
+    assumed = {key: params_file.defaults()[key] for key in presets.ASSUMED}
+    return assumed | preset.settings | overrides, preset, found.description
+
+
+def _data_path(workspace: Workspace, data: str) -> str:
+    """Relative if the data is inside the workspace, so that the two can move together."""
+    if data == source.SAMPLE:
+        return data
+    path = Path(os.path.normpath(Path(data).expanduser().absolute()))
+    return str(path.relative_to(workspace.root) if path.is_relative_to(workspace.root) else path)
+
+
+def _create(workspace: Workspace) -> None:
+    root = workspace.root
+    names = ("dvc.yaml", "dvc.lock", "params.yaml", "prefect.yaml", *OWNED_FOLDERS)
+    if clashes := [name for name in names if (root / name).exists()]:
+        raise InputError(
+            f"{root} already holds {', '.join(clashes)}, which a workspace would overwrite. "
+            "Choose another folder for the workspace."
+        )
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        for name, template in FILES.items():
+            existing = (root / name).read_bytes() + b"\n" if (root / name).exists() else b""
+            if not existing or name in _IGNORE_FILES:
+                storage.write_bytes(root / name, existing + (TEMPLATE / template).read_bytes())
+        # The template gives only the comments: in a checkout, it is the params.yaml that `make run` uses.
+        params_file.write(workspace.params, params_file.defaults())
+        storage.save(workspace.first_params, params_file.defaults())
+        storage.write_bytes(workspace.format_file, f"{FORMAT}\n".encode())
+    except OSError as error:
+        raise InputError(f"Cannot make a workspace in {root}: {error.strerror}. Choose another folder.") from None
+
+
+def _link_environment(workspace: Workspace) -> None:
+    link = workspace.root / ".sightmill/bin"
+    link.unlink(missing_ok=True)
+    link.symlink_to(sysconfig.get_path("scripts"))

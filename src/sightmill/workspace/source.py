@@ -1,0 +1,95 @@
+"""The dataset that a workspace's params name, and its snapshot."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from sightmill.artifacts import Index
+from sightmill.core import InputError, storage
+from sightmill.core.params.schema import DataParams, Params
+from sightmill.data.snapshot import Snapshot
+from sightmill.data.sources import archives
+from sightmill.data.sources.listing import Listing
+from sightmill.data.sources.readers import read
+from sightmill.data.sources.trees import DiskFile
+from sightmill.workspace import dataset, fingerprints
+from sightmill.workspace.layout import Workspace
+
+SAMPLE = "sample:digits"
+_OVERWRITTEN = "is in a folder that Sightmill overwrites. Move the images, or use another -w DIR."
+
+
+def snapshot_of(workspace: Workspace) -> Snapshot:
+    # Under `root`: a queued experiment has a snapshot of its own.
+    return Snapshot(workspace.images, workspace.index, workspace.root / ".sightmill/cache/copies.json")
+
+
+def is_absent(data: DataParams, workspace: Workspace) -> bool:
+    return data.path != SAMPLE and not workspace.resolve(data.path).exists()
+
+
+def snapshot_stands_in(data: DataParams, workspace: Workspace) -> bool:
+    """The source is not here, as in a clone, and the snapshot is a whole copy of it under the same settings."""
+    if not (is_absent(data, workspace) and workspace.ingested_params.is_file() and workspace.index.is_file()):
+        return False
+    # A param that did not exist yet had the effect of its default.
+    ingested = Params().flat() | storage.load(workspace.ingested_params, dict)
+    same = all(ingested.get(f"data.{key}") == value for key, value in data.model_dump(exclude={"max_skipped"}).items())
+    return same and all((workspace.images / e.path).is_file() for e in Index.read(workspace.index).files)
+
+
+def scan(data: DataParams, workspace: Workspace) -> Listing:
+    """The dataset that a workspace's params name."""
+    if data.path == SAMPLE:
+        write_digits(workspace.cache("digits"))
+        return read(workspace.cache("digits"), data)
+    top = workspace.resolve(data.path)
+    owned = workspace.owned
+    if top.is_dir() and workspace.home.is_relative_to(top.resolve()):
+        raise InputError(
+            f"The workspace {workspace.home} would be inside the images, where Sightmill never writes. "
+            "Choose a folder outside them with -w DIR."
+        )
+    _refuse_owned({top}, owned)
+    if is_absent(data, workspace) and workspace.dvc_lock.is_file() and not workspace.index.is_file():
+        raise InputError(f"{top} does not exist. In a clone, fetch the snapshot with `dvc pull`; or set data.path.")
+    if archives.is_archive(top):
+        code = fingerprints.code("sightmill.data.sources.readers")
+        key = storage.digest(storage.stamp_of(top.stat()), data.model_dump(exclude={"max_skipped"}), code)
+        return snapshot_of(workspace).recall(key) or replace(read(top, data), key=key)
+    refuse_workspace(top)
+    listing = read(top, data, owned)
+    folders = {file.content.location.parent for file in listing.files if isinstance(file.content, DiskFile)}
+    # A manifest from `review --export` names the copies of picked images, which are never overwritten.
+    _refuse_owned(folders - {dataset.journal_of(workspace).images}, owned)
+    return listing
+
+
+def refuse_workspace(source: Path) -> None:
+    if Workspace.at(source).exists():
+        raise InputError(f"{source} is a Sightmill workspace, not a dataset. Give the folder that holds your images.")
+
+
+def _refuse_owned(places: set[Path], owned: frozenset[Path]) -> None:
+    for place in sorted(places):
+        real = place.resolve()
+        if any(real.is_relative_to(folder) for folder in owned):
+            raise InputError(f"{place} {_OVERWRITTEN}")
+
+
+def write_digits(folder: Path) -> None:
+    """Write the digits as CLASS/*.png, unless they are there."""
+    if folder.is_dir():
+        return
+    from PIL import Image
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
+        partial = Path(temporary, "digits")
+        for number, (ink, label) in enumerate(zip(digits.images, digits.target, strict=True)):
+            path = partial / str(label) / f"{number:04d}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray((255 - ink * 255 / 16).round().astype("uint8")).save(path)
+        partial.rename(folder)

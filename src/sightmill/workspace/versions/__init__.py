@@ -1,0 +1,1 @@
+"""A workspace's versions: judging, registering, tagging, scoring, pruning and pushing them."""

@@ -1,0 +1,63 @@
+"""Ask a version's SavedModel what its answers rest on."""
+
+import runpy
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sightmill.artifacts import (
+    EXPLAINING,
+    FEATURES,
+    HEAD_MODEL,
+    MISTAKES_PICTURED,
+    SAVED_MODEL,
+    Card,
+    Explanation,
+    Results,
+)
+from sightmill.artifacts.records import key_of
+from sightmill.backbone.cache import FeatureCache
+from sightmill.core import progress
+
+_BATCH = 4
+
+
+def can_explain(export: Path) -> bool:
+    """A version of an earlier release cannot, nor can ONNX or TensorFlow Lite."""
+    return Card.read(export).familiar_from is not None and (export / SAVED_MODEL).is_dir()
+
+
+def of_mistakes(export: Path, results: Results, images: Path, caches: Path | None = None) -> Results:
+    """The results, with explanations if there can be any."""
+    paths = [answer.path for answer in results.mistakes()[:MISTAKES_PICTURED]]
+    if not paths or not can_explain(export):
+        return results
+    return replace(
+        results, explanations=dict(zip(paths, explain(export, [images / p for p in paths], caches), strict=True))
+    )
+
+
+def explain(export: Path, files: Sequence[Path], caches: Path | None = None) -> list[Explanation]:
+    """It spares the frozen layers if `caches` has their outputs, as it has for test images."""
+    # Imported late: where every answer is cached and right, a stage needs no TensorFlow.
+    import tensorflow as tf
+
+    card, normalise = Card.read(export), runpy.run_path(str(export / "normalise.py"))["normalise"]
+    pngs = [normalise(file, **card.image) for file in files]
+    backbone, keys = card.backbone, list(map(key_of, pngs))
+    cache = caches and backbone and FeatureCache(caches / "features" / backbone.key, backbone.shape)
+    if cache and len(cache.shape) > 1 and all(map(cache.has_intact, keys)):
+        folder, given, inputs = HEAD_MODEL, FEATURES, tf.constant(cache.read(keys))
+    else:
+        folder, given, inputs = SAVED_MODEL, "image", tf.constant(pngs)
+    model = tf.saved_model.load(str(export / folder))
+    run = model.prune(f"{given}:0", [f"{name}:0" for name in EXPLAINING])
+    batches = (run(inputs[start : start + _BATCH]) for start in range(0, len(pngs), _BATCH))
+    rows = (row for batch in batches for row in zip(*(tensor.numpy() for tensor in batch), strict=True))
+    return [
+        Explanation(
+            (255 * heat.clip(0) / max(heat.max(), 1e-12)).round().astype(int).tolist(),
+            {digest.decode(): round(float(cosine), 3) for digest, cosine in zip(nearest, cosines, strict=True)},
+        )
+        for heat, nearest, cosines in progress.track(rows, "Explaining", len(pngs))
+    ]

@@ -1,0 +1,101 @@
+"""Open a workspace's MLflow store, and find the model that `--model` names. MLflow is imported late, being slow."""
+
+import atexit
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sightmill.artifacts import Exported, Verdict
+from sightmill.core import InputError, storage
+from sightmill.core.params import file as params_file
+from sightmill.registry import location, mlflow_internals
+from sightmill.workspace.layout import Workspace
+
+if TYPE_CHECKING:
+    from sightmill.registry.store import Store
+
+
+def open_store(workspace: Workspace) -> "Store":
+    from sightmill.registry.store import Store
+
+    require_not_lost(workspace)
+    # Only the name is read, so that a mistake elsewhere in params.yaml does not stop predictions.
+    name = params_file.check_part(params_file.read(workspace.params), "registry.name").registry.name
+    return Store(workspace.store, name, _downloads(workspace))
+
+
+def _downloads(workspace: Workspace) -> Path:
+    """For a read-only workspace, a server's models are kept only until the command ends."""
+    cache = workspace.cache("models")
+    if not location.server_uri() or storage.can_write_in(cache):
+        return cache
+    folder = tempfile.mkdtemp(prefix="sightmill-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def require_not_lost(workspace: Workspace) -> None:
+    """A new store would silently forget the champion, and every version."""
+    if location.store_exists(workspace.store):
+        return
+    last = Workspace.at(workspace.home).verdict
+    if (verdict := Verdict.recall(last)) and verdict.version is not None:
+        raise InputError(
+            f"{location.database(workspace.store)} is missing, though version {verdict.version} was made here. "
+            "Restore the mlflow folder from a backup, or set MLFLOW_TRACKING_URI if your versions are on a server. "
+            f"To go on with no champion and no history, delete {last}."
+        )
+
+
+def champion_of(workspace: Workspace, name: str) -> int | None:
+    """Only a server has to be asked through MLflow."""
+    if location.server_uri():
+        return open_store(workspace).champion()
+    return mlflow_internals.aliased(location.database(workspace.store), name, location.CHAMPION)
+
+
+def export_of(workspace: Workspace, which: str | int) -> Path:
+    return trained_store(workspace).export_of(which)
+
+
+def trained_store(workspace: Workspace) -> "Store":
+    """For a reader, who must not make one."""
+    require_not_lost(workspace)
+    if not location.store_exists(workspace.store):
+        raise InputError(f"{workspace.home} has no model yet. Train one with `sightmill run`.")
+    return open_store(workspace)
+
+
+@dataclass(frozen=True)
+class Located:
+    name: str
+    version: int
+    folder: Path
+
+
+def is_version(model: str) -> bool:
+    return bool(re.fullmatch(r"champion|v?\d+", model, re.IGNORECASE))
+
+
+def workspace_of(folder: Path, model: str) -> Workspace | None:
+    """An exported folder needs none."""
+    if is_version(model) and (folder / Exported.FILE).is_file():
+        raise InputError(f"{folder} is an exported model, and not a workspace. Name it with --model.")
+    return Workspace.open(folder) if is_version(model) else None
+
+
+def locate(workspace: Workspace | None, model: str) -> Located:
+    if workspace:
+        store = trained_store(workspace)
+        number = int(store.find(model).version)
+        return Located(store.name, number, store.export_of(number))
+    if not ((folder := Path(model).expanduser()) / Exported.FILE).is_file():
+        raise InputError(
+            f"There is no version {model}, and no folder of that name that `sightmill export` wrote. "
+            "Give champion, a number from `sightmill models`, or such a folder."
+        )
+    exported = Exported.read(folder)
+    return Located(exported.name, exported.version, folder.resolve())

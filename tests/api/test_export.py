@@ -1,0 +1,95 @@
+import json
+import shutil
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import tensorflow as tf
+from support import COLOURS, command, write_image
+
+import sightmill
+from sightmill.api.exports import export
+from sightmill.core import Failure, InputError
+from sightmill.exporting import folder, onnx_model
+from sightmill.training import pixel_graph
+
+YELLOW = np.full((9, 9, 3), (220, 220, 40), np.uint8)
+
+
+@pytest.mark.parametrize(("model_format", "int8"), [("onnx", True), ("tflite", True), ("savedmodel", False)])
+def test_each_format_answers_and_says_what_it_is(trained, tmp_path, model_format, int8):
+    result = export(trained, "champion", out := tmp_path / "new/out", model_format, int8)
+    assert result.agreement.same_labels == 9
+    assert result.agreement.images == 9
+    assert result.checked_on == "its validation images"
+    known, strange = sightmill.load(out).predict([write_image(tmp_path / "a.png", COLOURS["green"]), YELLOW])
+    assert known.label == "green"
+    assert known.familiar is True
+    assert strange.familiar is False
+    weights = sum(path.stat().st_size for path in trained.export.glob("servo/variables/*"))
+    assert (result.bytes < 0.5 * weights) == int8
+    card = (out / "README.md").read_text()
+    assert all(fact in card for fact in ("classifier, version 1", "Accuracy 100.0%", "random weights", "16x16"))
+    assert len((out / "requirements.txt").read_text().split()) == 4
+
+    (out / "normalise.py").write_text("")
+    with pytest.raises(InputError, match=f"a file in {out} is damaged or missing. Export it again"):
+        sightmill.load(out)
+
+
+def test_export_replaces_only_its_own_files_and_one_that_disagrees_leaves_nothing(trained, tmp_path, monkeypatch):
+    for _ in "12":
+        export(trained, "1", out := tmp_path / "out", "savedmodel", int8=False)
+    (out / "servo/notes.txt").write_text("mine")
+    for target, cause in ((out, "such as servo/notes.txt"), (trained.reports / "out", "runs overwrite")):
+        with pytest.raises(InputError, match=cause):
+            export(trained, "1", target, "onnx", int8=False)
+    (out / "servo/notes.txt").unlink()
+
+    standardise, before = pixel_graph.standardise, folder.contents(tmp_path)
+    monkeypatch.setattr(pixel_graph, "standardise", lambda *given: -standardise(*given))
+    for target, int8 in ((out, False), (tmp_path / "new/out", True)):
+        with pytest.raises(Failure, match="disagrees with the original"):
+            export(trained, "1", target, "tflite", int8)
+    assert folder.contents(tmp_path) == before
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_large_products_are_computed_in_8_bits(tmp_path):
+    generator = np.random.default_rng(0)
+    with tf.Graph().as_default() as graph:
+        x = tf.reshape(tf.cast(tf.compat.v1.placeholder(tf.uint8, [None, 16, 16, 3], "pixels"), tf.float32), [-1, 768])
+        for shape in ((768, 256), (256, 3)):
+            x = tf.nn.gelu(tf.tanh(x / 100)) @ generator.normal(0, 1, shape).astype(np.float32)
+        tf.argmax(tf.nn.softmax(x, name="probabilities"), 1, name="label")
+    pixels, answers = {"pixels": generator.integers(0, 256, (1, 16, 16, 3), np.uint8)}, []
+    for int8 in (False, True):
+        onnx_model.convert(graph.as_graph_def(), ["probabilities", "label"], path := tmp_path / f"{int8}.onnx", int8)
+        assert [node.op_type for node in onnx.load(path).graph.node].count("MatMulInteger") == int8
+        (options := onnxruntime.SessionOptions()).optimized_model_filepath = str(tmp_path / "optimised.onnx")
+        answers.append(onnxruntime.InferenceSession(path, options).run(["probabilities"], pixels)[0])
+        assert "Erf" not in [node.op_type for node in onnx.load(tmp_path / "optimised.onnx").graph.node]
+    assert answers[1] == pytest.approx(answers[0], abs=0.03)
+
+
+def test_exported_folder_is_a_model_for_commands_and_shows_runners_up(trained, tmp_path):
+    export(trained, "1", tmp_path / "out", "onnx", int8=False)
+    shutil.copy(trained.images / "red/0.png", tmp_path)
+    arguments = ["0.png", "--top", 2]
+    table, csv, text = (
+        command(
+            "sightmill", "predict", *arguments, "--familiar", "--model", "out", "--format", kind, cwd=tmp_path
+        ).stdout
+        for kind in ("table", "csv", "json")
+    )
+    assert text == command("python", "out/predict.py", *arguments, cwd=tmp_path).stdout
+    [row] = json.loads(text)
+    example = (tmp_path / "out/README.md").read_text().partition("```python")[2].partition("```")[0]
+    assert (
+        "'label': 'red'"
+        in command("python", "-c", example.replace("photo.jpg", "../0.png"), cwd=tmp_path / "out").stdout
+    )
+    ranked = sorted(row["probabilities"], key=row["probabilities"].get, reverse=True)[:2]
+    assert [other["label"] for other in row["top"]] == [line.split()[0] for line in table.splitlines()[1:]] == ranked
+    assert csv.splitlines()[0] == "path,label,confidence,label_2,confidence_2,familiar"

@@ -1,0 +1,224 @@
+"""The default for photos, whose frozen backbone sees each image once."""
+
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+from support import (
+    COLOURS,
+    copy_workspace,
+    make_workspace,
+    read_json,
+    run_stages,
+    set_params,
+    verdict,
+    write_classes,
+    write_image,
+)
+
+from sightmill.artifacts import CHECKPOINT, VALIDATION, Examples, Results, Training
+from sightmill.artifacts.records import key_of
+from sightmill.backbone import cache
+from sightmill.core import storage
+from sightmill.core.params import file as params_file
+from sightmill.data import records
+from sightmill.inference.classifier import Classifier
+from sightmill.networks import catalogue
+from sightmill.networks.weight_files import read_checkpoint, read_start
+from sightmill.training import frozen
+from sightmill.workspace.setup import prepare
+from sightmill.workspace.versions.explanation import explain
+from sightmill.workspace.versions.head import HeadScorer
+from sightmill.workspace.versions.models import open_store
+from sightmill.workspace.weights import locate
+
+pytestmark = pytest.mark.slow
+SIZE = (70, 84)
+
+
+class Passes:
+    """Counts the images that go through the backbone: for training, for scoring, or in a plain prediction."""
+
+    def __init__(self, patch):
+        self._counts = Counter()
+        for owner, name in ((frozen._Tower, "run"), (HeadScorer, "_run"), (Classifier, "answers")):
+            patch.setattr(owner, name, self._counting(owner, getattr(owner, name)))
+
+    def _counting(self, owner, real):
+        def counted(instance, images, *rest):
+            images = images if isinstance(images, dict) else list(images)
+            self._counts[owner.__name__.strip("_")] += len(images)
+            return real(instance, images, *rest)
+
+        return counted
+
+    def take(self):
+        counts, self._counts = dict(self._counts), Counter()
+        return counts
+
+
+@pytest.fixture(scope="module")
+def first(built_once, empty_store):
+    def build(folder):
+        for split, count in (("train", 8), ("val", 2), ("test", 4)):
+            write_classes(folder / "photos" / split, count, prefix=split, size=SIZE)
+        settings = {"image.height": 42, "image.width": 56, "train.batch_size": 8, "runtime.precision": "float32"}
+        workspace = empty_store(make_workspace(folder / "ws", folder / "photos", settings))
+        with pytest.MonkeyPatch.context() as patch:
+            passes = Passes(patch)
+            run_stages(workspace)
+        storage.save(folder / "passes.json", passes.take())
+
+    return built_once("dinov2", build)
+
+
+@pytest.fixture
+def workspace(first, tmp_path):
+    copy = copy_workspace(first / "ws", tmp_path / "ws")
+    set_params(copy, {"data.path": str(shutil.copytree(first / "photos", tmp_path / "photos"))})
+    return copy
+
+
+def weights(workspace):
+    return read_checkpoint(workspace.training / CHECKPOINT)
+
+
+def train_again(workspace, settings):
+    """The largest change in any weight."""
+    before = weights(workspace)
+    shutil.rmtree(workspace.cache("checkpoints"))
+    set_params(workspace, settings)
+    run_stages(workspace, "train", "train")
+    return max(np.abs(array - before[name]).max() for name, array in weights(workspace).items())
+
+
+def test_backbone_sees_each_image_once_and_its_weights_are_stored_once(first, workspace, tmp_path, monkeypatch):
+    # Each evaluation also sends four test images through the whole export, to check that it agrees.
+    check, photos, passes = {"HeadScorer": 4}, tmp_path / "photos", Passes(monkeypatch)
+    assert read_json(first / "passes.json") == {"Tower": 42} | check
+
+    write_image(photos / "train/red/new.png", COLOURS["red"], SIZE)
+    write_image(photos / "test/red/newer.png", COLOURS["red"], SIZE)
+    run_stages(workspace)
+    assert passes.take() == {"Tower": 2} | check
+    assert [verdict(workspace)[key] for key in ("version", "base")] == [2, None]
+    assert verdict(workspace)["comparison"]["images"] == 13
+
+    (photos / "train/red/new.png").rename(photos / "train/blue/new.png")
+    set_params(workspace, {"train.learning_rate": 0.002})
+    run_stages(workspace)
+    assert passes.take() == check
+    assert verdict(workspace)["version"] == 3
+
+    files = [file.stat() for file in workspace.store.rglob("*") if file.is_file()]
+    assert [file.st_nlink for file in files if file.st_size > 5e6] == [3, 3, 3]
+
+
+def test_scores_from_cached_features_are_what_predict_answers(workspace):
+    answers = Results.read(workspace.results).answers
+    rows = Classifier(workspace.export).answers(workspace.images / answer.path for answer in answers)
+    assert params_file.load(workspace.params).model.name == "dinov2_small"
+    assert all(answer.right for answer in answers)
+    assert [row.probabilities.max() for row in rows] == pytest.approx(
+        [answer.confidence for answer in answers], abs=1e-4
+    )
+
+
+def test_explanation_from_cached_features_is_that_of_the_whole_export(workspace):
+    files = sorted(workspace.images.glob("test/*/test0.png"))
+    whole = explain(workspace.export, files)
+    shutil.rmtree(workspace.export / "servo")
+    for cached, other in zip(explain(workspace.export, files, workspace.caches), whole, strict=True):
+        assert np.shape(cached.heat) == (3, 4)
+        assert np.abs(np.subtract(cached.heat, other.heat)).max() <= 1
+        assert cached.nearest == pytest.approx(other.nearest, abs=2e-3)
+
+
+def test_damaged_features_or_no_room_for_them_change_only_the_time(workspace, monkeypatch, capsys):
+    empty, cut, zeroed = sorted(workspace.cache("features").glob("*/*"))[:3]
+    empty.write_bytes(b"")
+    cut.write_bytes(cut.read_bytes()[:100])
+    zeroed.write_bytes(bytes(zeroed.stat().st_size))
+    assert train_again(workspace, {}) < 1e-3
+    assert "3 images to run, and 39 in the cache" in capsys.readouterr().err
+
+    for name in ("features", "predictions"):
+        shutil.rmtree(workspace.cache(name))
+    monkeypatch.setattr(cache, "SPARE_BYTES", 1 << 60)
+    assert train_again(workspace, {}) < 1e-3
+    run_stages(workspace, "evaluate", "evaluate")
+    assert "no room" in capsys.readouterr().err
+    assert read_json(workspace.metrics)["accuracy"] == 1
+    assert list(workspace.cache("features").glob("*/*")) == []
+
+
+def test_head_standardises_with_the_statistics_of_the_training_images_alone(workspace):
+    backbone = Training.read(workspace.training).backbone
+    stored = cache.FeatureCache(workspace.cache("features") / backbone.key, backbone.shape)
+    digests = {example.digest for example in Examples.read(workspace.examples).examples if example.split == "train"}
+    pngs = records.fetch(digests, workspace.records).values()
+    tokens = stored.read([key_of(png) for png in pngs])[:, ::8].astype(np.float32)
+    found = weights(workspace)
+    assert found["fc_tokens/mean"] == pytest.approx(tokens.mean((0, 1)), abs=1e-4)
+    assert found["fc_tokens/deviation"] == pytest.approx(tokens.std((0, 1)).clip(0.1), abs=1e-4)
+
+
+def test_refit_changes_the_weights_and_not_the_answers_that_calibration_uses(workspace):
+    answers = (workspace.training / VALIDATION).read_bytes()
+    assert train_again(workspace, {"train.refit": False}) > 1e-3
+    assert (workspace.training / VALIDATION).read_bytes() == answers
+
+
+@pytest.mark.parametrize("strategy", ["mirrored", pytest.param("multi_worker", marks=pytest.mark.soak)])
+def test_replicas_share_out_the_frozen_pass(first, workspace, strategy, monkeypatch, capsys):
+    towers, run = set(), frozen._Tower.run
+    monkeypatch.setattr(
+        frozen._Tower, "run", lambda tower, *rest: towers.add(tower.features.device) or run(tower, *rest)
+    )
+    monkeypatch.setattr(frozen, "_BATCH_PIXELS", 1)
+    shutil.rmtree(workspace.cache("features"))
+    set_params(workspace, {"runtime.strategy": strategy, "runtime.replicas": 2})
+    run_stages(workspace, "train", "train")
+    said = capsys.readouterr().err
+    if strategy == "mirrored":
+        assert towers == {"/device:CPU:0", "/device:CPU:1"}
+    else:
+        shares = [int(line.split()[-2]) for line in said.splitlines() if "ran the frozen layers" in line]
+        assert len(shares) == 2
+        assert sum(shares) == 42
+        assert towers == set()
+    made, alone = (
+        {f.parts[-2:] for f in root.glob(".sightmill/cache/features/*/*")} for root in (workspace.root, first / "ws")
+    )
+    assert made == alone
+    assert Training.read(workspace.training).history.best.val_accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("trainable", "changed"),
+    [("last_stage", {"last"}), pytest.param("all", {"embeddings", "early", "last"}, marks=pytest.mark.soak)],
+)
+def test_more_of_the_backbone_can_be_trained(workspace, trainable, changed):
+    set_params(workspace, {"model.trainable": trainable, "train.refit": False, "train.epochs": 5})
+    run_stages(workspace, "train", "evaluate")
+    start = read_start(catalogue.find("dinov2_small"), locate(workspace, params_file.load(workspace.params).model), [])
+    end = weights(workspace)
+    assert {n.partition(".")[0].partition("/")[0] for n in start if not np.array_equal(start[n], end[n])} == changed
+    assert read_json(workspace.metrics)["accuracy"] == 1
+
+
+def test_move_to_another_network_takes_its_preset_and_meets_the_old_champion(workspace):
+    set_params(workspace, {"train.optimizer": "sgd", "gate.margin": 0.03})
+    prepare(workspace.root, None, {"train.epochs": 1}, "CNN")
+    params = params_file.load(workspace.params)
+    assert params.model.name == "cnn"
+    assert params.model.trainable == "all"
+    assert params.image.width == 64
+    assert params.train.optimizer == "adamw"
+    assert params.train.epochs == 1
+    assert params.gate.margin == 0.03
+    run_stages(workspace)
+    assert verdict(workspace)["version"] == 2
+    assert verdict(workspace)["comparison"]["version"] == 1
+    assert len(open_store(workspace).model_versions()) == 2

@@ -1,0 +1,67 @@
+"""The review page's server, as its page calls it."""
+
+from starlette.testclient import TestClient
+from support import COLOURS, run_stages, write_image
+
+from sightmill.artifacts import Examples, Findings, Pick, Picks
+from sightmill.cli.review import desk_for
+from sightmill.core import storage
+from sightmill.review import labels_csv, server
+
+
+class Tab:
+    def __init__(self, workspace, *paths):
+        app = server.application(
+            desk_for(workspace, list(paths)), lambda: (labels_csv.HEADER, labels_csv.rows(workspace))
+        )
+        self.client = TestClient(app, base_url="http://127.0.0.1:5002")
+
+    def next(self, pile="new", passed=()):
+        return self.client.post("/next", json={"pile": pile, "passed": list(passed)}).json()
+
+    def all(self, pile="new"):
+        items = []
+        while item := self.next(pile, [item["digest"] for item in items]):
+            items.append(item)
+        return items
+
+    def send(self, item, label, insist=False):
+        return self.client.post("/decide", json={"item": item, "label": label, "insist": insist})
+
+    def decide(self, item, label, insist=False):
+        response = self.send(item, label, insist)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def undo(self, saved):
+        return self.client.post("/undo", json=saved)
+
+
+def label(workspace, file, name):
+    """Decide one file. Returns a function that undoes it."""
+    tab = Tab(workspace, file)
+    saved = tab.decide(tab.next(), name)
+    return lambda: tab.undo(saved).raise_for_status()
+
+
+def new_image(tmp_path, name, colour="red"):
+    return write_image(tmp_path / "new" / name, COLOURS[colour])
+
+
+def pick(workspace, files):
+    top = [("red", 0.6), ("blue", 0.3)]
+    Picks(1, [Pick(file.as_uri(), storage.file_digest(file), "unsure", top) for file in files]).write(workspace.picks)
+
+
+def converted(workspace):
+    """Each image's label and split after a run, by digest."""
+    run_stages(workspace, last="convert")
+    return used(workspace)
+
+
+def used(workspace):
+    return {example.digest: (example.label, example.split) for example in Examples.read(workspace.examples).examples}
+
+
+def warnings(workspace):
+    return " ".join(Findings.read(workspace.findings).warnings)
