@@ -12,7 +12,7 @@ from support import BIN, CHECKOUT, COLOURS, background, command, read_until, wri
 
 from sightmill.core import ports
 
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 # tests/services/test_up.py runs `up`, and test_end_to_end.py a `dvc repro` after a run.
 # The browser test of `review` goes on to a run.
 RUN_ELSEWHERE = ("sightmill up", "dvc repro", "sightmill review", "sightmill run")
