@@ -1,10 +1,9 @@
 import pytest
 from ruamel.yaml import YAML
-from support import CHECKOUT
+from support import CHECKOUT, make_workspace, write_classes
 
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
-from sightmill.core.params.schema import RETIRED
 from sightmill.data.sources.survey import SAMPLE_SURVEY, Survey
 from sightmill.networks import catalogue
 from sightmill.workspace import presets
@@ -70,12 +69,21 @@ def test_params_yaml_explains_every_param_and_shows_its_default():
     assert params_file.read(CHECKOUT / "params.yaml") == params_file.defaults()
 
 
-def test_retired_key_keeps_working(tmp_path, monkeypatch):
-    monkeypatch.setitem(RETIRED, "train.rounds", "train.epochs")
-    monkeypatch.setitem(RETIRED, "train.gone", None)
-    assert load(tmp_path, "train:\n  rounds: 3\n  gone: true\n").train.epochs == 3
-    params_file.write(tmp_path / "params.yaml", params_file.parse_overrides(["train.rounds=4", "train.gone=1"]))
-    assert params_file.load(tmp_path / "params.yaml").train.epochs == 4
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("a:\n  # Its own.\n  old: 1  # Too.\n  # Kept.\n  b: 2\n", "a:\n  # Kept.\n  b: 2\n"),
+        ("a:\n  b: 2  # Kept.\n  # Its own.\n  old:\n\n# Kept.\nc:\n", "a:\n  b: 2  # Kept.\n\n# Kept.\nc:\n"),
+        ("a:\n  old:\n  - 1\n  - [2,\n     3]\n  b: 2\n", "a:\n  b: 2\n"),
+        ("# Kept.\na: {old: 1, b: null}\n", "# Kept.\na: {b: null}\n"),
+        ("a:\n  b: 2\nc:\n  old: 1\n", "a:\n  b: 2\nc:\n  old: 1\n"),
+    ],
+    ids=["first", "last", "lines", "braces", "absent"],
+)
+def test_dropping_a_param_takes_only_its_own_comment(tmp_path, before, after):
+    (path := tmp_path / "params.yaml").write_text(before)
+    params_file.drop(path, "a.old")
+    assert path.read_text() == after
 
 
 def test_early_stopping_is_refused_under_multi_worker():
@@ -147,10 +155,8 @@ def test_every_param_is_listed_by_a_stage_but_those_that_only_flows_read():
     [
         (Survey(900, 3000, 4000, True), {}, ("dinov2_small", "head", 224)),
         (Survey(900, 3000, 4000, True), {"image.height": 448}, ("dinov2_small", "head", 224)),
-        # Commands that were written when resnet50 was the default.
-        (Survey(900, 3000, 4000, True), {"model.trainable": "head"}, ("resnet50", "head", 224)),
-        (Survey(900, 3000, 4000, True), {"model.weights": "own.safetensors"}, ("resnet50", "last_stage", 224)),
-        (Survey(900, 3000, 4000, True), {"image.height": 320}, ("resnet50", "last_stage", 224)),
+        (Survey(900, 3000, 4000, True), {"model.trainable": "head"}, ("dinov2_small", "head", 224)),
+        (Survey(900, 3000, 4000, True), {"model.name": "resnet50"}, ("resnet50", "last_stage", 224)),
         (Survey(50_000, 32, 32, True), {}, ("resnet20", "all", 32)),
         (Survey(60_000, 28, 28, False), {}, ("cnn", "all", 28)),
         (Survey(900, 100, 400, True), {"model.name": "cnn"}, ("cnn", "all", 16)),
@@ -160,6 +166,12 @@ def test_every_param_is_listed_by_a_stage_but_those_that_only_flows_read():
 def test_preset_suits_the_images_and_the_chosen_network(survey, chosen, expected):
     params = params_file.check(presets.choose(survey, chosen).settings)
     assert (params.model.name, params.model.trainable, params.image.height) == expected
+
+
+def test_size_that_the_network_for_photos_cannot_take_is_refused(tmp_path):
+    photos = write_classes(tmp_path / "photos", 3, size=(100, 100))
+    with pytest.raises(InputError, match=r"dinov2_small needs .* multiples of 14.*image\.height=322"):
+        make_workspace(tmp_path / "ws", photos, {"image.height": 320})
 
 
 def test_small_dataset_gets_more_epochs():

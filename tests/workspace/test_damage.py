@@ -11,7 +11,6 @@ from PIL import Image, PngImagePlugin
 from support import run_stages, set_params, verdict
 
 from sightmill.core import InputError, errors
-from sightmill.core.params import file as params_file
 from sightmill.inference.normalise import normalise
 from sightmill.workspace.setup import prepare
 
@@ -60,14 +59,11 @@ def test_png_with_megabytes_of_metadata_is_not_damaged():
     assert normalise(files[1].getvalue(), 4, 4) == normalise(files[0].getvalue(), 4, 4)
 
 
-@pytest.mark.parametrize("ending", ["", "  batch_size: 4\n", "  learning_rate: 0.0", "  name: classi"])
-def test_params_that_lost_their_end_are_not_filled_with_defaults(workspace, ending):
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_text("")], ids=["missing", "empty"])
+def test_lost_params_are_not_filled_with_defaults_and_the_last_ones_are_offered(workspace, lose):
     set_params(workspace, {"train.seed": 7})
     whole = workspace.params.read_text()
-    workspace.params.write_text(whole[: whole.index(ending) + len(ending)].replace("epochs: 2", "epochs: 3"))
-    with pytest.raises(InputError, match=rf"{workspace.params} has lost its end.*copy (\S+) over it") as refusal:
+    lose(workspace.params)
+    with pytest.raises(InputError, match=rf"{workspace.params} .*copy (\S+) over it") as refusal:
         prepare(workspace.root, None, {})
     assert Path(re.search(r"copy (\S+) over", str(refusal.value))[1]).read_text() == whole
-
-    workspace.params.write_text(whole.partition("\nprune:")[0])
-    assert params_file.load(prepare(workspace.root, None, {}).params).train.seed == 7

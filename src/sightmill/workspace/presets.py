@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from sightmill.core.params import file as params_file
 from sightmill.data.sources.survey import Survey
 from sightmill.networks import catalogue
 
@@ -31,7 +30,7 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
     """The preset for these images, around the network that the user has `chosen`, if any."""
     tiny = max(survey.height, survey.width) <= TINY_SIDE
     many = survey.training_images >= MANY_IMAGES
-    suited = ("resnet20" if many and survey.colour else "cnn") if tiny else _for_photos(chosen)
+    suited = ("resnet20" if many and survey.colour else "cnn") if tiny else PHOTOS
     network = catalogue.find(name := str(chosen.get("model.name", suited)).strip().lower())
     trainable = "all" if chosen.get("model.weights") == "none" else next(iter(network.presets))
     trainable = str(chosen.get("model.trainable", trainable)).lower()
@@ -53,10 +52,3 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
         f"epochs {final['train.epochs']}. Change it in params.yaml."
     )
     return Choice(settings, description)
-
-
-def _for_photos(chosen: Mapping[str, Any]) -> str:
-    """A command that says how to use the network, without naming one, was written for resnet50."""
-    sides = params_file.check_part(chosen, "image.").image.model_dump(include={"height", "width"})
-    fits = all(side % catalogue.find(PHOTOS).patch == 0 for key, side in sides.items() if f"image.{key}" in chosen)
-    return PHOTOS if fits and not any(key.startswith("model.") for key in chosen) else "resnet50"

@@ -4,7 +4,6 @@ import difflib
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from datetime import date
 from importlib.resources import files
 from pathlib import Path
@@ -15,7 +14,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap
 
 from sightmill.core import InputError, storage
-from sightmill.core.params.schema import RETIRED, Params
+from sightmill.core.params.schema import Params
 
 # Params by dotted name, as in `-S train.epochs=5`.
 Settings = dict[str, Any]
@@ -29,7 +28,6 @@ def read(path: Path) -> Settings:
     """What the file sets, unchecked."""
     try:
         text = path.read_text(encoding="utf-8")
-        _require_whole(path, text)
         document = YAML(typ="safe").load(text)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
@@ -58,7 +56,7 @@ def flatten(document: Mapping[str, Any]) -> Settings:
             settings |= {f"{section}.{name}": value for name, value in values.items()}
         elif values is not None or section not in Params.model_fields:
             settings[str(section)] = values
-    return _under_present_keys(settings)
+    return settings
 
 
 def parse_overrides(pairs: Iterable[str]) -> Settings:
@@ -72,7 +70,7 @@ def parse_overrides(pairs: Iterable[str]) -> Settings:
         except YAMLError:
             value = text
         settings[key.strip()] = text.strip() if _is_misread(key.strip(), value) else value
-    return _under_present_keys(settings)
+    return settings
 
 
 def check(settings: Mapping[str, Any]) -> Params:
@@ -104,12 +102,7 @@ def load(path: Path) -> Params:
 
 def write(path: Path, changes: Mapping[str, Any]) -> None:
     """Set params in the file, keeping its comments."""
-    yaml = YAML()
-    yaml.representer.add_representer(
-        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
-    )
-    yaml.width = 4096
-    document, present = yaml.load(path.read_text(encoding="utf-8")), read(path)
+    document, present = YAML().load(path.read_text(encoding="utf-8")), read(path)
     for key, value in changes.items():
         section, _, name = key.partition(".")
         if document.get(section) is None:
@@ -120,9 +113,41 @@ def write(path: Path, changes: Mapping[str, Any]) -> None:
         # An equal value keeps the way in which it is written.
         if repr(present.get(key, ...)) != repr(value):
             document[section][name] = value
-    text = io.StringIO()
-    yaml.dump(document, text)
-    storage.write_if_changed(path, text.getvalue().encode())
+    _save(path, _as_text(document))
+
+
+def drop(path: Path, key: str) -> None:
+    """Take a param out of the file, if it is there, with the comment above it."""
+    if key not in read(path):
+        return
+    section, _, name = key.partition(".")
+    document = YAML().load(text := path.read_text(encoding="utf-8"))
+    if document[section].fa.flow_style():
+        del document[section][name]
+        _save(path, _as_text(document))
+        return
+    # By lines, since ruamel hangs a comment on the key above it, and would drop the next param's instead.
+    lines, (first, indent) = text.split("\n"), document[section].lc.key(name)
+    end = first + 1
+    while end < len(lines) and lines[end].startswith((" " * indent + " ", " " * indent + "- ")):
+        end += 1
+    while lines[first - 1].lstrip().startswith("#"):
+        first -= 1
+    _save(path, "\n".join(lines[:first] + lines[end:]))
+
+
+def _as_text(document: CommentedMap) -> str:
+    yaml = YAML()
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    yaml.width = 4096
+    yaml.dump(document, text := io.StringIO())
+    return text.getvalue()
+
+
+def _save(path: Path, text: str) -> None:
+    storage.write_if_changed(path, text.encode())
     keep_copy(path)
 
 
@@ -141,36 +166,10 @@ def _copy_of(path: Path) -> Path:
     return path.parent / ".sightmill" / path.name
 
 
-def _require_whole(path: Path, text: str) -> None:
-    """A param that is left out takes its default, so a file that has lost its end would otherwise pass."""
-    if not _copy_of(path).is_file():
-        return
-    whole = _copy_of(path).read_text(encoding="utf-8", errors="replace")
-    # Without the values, since the cut may have come with an edit.
-    outline, whole_outline = (re.sub(r"(?m)^( *\w+:).*", r"\1", content) for content in (text, whole))
-    last, whole_last = text.rpartition("\n")[2], whole.rstrip().rpartition("\n")[2]
-    is_cut_in_last_line = last not in ("", whole_last) and whole_last.startswith(last)
-    if not whole_outline.startswith(outline) or (
-        len(outline) >= len(whole_outline.rstrip()) and not is_cut_in_last_line
-    ):
-        return
-    with suppress(YAMLError):
-        lost = flatten(YAML(typ="safe").load(whole) or {}).items()
-        # A file that is cut at the end of a line, and loses only defaults, still means the same.
-        kept = flatten(YAML(typ="safe").load(text) or {}) if text.endswith("\n") else None
-        if kept is not None and all(key in kept or value == defaults().get(key) for key, value in lost):
-            return
-    raise InputError(f"{path} has lost its end. {way_back(path)} If you meant to shorten it, delete that copy.")
-
-
 def _comment_on(section: str, name: str) -> str:
     """What a new workspace's file says above this param."""
-    text = (
-        files("sightmill.core")
-        .joinpath("template/params.yaml")
-        .read_text(encoding="utf-8")
-        .partition(f"\n{section}:")[2]
-    )
+    template = files("sightmill.core").joinpath("template/params.yaml").read_text(encoding="utf-8")
+    text = template.partition(f"\n{section}:")[2]
     found = re.search(rf"((?:  # .*\n)*)  {re.escape(name)}:", text)
     return found[1].replace("  # ", "").rstrip() if found else ""
 
@@ -194,12 +193,6 @@ def meant_by(key: str) -> str | None:
 def not_one_of(key: str, value: object, choices: Sequence[str]) -> str:
     hint = f" Did you mean {nearest}?" if (nearest := _nearest(str(value), choices)) else ""
     return f"{key} is {_shown(value)}. It must be one of {', '.join(choices)}.{hint}"
-
-
-def _under_present_keys(settings: Settings) -> Settings:
-    """Where both are set, the present key wins, since that is the one that `write` changes."""
-    renamed = {new: settings[old] for old, new in RETIRED.items() if new and old in settings}
-    return renamed | {key: value for key, value in settings.items() if key not in RETIRED}
 
 
 def _is_misread(key: str, value: object) -> bool:

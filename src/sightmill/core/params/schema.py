@@ -59,8 +59,6 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")]
 Auto = Literal["auto"]
 Metric = Literal["accuracy", "balanced_accuracy", "mean_average_precision"]
 SHARE = "a number from 0 up to, but not including, 1"
-# Keys of earlier releases, which stay valid: each one's present key, or None if it no longer has any effect.
-RETIRED: dict[str, str | None] = {}
 
 
 class Section(BaseModel):
