@@ -9,7 +9,6 @@ from prefect import get_run_logger, runtime, task
 from prefect.cache_policies import NO_CACHE
 
 from sightmill.core import errors, processes, progress
-from sightmill.registry.receipts import FLOW_RUN_VARIABLE
 from sightmill.services import launcher
 from sightmill.workspace import dvc, dvc_internals
 from sightmill.workspace.layout import Workspace
@@ -83,7 +82,7 @@ def _reproduce(workspace: Workspace, stage: str) -> None:
 def _start(workspace: Workspace, stage: str) -> subprocess.Popen[str]:
     settings = {
         "DVC_ROOT": str(workspace.root),
-        FLOW_RUN_VARIABLE: str(runtime.flow_run.id),
+        processes.FLOW_RUN_VARIABLE: str(runtime.flow_run.id),
         progress.RELAY_VARIABLE: "1",
     }
     return processes.start(["dvc", "repro", "--single-item", stage], workspace.root, settings, stderr=subprocess.STDOUT)

@@ -1,8 +1,5 @@
 """Talking to Prefect, as far as that can be tested without starting its server."""
 
-import json
-from uuid import uuid4
-
 import pytest
 from prefect.blocks.notifications import CustomWebhookNotificationBlock, SlackWebhook
 from starlette.applications import Starlette
@@ -11,10 +8,9 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from sightmill.core import InputError, guard
+from sightmill.core import InputError, guard, locks, storage
 from sightmill.services import addresses, deployments
 from sightmill.services.prefect_server import using
-from sightmill.tasks import links
 from sightmill.tasks.outcome import why_not_sent
 
 
@@ -53,24 +49,12 @@ def test_server_answers_only_programs_and_its_own_pages(guarded, headers, allowe
         assert not allowed
 
 
-def test_summaries_of_this_workspace_follow_mlflow_to_another_port(mock_server):
-    def summary(port, run):
-        return f"## Version 1\n\n[MLflow run]({addresses.mlflow_page(f'http://127.0.0.1:{port}', '1', run)})"
-
-    texts = [summary(5000, "ours"), summary(5000, "theirs"), summary(5050, "ours"), "It failed", summary(80, "ours")]
-    stored, changed = [{"id": str(uuid4()), "data": text} for text in texts], {}
-
-    def answer(request):
-        if request.command == "PATCH":
-            changed[request.path.rpartition("/")[2]] = json.loads(request.body)["data"]
-        if request.path.endswith("/filter"):
-            return 200, {}, json.dumps(stored[json.loads(request.body)["offset"] or 0 :][:2]).encode()
-        return 404 if "csrf" in request.path else 200, {}, b"{}"
-
-    with using({"PREFECT_API_URL": f"{mock_server(answer)}/api"}), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("prefect.events.utilities.emit_event", lambda **_: None)
-        links.point_at("http://127.0.0.1:5050", lambda run: run == "ours")
-    assert changed == {stored[number]["id"]: summary(5050, "ours") for number in (0, 4)}
+def test_links_to_mlflow_name_the_port_of_up_or_else_the_one_that_is_set(workspace):
+    workspace.server_settings.write_text("MLFLOW_PORT=5050\n")
+    storage.save(workspace.addresses, addresses.Addresses("http://127.0.0.1:4200/api", "http://127.0.0.1:6000"))
+    assert addresses.mlflow_ui(workspace) == "http://127.0.0.1:5050"
+    with locks.hold(workspace.services_lock, pytest.fail):
+        assert addresses.mlflow_ui(workspace) == "http://127.0.0.1:6000"
 
 
 def test_missing_credentials_are_found_though_the_health_check_needs_none(mock_server):

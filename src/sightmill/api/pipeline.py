@@ -7,7 +7,6 @@ from sightmill.artifacts import Verdict
 from sightmill.core import processes, progress, terminal
 from sightmill.services import launcher
 from sightmill.services.prefect_server import prefect_server
-from sightmill.stages.register import CALLER_VARIABLE
 from sightmill.workspace.setup import prepared
 
 
@@ -15,7 +14,7 @@ def train(folder: Path, data: str | None, settings: dict[str, Any], network: str
 
     with (
         prepared(folder, data, settings, network) as workspace,
-        processes.passing_on({CALLER_VARIABLE: str(Path.cwd())}),
+        processes.passing_on({processes.CALLER_VARIABLE: str(Path.cwd())}),
     ):
         terminal.divert_libraries(workspace.log("run"))
         try:

@@ -71,7 +71,6 @@ def _start(
     if own_prefect:
         services.start("prefect", server_command(prefect_port), settings)
     from sightmill.services import deployments
-    from sightmill.tasks import links
     from sightmill.workspace.versions.models import open_store
 
     stack.enter_context(using(settings))
@@ -97,8 +96,6 @@ def _start(
     bypass = f"  export no_proxy={shlex.quote(os.environ['no_proxy'])}\n" if ports.proxy_bypass(os.environ) else ""
     login = f"  export {deployments.LOGIN_VARIABLE}=USER:PASSWORD\n" if deployments.LOGIN_VARIABLE in os.environ else ""
     storage.save(workspace.addresses, found)
-    if own_prefect and mlflow_port:
-        links.point_at(mlflow, store.run)
     progress.result(
         f"Prefect      {api.removesuffix('/api')}\n"
         f"MLflow       {addresses.mlflow_page(found.mlflow, experiment)}\n"

@@ -18,6 +18,10 @@ from typing import Any
 from sightmill.core import ports, progress, secrets, terminal
 from sightmill.core.errors import Failure, explain
 
+# The folder in which the user typed the command, so that the commands which a stage suggests work there.
+CALLER_VARIABLE = "SIGHTMILL_CALLER"
+# How a flow tells its stages which flow run they are part of.
+FLOW_RUN_VARIABLE = "SIGHTMILL_FLOW_RUN"
 _SET_PARENT_DEATH_SIGNAL = 1
 _libc = ctypes.CDLL(None)
 _passed_on = ContextVar[dict[str, str]]("passed_on")

@@ -7,9 +7,6 @@ from sightmill.core import storage
 from sightmill.registry.location import database, server_uri
 from sightmill.registry.mlflow_internals import judged_version
 
-# How a flow tells its stages which flow run they are part of.
-FLOW_RUN_VARIABLE = "SIGHTMILL_FLOW_RUN"
-
 
 def folder(store: Path) -> Path:
     return store / "receipts"

@@ -16,8 +16,8 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 
 from sightmill.artifacts import Answer, Baseline, ByClass, Card, ClassResult, Epoch, History, Said, StepMetrics, Verdict
 from sightmill.core import storage
+from sightmill.core.processes import FLOW_RUN_VARIABLE
 from sightmill.inference.classifier import is_familiar
-from sightmill.registry.receipts import FLOW_RUN_VARIABLE
 from sightmill.registry.store import Store
 
 T = TypeVar("T")

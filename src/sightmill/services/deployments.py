@@ -90,10 +90,9 @@ def remove_dropped(client: SyncPrefectClient, workspace: Workspace, own_server: 
     before = storage.recall(workspace.deployed, list[str], [])
     here = {"prefect.deployments.steps.set_working_directory": {"directory": str(workspace.root)}}
     for deployment in client.read_deployments():
-        # An earlier release kept no list.
-        from_file = str(deployment.id) in before if before else (deployment.entrypoint or "").startswith("sightmill.")
+        is_dropped = str(deployment.id) in before and str(deployment.id) not in made
         # On a shared server, a copy of a workspace must leave the original's alone.
-        if from_file and str(deployment.id) not in made and (own_server or here in (deployment.pull_steps or ())):
+        if is_dropped and (own_server or here in (deployment.pull_steps or ())):
             client.delete_deployment(deployment.id)
             progress.heading(f"Removed the deployment {deployment.name}, which prefect.yaml no longer lists")
     storage.save(workspace.deployed, made)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sightmill.artifacts import Card, Examples, Verdict
-from sightmill.core import progress, storage
+from sightmill.core import processes, progress, storage
 from sightmill.core.params.schema import Metric, Params
 from sightmill.registry import location, receipts
 from sightmill.registry.mlflow_internals import follow_move
@@ -16,8 +16,6 @@ from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import champion_of
 from sightmill.workspace.versions.tags import Tags
 
-# The folder in which the user typed the command, so that the commands suggested work there.
-CALLER_VARIABLE = "SIGHTMILL_CALLER"
 _OUTCOMES = {
     "promoted": "promoted to champion",
     "rejected": "rejected, champion unchanged",
@@ -118,7 +116,7 @@ def _outcome(verdict: Verdict, earlier: Verdict | None) -> list[str]:
 def _next_steps(workspace: Workspace, verdict: Verdict) -> list[str]:
     if verdict.version is None:
         return ["Next      dvc exp show --only-changed"]
-    caller = Path(os.environ.get(CALLER_VARIABLE, workspace.root))
+    caller = Path(os.environ.get(processes.CALLER_VARIABLE, workspace.root))
     folder = workspace.root.relative_to(caller) if workspace.root.is_relative_to(caller) else workspace.root
     option = "" if folder == Path() else f" -w {shlex.quote(str(folder))}"
     steps = [f"open {folder / workspace.report.relative_to(workspace.root)} in a browser"]
