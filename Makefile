@@ -29,9 +29,9 @@ test: lint bytecode
 soak: install
 	$(PYTEST) -m soak
 
-# Add ARGS="--only cold --seeds 1" for a part of it.
-bench: bytecode $(PEERS)/installed
-	@$(BIN)/python benchmarks/speed $(SHARED) --peer-python $(PEERS)/bin/python $(ARGS)
+# It says which datasets SHARED lacks, and where to get them. Add ARGS="--only cold --seeds 1" for a part of it.
+bench: bytecode
+	@$(BIN)/python benchmarks/speed $(SHARED) $(ARGS)
 
 test-quick: lint
 	$(PYTEST) -m "not slow and not soak"
@@ -64,6 +64,7 @@ $(INSTALLED): pyproject.toml constraints.txt | $(UV)
 	touch $@
 
 # The scripts that `make bench` races against use PyTorch, which is kept apart from TensorFlow.
+# The benchmark asks for this target when it has such a script to run.
 $(PEERS)/installed: benchmarks/speed/peers.txt | $(UV)
 	$(UV) venv --quiet --clear --seed --python $(PYTHON) $(PEERS)
 	$(PEERS)/bin/pip install --quiet --requirement $<

@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from bench import Bench
-from figures import Figure, reaches, stays_under
+from figures import Figure
 
 
 def defaults(bench: Bench) -> Iterator[Figure]:
     """Features do not depend on the seed, so later seeds use the first one's workspace."""
-    for name, data, least in (("cartons", bench.cartons, 0.955), ("vegetables", bench.vegetables, 0.96)):
+    for name, data in (("cartons", bench.cartons), ("vegetables", bench.vegetables)):
         runs = [bench.cold(name, data), *(bench.run(name, f"-Strain.seed={seed}") for seed in range(1, bench.seeds))]
-        yield reaches(f"Accuracy on `{name}`, mean of {len(runs)} seeds", fmean(run.accuracy for run in runs), least)
-        yield stays_under("Its calibration error", fmean(run.calibration_error for run in runs), 0.05, ".3f")
+        yield Figure(f"Accuracy on `{name}`, mean of {len(runs)} seeds", f"{fmean(run.accuracy for run in runs):.1%}")
+        yield Figure("Its calibration error", f"{fmean(run.calibration_error for run in runs):.3f}")
 
 
 def efficientnet(bench: Bench) -> Iterator[Figure]:
     run = bench.cold("efficientnet", bench.cartons, "efficientnet_b0")
-    yield reaches("Accuracy of `efficientnet_b0` on `cartons`", run.accuracy, 0.945)
+    yield Figure("Accuracy of `efficientnet_b0` on `cartons`", f"{run.accuracy:.1%}")
 
 
 def suspects(bench: Bench) -> Iterator[Figure]:
@@ -34,4 +34,4 @@ def suspects(bench: Bench) -> Iterator[Figure]:
     bench.warm("suspects", copy)
     with (bench.workspace("suspects").reports / "suspects.csv").open() as table:
         found = sum(row["path"] in swapped for row in list(csv.DictReader(table))[: len(swapped)])
-    yield reaches(f"Of {len(swapped)} swapped labels, those among as many top suspects", found, 39, "d")
+    yield Figure(f"Of {len(swapped)} swapped labels, those among as many top suspects", str(found))

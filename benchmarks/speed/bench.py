@@ -12,9 +12,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from archives import CARTONS, CIFAR, VEGETABLES, Dataset
+
 from sightmill.core import processes, storage
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.setup import prepare
+
+CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 @dataclass(frozen=True)
@@ -42,22 +46,28 @@ def script(name: str, *arguments: object) -> tuple[float, str]:
 @dataclass
 class Bench:
     shared: Path
-    peer_python: Path
     scratch: Path
     seeds: int
     _cold: dict[str, Run] = field(default_factory=dict)
 
     @cached_property
     def cartons(self) -> Path:
-        return self._unpack("cartons.tar")
+        return self._unpack(CARTONS)
 
     @cached_property
     def vegetables(self) -> Path:
-        return self._unpack("vegetables.tar")
+        return self._unpack(VEGETABLES)
 
     @cached_property
     def cifar_tenth(self) -> Path:
-        return self.part(self._unpack("cifar10-jpeg.tar.gz"), "cifar-tenth", lambda number: number % 10 == 0)
+        return self.part(self._unpack(CIFAR), "cifar-tenth", lambda number: number % 10 == 0)
+
+    @cached_property
+    def peer_python(self) -> Path:
+        """PyTorch is several gigabytes, so it is installed only once a script needs it."""
+        print("Installing PyTorch into .tools/peers, unless it is there.", file=sys.stderr)
+        timed("make", ".tools/peers/installed", cwd=CHECKOUT)
+        return CHECKOUT / ".tools/peers/bin/python"
 
     @property
     def photos(self) -> Workspace:
@@ -96,19 +106,24 @@ class Bench:
         print(f"{name}: {seconds:.0f} s, accuracy {scores['accuracy']:.2%}", file=sys.stderr)
         return Run(seconds, scores["accuracy"], scores["calibration_error"])
 
-    def peer(self, name: str) -> Run:
+    def peer(self, program: Path) -> Run:
         """It is first run on a few images, so that its weights too are downloaded before the clock starts."""
-        few = self.scratch / f"{name}-few"
+        few = self.scratch / f"{program.stem}-few"
         for split in self.cartons.iterdir():
             for label in sorted(split.iterdir())[:2]:
                 for path in sorted(label.iterdir())[:8]:
                     storage.write_bytes(few / path.relative_to(self.cartons), path.read_bytes())
-        timed(self.peer_python, self.shared / "peers" / name, few)
-        seconds, printed = timed(self.peer_python, self.shared / "peers" / name, self.cartons)
-        print(f"{name}: {seconds:.0f} s, {printed.splitlines()[-1]}", file=sys.stderr)
+        timed(self.peer_python, program, few)
+        seconds, printed = timed(self.peer_python, program, self.cartons)
+        print(f"{program.name}: {seconds:.0f} s, {printed.splitlines()[-1]}", file=sys.stderr)
         return Run(seconds, json.loads(printed.splitlines()[-1])["accuracy"])
 
-    def _unpack(self, name: str) -> Path:
-        with tarfile.open(self.shared / "data" / name) as archive:
-            archive.extractall(self.scratch / name, filter="data")
-        return next((self.scratch / name).glob("**/train")).parent
+    def _unpack(self, dataset: Dataset) -> Path:
+        folder = self.scratch / dataset.archive
+        with tarfile.open(self.shared / dataset.archive) as archive:
+            archive.extractall(folder, filter="data")
+        train = next(folder.glob("**/train"), None)
+        # The Grocery Store Dataset is published with some classes a level deeper than others.
+        if train is None or not train.with_name("test").is_dir() or any(train.glob("*/*/*")):
+            raise SystemExit(f"{self.shared / dataset.archive} must hold train/CLASS/IMAGE and test/CLASS/IMAGE.")
+        return train.parent

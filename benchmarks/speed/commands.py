@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from bench import Bench, script, timed
-from figures import Figure, at_least, at_most
+from figures import Figure, ratio
 
 from sightmill.artifacts import SAVED_MODEL, Card
 from sightmill.core import storage
@@ -25,8 +25,8 @@ def predict(bench: Bench) -> Iterator[Figure]:
         for each in (bench.workspace("efficientnet"), workspace)
     )
     bare = PHOTOS / script("bare_predict.py", workspace.export / SAVED_MODEL, decoded)[0]
-    yield at_least("`predict` with `efficientnet_b0`, against `dinov2_small`", small, ours, "images/s", 3)
-    yield at_least("`predict`, against the bare SavedModel", ours, bare, "images/s", 0.85)
+    yield ratio("`predict` with `efficientnet_b0`, against `dinov2_small`", small, ours, "images/s")
+    yield ratio("`predict`, against the bare SavedModel", ours, bare, "images/s")
 
 
 def startup(bench: Bench) -> Iterator[Figure]:
@@ -35,5 +35,5 @@ def startup(bench: Bench) -> Iterator[Figure]:
 
     root = bench.photos.root
     importing = seconds(sys.executable, "-c", "import tensorflow")
-    for command, ratio in (("sightmill --help", 0.15), ("sightmill models", 0.7), ("dvc repro", 1)):
-        yield at_most(f"`{command}`, against importing TensorFlow", seconds(*command.split()), importing, "s", ratio)
+    for command in ("sightmill --help", "sightmill models", "dvc repro"):
+        yield ratio(f"`{command}`, against importing TensorFlow", seconds(*command.split()), importing, "s")

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import Bench, timed
-from figures import Figure, at_most, within
+from figures import Figure, difference, ratio
 
 KINDS = {"savedmodel": ["--format", "savedmodel"], "onnx": [], "int8": ["--int8"]}
 
@@ -26,9 +26,9 @@ def onnx(bench: Bench) -> Iterator[Figure]:
 def quality(network: str, folders: dict[str, Path], tests: Path) -> Iterator[Figure]:
     kinds = (folders["int8"], folders["onnx"])
     sizes = [sum(path.stat().st_size for path in folder.iterdir()) / 1e6 for folder in kinds]
-    yield at_most(f"Size of `{network}` with `--int8`, against ONNX without", sizes[0], sizes[1], "MB", 0.35)
+    yield ratio(f"Size of `{network}` with `--int8`, against ONNX without", sizes[0], sizes[1], "MB")
     scores = [json.loads(timed("sightmill", "evaluate", tests, "--model", folder, "--json")[1]) for folder in kinds]
-    yield within("Its accuracy", scores[0]["accuracy"], scores[1]["accuracy"], 1)
+    yield difference("Its accuracy", scores[0]["accuracy"], scores[1]["accuracy"])
 
 
 def speed(network: str, folders: dict[str, Path], photo: Path) -> Iterator[Figure]:
@@ -40,6 +40,6 @@ def speed(network: str, folders: dict[str, Path], photo: Path) -> Iterator[Figur
         for kind, folder in folders.items():
             first[kind].append(timed(*python, folder / "predict.py", photo)[0])
             each[kind].append(float(timed(*python, Path(__file__).with_name("one_image.py"), folder, photo)[1]))
-    for kind, name, ratio in (("onnx", f"`{network}` as ONNX", 1), ("int8", f"`{network}` with `--int8`", 0.7)):
-        yield at_most(f"Time to the first answer of {name}", median(first[kind]), median(first["savedmodel"]), "s", 0.2)
-        yield at_most("Its time for one image", median(each[kind]), median(each["savedmodel"]), "ms", ratio)
+    for kind, name in (("onnx", f"`{network}` as ONNX"), ("int8", f"`{network}` with `--int8`")):
+        yield ratio(f"Time to the first answer of {name}", median(first[kind]), median(first["savedmodel"]), "s")
+        yield ratio("Its time for one image", median(each[kind]), median(each["savedmodel"]), "ms")

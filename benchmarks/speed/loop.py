@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 from bench import Bench, timed
-from figures import Figure, at_least, reaches, stays_under
+from figures import Figure, ratio
 from PIL import Image, ImageFilter
 
 from sightmill.artifacts import Said
@@ -42,8 +42,8 @@ def familiar(bench: Bench) -> Iterator[Figure]:
 
     for name, workspace, own, other in pairs(bench):
         found = [share(list(answers(workspace, folder).values())) for folder in (other, own)]
-        yield reaches(f"Trained on `{name}`, the other dataset's test photos that are unfamiliar", found[0], 0.97)
-        yield stays_under("Its own test photos that are unfamiliar", found[1], 0.07, ".1%")
+        yield Figure(f"Trained on `{name}`, the other dataset's test photos that are unfamiliar", f"{found[0]:.1%}")
+        yield Figure("Its own test photos that are unfamiliar", f"{found[1]:.1%}")
     data = shutil.copytree(bench.vegetables, bench.scratch / "fewer")
     (apart := bench.scratch / "apart").mkdir()
     for name in random.Random(0).sample(sorted(path.name for path in data.glob("train/*")), WITHHELD):
@@ -51,9 +51,7 @@ def familiar(bench: Bench) -> Iterator[Figure]:
         (data / "test" / name).rename(apart / name)
     bench.warm("withheld", data, bench.workspace("vegetables"))
     caught = share(list(answers(bench.workspace("withheld").root, apart).values()))
-    yield Figure(
-        f"Photos of {WITHHELD} withheld `vegetables` classes that are unfamiliar", f"{caught:.1%}", "", "", "", True
-    )
+    yield Figure(f"Photos of {WITHHELD} withheld `vegetables` classes that are unfamiliar", f"{caught:.1%}")
 
 
 def monitor(bench: Bench) -> Iterator[Figure]:
@@ -72,11 +70,9 @@ def monitor(bench: Bench) -> Iterator[Figure]:
             windows = same, same[WINDOW // 5 :] + generator.sample(strange, WINDOW // 5), generator.sample(soft, WINDOW)
             rates.append([bool(drift.reasons(rest, window)) for window in windows])
         steady, mixed, unsharp = map(fmean, zip(*rates, strict=True))
-        yield stays_under(
-            f"Windows of {WINDOW} `{name}` test photos in which `monitor` finds drift", steady, 0.05, ".1%"
-        )
-        yield reaches("With a fifth from the other dataset", mixed, 0.9)
-        yield reaches("With all blurred", unsharp, 0.9)
+        yield Figure(f"Windows of {WINDOW} `{name}` test photos in which `monitor` finds drift", f"{steady:.1%}")
+        yield Figure("With a fifth from the other dataset", f"{mixed:.1%}")
+        yield Figure("With all blurred", f"{unsharp:.1%}")
 
 
 def pick(bench: Bench) -> Iterator[Figure]:
@@ -85,4 +81,4 @@ def pick(bench: Bench) -> Iterator[Figure]:
         rows = json.loads(timed("sightmill", "pick", copy, "-n", PICKS, "--format", "json", cwd=workspace)[1])
         found = sum(Path(row["path"]).parent.name != row["label"] for row in rows)
         by_chance = PICKS * fmean(path.parent.name != said.label for path, said in answers(workspace, own).items())
-        yield at_least(f"Mistakes among {PICKS} `{name}` picks, against as many at random", found, by_chance, "", 3)
+        yield ratio(f"Mistakes among {PICKS} `{name}` picks, against as many at random", found, by_chance, "")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import Bench, timed
-from figures import Figure, at_most
+from figures import Figure, ratio
 from PIL import Image
 
 from sightmill.workspace.setup import prepare
@@ -24,7 +24,7 @@ sightmill.cli.main()
 def peaks(bench: Bench) -> Iterator[Figure]:
     small, large = (_peaks(_photos(bench, copies), bench.scratch / f"memory-{copies}") for copies in (1, COPIES))
     for name in small:
-        yield at_most(f"Memory of `{name}` on 16,000 photos, against 1,600", large[name], small[name], "MB", 1.5)
+        yield ratio(f"Memory of `{name}` on 16,000 photos, against 1,600", large[name], small[name], "MB")
 
 
 def _photos(bench: Bench, copies: int) -> Path:

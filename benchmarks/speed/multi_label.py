@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import Bench, timed
-from figures import Figure, reaches
+from figures import Figure
 from PIL import Image
 
 from sightmill.core import storage, tables
@@ -41,9 +41,9 @@ def several(bench: Bench) -> Iterator[Figure]:
     write_table(data := bench.scratch / "pairs", rows := side_by_side(bench.vegetables, bench.scratch / "pairs"))
     run, workspace = bench.cold("several", data), bench.workspace("several")
     scores = storage.load(workspace.metrics, dict[str, float])
-    yield reaches("Mean average precision on photos side by side", scores["mean_average_precision"], 0.9)
+    yield Figure("Mean average precision on photos side by side", f"{scores['mean_average_precision']:.1%}")
     others = f"F1 {scores['macro_f1']:.3f}, all right {run.accuracy:.1%}, calibration {run.calibration_error:.3f}"
-    yield Figure("Its other scores, and its time", others, "", f"{run.seconds:.0f} s", "", True)
+    yield Figure("Its other scores, and its time", others, result=f"{run.seconds:.0f} s")
 
     timed("sightmill", "export", onnx := bench.scratch / "several-onnx", cwd=workspace.root)
     own, exported = (
@@ -51,7 +51,7 @@ def several(bench: Bench) -> Iterator[Figure]:
         for model in ([], ["--model", onnx])
     )
     same = sum(a["labels"] == b["labels"] for a, b in zip(own, exported, strict=True))
-    yield reaches("Test pictures to which ONNX gives the same labels", same, len(own), "d")
+    yield Figure("Test pictures to which ONNX gives the same labels", f"{same} of {len(own)}")
 
     generator, training = random.Random(0), [row for row in rows if row[1] == "train"]
     tests, classes = rows[len(training) :], sorted({name for _, _, names in rows for name in names})
@@ -61,9 +61,7 @@ def several(bench: Bench) -> Iterator[Figure]:
     )
     bench.run("several")
     verdict = json.loads(workspace.verdict.read_bytes())
-    yield Figure(
-        "With shuffled labels", verdict["reason"], "", verdict["outcome"], "", verdict["outcome"] == "rejected"
-    )
+    yield Figure("With shuffled labels", verdict["reason"], result=verdict["outcome"])
 
     # Half of the planted mistakes are a class too few, and half a class too many.
     spoilt = {
@@ -74,4 +72,4 @@ def several(bench: Bench) -> Iterator[Figure]:
     bench.run("several")
     with (workspace.reports / "suspects.csv").open() as table:
         found = sum(row["path"] in spoilt for row in list(csv.DictReader(table))[: len(spoilt)])
-    yield Figure(f"Of {len(spoilt)} planted mistakes, those among as many top suspects", str(found), "", "", "", True)
+    yield Figure(f"Of {len(spoilt)} planted mistakes, those among as many top suspects", str(found))

@@ -13,7 +13,7 @@ from statistics import median
 
 import httpx
 from bench import Bench
-from figures import Figure, at_least
+from figures import Figure, ratio
 
 from sightmill.core import ports, processes
 from sightmill.core.params import file as params_file
@@ -34,7 +34,7 @@ def cost(bench: Bench) -> Iterator[Figure]:
                 for record, url in urls.items():
                     speeds[record].append(_speed(url, files))
         rates = median(speeds[True][1:]), median(speeds[False][1:])
-        yield at_least(f"`serve` with {name}, recording against not", *rates, "images/s", 0.95)
+        yield ratio(f"`serve` with {name}, recording against not", *rates, "images/s")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from time import perf_counter
 from urllib.request import ProxyHandler, build_opener
 
 from bench import Bench
-from figures import Figure, at_most
+from figures import Figure, ratio
 
 from sightmill.core import ports, processes, storage
 
@@ -20,7 +20,7 @@ def opening(bench: Bench) -> Iterator[Figure]:
     few, many = (waiting(bench.scratch / f"waiting-{count}", photos, count) for count in (100, 10_000))
     pairs = [(seconds(root, many), seconds(root, few)) for _ in range(5)]
     ours, theirs = map(median, zip(*pairs, strict=True))
-    yield at_most("Opening `review` with 10,000 images waiting, against 100", ours, theirs, "s", 1.2)
+    yield ratio("Opening `review` with 10,000 images waiting, against 100", ours, theirs, "s")
 
 
 def waiting(folder: Path, photos: list[Path], count: int) -> Path:

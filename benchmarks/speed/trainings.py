@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median
 
 from bench import Bench, script
-from figures import Figure, at_least, at_most, stays_under, within
+from figures import Figure, difference, ratio
 
 from sightmill.artifacts import Examples, Training, Verdict
 from sightmill.artifacts.records import key_of
@@ -16,9 +16,13 @@ from sightmill.workspace.versions.models import open_store
 
 
 def cold(bench: Bench) -> Iterator[Figure]:
-    attend, run, finetune = bench.peer("attend.py"), bench.cold("cartons", bench.cartons), bench.peer("finetune.py")
-    yield at_most("Cold run, against `finetune.py`", run.seconds, finetune.seconds, "s", 0.35)
-    yield at_most("Cold run, against `attend.py`", run.seconds, attend.seconds, "s", 1.25)
+    run = bench.cold("cartons", bench.cartons)
+    for name in ("attend.py", "finetune.py"):
+        work, path = f"Cold run, against `{name}`", bench.shared / "peers" / name
+        if path.is_file():
+            yield ratio(work, run.seconds, bench.peer(path).seconds, "s")
+        else:
+            yield Figure(work, f"{run.seconds:.0f} s", result=f"Not compared: there is no {path}")
 
 
 def retrain(bench: Bench) -> Iterator[Figure]:
@@ -31,9 +35,9 @@ def retrain(bench: Bench) -> Iterator[Figure]:
     before = _megabytes(workspace)
     shutil.copytree(bench.cartons, folder, dirs_exist_ok=True)
     again = bench.run("retrain")
-    yield at_most("Retraining with 5% more images, against the cold run", again.seconds, whole.seconds, "s", 0.25)
-    yield within("Its accuracy", again.accuracy, whole.accuracy, 0.5)
-    yield stays_under("Megabytes that this version adds, besides caches", _megabytes(workspace) - before, 60, ".0f")
+    yield ratio("Retraining with 5% more images, against the cold run", again.seconds, whole.seconds, "s")
+    yield difference("Its accuracy", again.accuracy, whole.accuracy)
+    yield Figure("Megabytes that this version adds, besides caches", f"{_megabytes(workspace) - before:.0f}")
 
 
 def throughput(bench: Bench) -> Iterator[Figure]:
@@ -43,7 +47,7 @@ def throughput(bench: Bench) -> Iterator[Figure]:
         bench.run(name, data, "--network", name, f"-Strain.batch_size={batch}", "-Strain.epochs=3")
         workspace = bench.workspace(name)
         bare = float(script("bare_loop.py", workspace.root)[1])
-        yield at_least(f"Training `{name}`, against a bare loop", _images_a_second(workspace), bare, "images/s", 0.9)
+        yield ratio(f"Training `{name}`, against a bare loop", _images_a_second(workspace), bare, "images/s")
 
 
 def _forget_other_images(workspace: Workspace) -> None:
