@@ -3,6 +3,7 @@
     python benchmarks/serve_load.py WORKSPACE [WORD]...
 
 It serves a copy of the workspace's store, with at most 1,024 open files. WORDs choose among the trials.
+Memory is the sum of the resident sizes of the server and its helpers, which is read every 5 ms.
 """
 
 import base64
@@ -10,7 +11,6 @@ import http.client
 import io
 import json
 import multiprocessing
-import re
 import resource
 import shutil
 import socket
@@ -25,6 +25,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 from PIL import Image
 
 from sightmill.core import ports, processes
@@ -33,6 +34,7 @@ from sightmill.workspace.versions.models import open_store
 
 PORT = ports.free()
 PHONE = (16_320, 12_240)
+FORM = "multipart/form-data; boundary=b"
 
 
 def saved(image, kind, **options):
@@ -50,6 +52,10 @@ def body(*files):
     return json.dumps({"inputs": {"image": [base64.b64encode(file).decode() for file in files]}}).encode()
 
 
+def form(file):
+    return b'--b\r\nContent-Disposition: form-data; name="image"; filename="a.jpg"\r\n\r\n%b\r\n--b--\r\n' % file
+
+
 def ask(method, path, content=None, kind="application/json"):
     connection = http.client.HTTPConnection(ports.LOOPBACK, PORT, timeout=900)
     connection.request(method, path, content, {"Content-Type": kind})
@@ -58,9 +64,9 @@ def ask(method, path, content=None, kind="application/json"):
     return response.status
 
 
-def post(content, clients=1, kind="application/json"):
+def post(content, clients=1, kind="application/json", path="/invocations"):
     with ThreadPoolExecutor(clients) as pool:
-        statuses = Counter(pool.map(lambda _: ask("POST", "/invocations", content, kind), range(clients)))
+        statuses = Counter(pool.map(lambda _: ask("POST", path, content, kind), range(clients)))
     return ", ".join(f"{count} x {status}" for status, count in statuses.items())
 
 
@@ -118,6 +124,8 @@ def trials(store):
         "4 clients, a 200-megapixel JPEG": lambda: partial(post, body(photo(PHONE)), 4),
         "4 clients, a 200-megapixel progressive JPEG": lambda: partial(post, body(photo(PHONE, progressive=True)), 4),
         "16 clients, 63 MB": lambda: partial(post, body(small + bytes(47_000_000), small), 16),
+        "16 clients, 63 MB that is cut short": lambda: partial(post, body(small + bytes(47_000_000))[:-1], 16),
+        "16 clients, a form of 63 MB": lambda: partial(post, form(small + bytes(63_000_000)), 16, FORM, "/predict"),
         "63 MB of CSV": lambda: partial(post, b"image\n" + base64.b64encode(small + bytes(47_000_000)), 2, "text/csv"),
         "Nested JSON": lambda: partial(post, b"[" * 60_000_000),
         "20 million empty lists": lambda: partial(post, b'{"inputs": [' + b"[]," * 20_000_000 + b"[]]}"),
@@ -141,22 +149,34 @@ def ping(slowest):
         time.sleep(0.05)
 
 
+def weigh(pid, peak):
+    """A page that several processes share counts in each."""
+    server = psutil.Process(pid)
+    while True:
+        # Until it has become a helper, a new process shows the server's own memory.
+        with suppress(psutil.Error):
+            family = [server, *(child for child in server.children() if child.cmdline() != server.cmdline())]
+            for _ in range(20):
+                peak.value = max(peak.value, sum(process.memory_info().rss for process in family))
+                time.sleep(0.005)
+
+
 def measure(workspace, server, words):
-    slowest, process = multiprocessing.Value("d"), Path(f"/proc/{server.pid}")
+    slowest, peak = multiprocessing.Value("d"), multiprocessing.Value("d")
+    (scales := multiprocessing.Process(target=weigh, args=[server.pid, peak], daemon=True)).start()
     (pinger := multiprocessing.Process(target=ping, args=[slowest], daemon=True)).start()
     for name, prepare in trials(open_store(workspace)).items():
         if words and not any(word in name for word in words):
             continue
         send = prepare()
-        # This starts the kernel's record of the peak afresh.
-        (process / "clear_refs").write_text("5")
-        slowest.value, start = 0, time.monotonic()
+        slowest.value, peak.value, start = 0, 0, time.monotonic()
         outcome, seconds = send(), time.monotonic() - start
         time.sleep(1)
-        peak = int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1]) * 1024
         assert pinger.is_alive(), "/ping failed"
-        print(f"| {name} | {outcome} | {seconds:.1f} s | {peak / 1e9:.2f} GB | {slowest.value:.2f} s |", flush=True)
+        figures = f"{seconds:.1f} s | {peak.value / 1e9:.2f} GB | {slowest.value:.2f} s"
+        print(f"| {name} | {outcome} | {figures} |", flush=True)
     pinger.kill()
+    scales.kill()
     print(f"The log has {workspace.log(f'serve-{PORT}').stat().st_size:,} bytes.")
 
 

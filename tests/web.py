@@ -7,17 +7,15 @@ from contextlib import contextmanager
 from support import request
 
 from sightmill.core import ports
-from sightmill.serving import connections, intake, server
+from sightmill.serving import connections, server
 from sightmill.serving.answers import Answerer
 
 
 class Running(connections.Server):
     def __init__(self, model, recorder=None):
-        self.intake, self.listener = (
-            intake.Intake(model, Answerer(), recorder and recorder.add),
-            ports.listen(ports.LOOPBACK, 0, ""),
-        )
-        super().__init__(server.application(self.intake))
+        self.answerer = Answerer(model, recorder and recorder.add)
+        self.listener = ports.listen(ports.LOOPBACK, 0, "")
+        super().__init__(server.application(self.answerer))
         self.address = self.listener.getsockname()
         self.url = f"http://{ports.LOOPBACK}:{self.address[1]}/"
 

@@ -5,9 +5,11 @@ import io
 import json
 import os
 import shutil
+import struct
 import threading
 import time
-from contextlib import ExitStack, closing
+import zlib
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import pytest
@@ -15,9 +17,9 @@ from PIL import Image
 from support import COLOURS
 from web import running
 
-from sightmill.serving import intake, server
-from sightmill.serving.answers import MOST_IMAGES
+from sightmill.serving import answers, connections, server
 from sightmill.serving.champion import Champion
+from sightmill.serving.questions import MOST_BYTES, MOST_IMAGES
 from sightmill.workspace.versions.models import open_store
 
 
@@ -26,8 +28,17 @@ def encoded(image, **options):
     return base64.b64encode(file.getvalue()).decode()
 
 
+def png_header(side):
+    """It claims that size, and has one transparent pixel."""
+    Image.new("RGBA", (1, 1)).save(file := io.BytesIO(), "PNG")
+    chunk = b"IHDR" + struct.pack(">II", side, side) + file.getvalue()[24:29]
+    return file.getvalue()[:12] + chunk + struct.pack(">I", zlib.crc32(chunk)) + file.getvalue()[33:]
+
+
 BLUE = encoded(Image.new("RGB", (8, 8), COLOURS["blue"]))
 HEAD = b"POST /invocations HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+BODY = json.dumps({"inputs": [BLUE]}).encode()
+ONE = HEAD % len(BODY) + BODY
 
 
 @pytest.fixture(scope="module")
@@ -40,10 +51,21 @@ def model(store):
     return Champion(store).serving
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def web(model):
     with running(lambda: model) as web:
         yield web
+
+
+@contextmanager
+def held_back(model, monkeypatch):
+    """Yields two events: scoring sets the first, and then waits for the second."""
+    begun, go, score = threading.Event(), threading.Event(), model.classifier.score
+    monkeypatch.setattr(model.classifier, "score", lambda pngs: begun.set() or (go.wait(60) and score(pngs)))
+    try:
+        yield begun, go
+    finally:
+        go.set()
 
 
 def until(condition):
@@ -87,17 +109,24 @@ def test_every_form_of_request_is_answered(web):
         assert client.makefile("rb").read().endswith(f"\r\n\r\n{server.mlflow.__version__}".encode())
 
 
+def test_image_too_large_for_a_share_of_the_memory_is_answered_with_the_whole(web):
+    large = encoded(Image.new("RGBA", (3300, 3300), COLOURS["blue"]), compress_level=1)
+    status, answer = web.ask({"inputs": [BLUE, large, BLUE]})
+    assert status == 200
+    assert answer == web.ask({"inputs": [BLUE] * 3})[1]
+
+
 def test_most_images_are_answered_in_order(web):
     images = [encoded(Image.new("RGB", (8, 8), colour)) for colour in COLOURS.values()]
-    answers = web.ask({"inputs": (images * MOST_IMAGES)[:MOST_IMAGES]})[1]["predictions"]
-    assert [answer["label"] for answer in answers] == (list(COLOURS) * MOST_IMAGES)[:MOST_IMAGES]
+    rows = web.ask({"inputs": (images * MOST_IMAGES)[:MOST_IMAGES]})[1]["predictions"]
+    assert [row["label"] for row in rows] == (list(COLOURS) * MOST_IMAGES)[:MOST_IMAGES]
 
 
 def test_every_bad_request_is_explained_and_never_quoted(web):
-    vast = encoded(Image.new("1", (6100, 6100)), transparency=0)
+    vast = base64.b64encode(png_header(17_000)).decode()
     invalid = [
         ({"inputs": {"image": [BLUE, "dGV4dA=="], "name": ["a.png", "b.png"]}}, "Image 1 (b.png) cannot be read"),
-        ({"inputs": [BLUE, vast]}, "6100x6100 pixels would take about 672 MB to decode, and the limit is 640 MB"),
+        ({"inputs": [BLUE, vast]}, "Image 1 cannot be read: it takes more than the limit of 640 MB to decode"),
         ({"inputs": [BLUE, "é"]}, "Image 1 is not base64"),
         ({"inputs": [BLUE, None]}, "Image 1 is not base64"),
         ({"inputs": [BLUE] * (MOST_IMAGES + 1)}, "1,000 images at most"),
@@ -124,53 +153,78 @@ def test_every_bad_request_is_explained_and_never_quoted(web):
             assert BLUE not in str(answer)
     for table in (b"picture\nabc\n", b'image\n"abc', b"image\n\xff", b"\n"):
         assert web.ask(table, kind="text/csv")[0] == 400
-    assert web.ask(b" " * (intake.MOST_BYTES + 1)) == (413, "Content Too Large")
+    assert web.ask(b" " * (MOST_BYTES + 1)) == (413, "Content Too Large")
     wrong = (415, {"message": "Send Content-Type application/json or text/csv."})
     assert web.ask(b"PAR1", kind="application/vnd.apache.parquet") == wrong
     assert web.ask(b"{}", kind="application/json; charset=latin-1")[0] == 415
     assert web.ask(path="nothing") == (404, {"detail": "Not Found"})
 
 
-def test_stalled_clients_give_way_and_are_closed_without_a_word(web, capfd, caplog):
-    web.most = 20
+def test_stalled_clients_give_way_and_are_closed_without_a_word(web, monkeypatch, capfd, caplog):
+    monkeypatch.setattr(connections, "MOST_CONNECTIONS", 20)
     with ExitStack() as stack:
         starts = [b"", b"POST /invoc", HEAD % 10**6 + bytes(50_000)]
         stalled = [stack.enter_context(web.send(start)) for start in starts * 20]
-        assert web.ask(path="ping")[0] == web.ask({"inputs": [BLUE]})[0] == 200
-        assert len(web.open) <= 20
-        web.patience = 0
+        assert web.ask(path="ping")[0] == 200
+        assert web.ask({"inputs": [BLUE]})[0] == 200
+        assert len(web.server_state.connections) <= 20
+        monkeypatch.setattr(connections, "PATIENCE_SECONDS", 0)
         assert all(map(is_closed, stalled))
-    until(lambda: web.intake.spooled == 0)
+    until(lambda: web.answerer.spooled == 0)
     assert "Traceback" not in capfd.readouterr().err + caplog.text
 
 
-def test_answer_may_outlast_the_patience_and_a_full_queue_is_refused(model, monkeypatch):
-    go, body = threading.Event(), json.dumps({"inputs": [BLUE]}).encode()
-    with running(lambda: go.wait(60) and model) as web, web.send(HEAD % len(body) + body) as waiting:
-        until(lambda: web.intake.queued)
-        monkeypatch.setattr(intake, "MOST_QUEUED", 1)
-        assert web.ask(body)[0] == 503
-        monkeypatch.setattr(intake, "MOST_SPOOLED", 0)
-        assert "too many uploads" in web.ask(body + b" " * 50_000)[1]["message"]
-        web.patience = 0
-        with web.send(b"") as idle:
-            assert is_closed(idle)
-        web.patience = 60
+def test_trickle_does_not_hold_a_connection(web, monkeypatch):
+    monkeypatch.setattr(connections, "PATIENCE_SECONDS", 0.2)
+    with web.send(HEAD % 10**6) as client, pytest.raises(ConnectionError):
+        until(lambda: client.sendall(b" "))
+
+
+def test_stopping_finishes_the_answers_under_way_and_waits_for_no_stalled_upload(model, monkeypatch):
+    monkeypatch.setattr(connections, "_PATIENCE_WHEN_STOPPING", 0)
+    with running(lambda: model) as web, held_back(model, monkeypatch) as (begun, go), web.send(ONE) as waiting:
+        assert begun.wait(60)
+        with web.send(HEAD % 10**6 + b" ") as stalled:
+            until(lambda: web.answerer.spooled > len(BODY))
+            web.should_exit = True
+            assert is_closed(stalled)
         go.set()
         assert waiting.makefile("rb").readline() == b"HTTP/1.1 200 OK\r\n"
 
 
-def test_work_stops_when_its_client_leaves(model, monkeypatch):
-    go, body, decoded = threading.Event(), json.dumps({"inputs": [BLUE]}).encode(), []
-    monkeypatch.setattr(model.classifier, "normalise", decoded.append)
-    with running(lambda: go.wait(60) and model) as web:
-        with web.send(HEAD % len(body) + body):
-            until(lambda: web.intake.queued)
-        until(lambda: not web.open)
-        assert web.ask(path="ping")[0] == 200
+def test_answer_may_outlast_the_patience_and_a_full_queue_is_refused(web, model, monkeypatch):
+    with held_back(model, monkeypatch) as (begun, go), web.send(ONE) as waiting:
+        assert begun.wait(60)
+        monkeypatch.setattr(answers, "MOST_QUEUED", 1)
+        refused = httpx.post(f"{web.url}predict", content=b"x", trust_env=False)
+        assert refused.status_code == 503
+        assert refused.headers["Retry-After"] == "5"
+        monkeypatch.setattr(answers, "MOST_SPOOLED", 0)
+        assert "too many uploads" in web.ask(BODY + b" " * 50_000)[1]["message"]
+        with monkeypatch.context() as impatient, web.send(b"") as idle:
+            impatient.setattr(connections, "PATIENCE_SECONDS", 0)
+            assert is_closed(idle)
         go.set()
-        until(lambda: not web.intake.queued)
-    assert decoded == []
+        assert waiting.makefile("rb").readline() == b"HTTP/1.1 200 OK\r\n"
+
+
+def test_work_stops_when_its_client_leaves(web, model, monkeypatch):
+    body, others = json.dumps({"inputs": [BLUE] * 100}).encode(), set(web.server_state.connections)
+    with held_back(model, monkeypatch) as (begun, go):
+        with web.send(HEAD % len(body) + body):
+            assert begun.wait(60)
+        until(lambda: web.server_state.connections <= others)
+        begun.clear()
+        go.set()
+        until(lambda: not web.answerer.queued)
+    assert not begun.is_set()
+
+
+def test_fault_of_the_server_is_a_500(web, model, monkeypatch):
+    monkeypatch.setattr(model.classifier, "score", lambda _: 1 / 0)
+    status, answer = web.ask(BODY)
+    assert status == 500
+    assert answer["error_code"] == "INTERNAL_ERROR"
 
 
 def test_damaged_champion_is_tried_once_and_taken_up_when_repaired(store, monkeypatch, capsys, tmp_path):
@@ -216,12 +270,15 @@ def test_predict_takes_a_body_of_any_type_or_a_form_and_refuses_as_invocations_d
         )
         return response.status_code, response.json()
 
+    assert form(("a.png", png), (None, png)) == web.ask({"inputs": [BLUE, BLUE]})
     refusals = {
+        "is empty": web.ask(b"--b--\r\n", "predict", "multipart/form-data; boundary=b"),
+        "Missing boundary": web.ask(png, "predict", "multipart/form-data"),
         "Image 1 (é.png) cannot be read": form(("a.png", png), ("é.png", b"text")),
         "1,000 images at most": form(*[("a.png", b".")] * (MOST_IMAGES + 1)),
         "Put top in the address": form(("a.png", png), top="2"),
         "has lost its end": web.ask(
-            b"--b\r\nContent-Type: x\r\n\r\n" + png, "predict", "Multipart/Form-Data; boundary=b"
+            b"--b\r\nContent-Disposition: form-data; name=a\r\n\r\n" + png, "predict", "Multipart/Form-Data; boundary=b"
         ),
         "form cannot be read": web.ask(b"--b\r\n" + png, "predict", "multipart/form-data; boundary=b"),
         "top must be": web.ask(png, "predict?top=0"),

@@ -101,12 +101,14 @@ class Classifier:
         export = Path(export)
         card = json.loads((export / "card.json").read_bytes())
         self.classes: list[str] = card["classes"]
-        self._image, self.rule = card["image"], rule_of(card)
+        self.image, self.rule = card["image"], rule_of(card)
         self._familiar_from: float | None = card.get("familiar_from")
-        self.height, self.width = self._image["height"], self._image["width"]
+        self.height, self.width = self.image["height"], self.image["width"]
         self._batch_size = max(1, min(256, _BATCH_PIXELS // (self.height * self.width)))
         # The model's own copy, so that it reads images as it did in training whatever is installed now.
         self._normalising = runpy.run_path(str(export / "normalise.py"))
+        # For a server, which runs it in other processes, and may outlast the folder.
+        self.normalise_code = (export / "normalise.py").read_text("utf-8")
         self._score = (_converted if (export / "runtime.py").is_file() else _saved_model)(export)
 
     def answers(self, images: Iterable[Path | str | bytes]) -> Iterator[Scores | str]:
@@ -139,7 +141,7 @@ class Classifier:
         """What `score` takes, or the reason that the image cannot be read."""
         source = image if isinstance(image, bytes) else Path(image)
         try:
-            return self._normalising["normalise"](source, **self._image, compress=False)
+            return self._normalising["normalise"](source, **self.image, compress=False)
         except self._normalising["UnreadableImage"] as error:
             return str(error)
 

@@ -13,7 +13,7 @@ from sightmill.core.errors import explain
 from sightmill.inference.classifier import Classifier
 from sightmill.registry.location import CHAMPION
 from sightmill.registry.store import Store
-from sightmill.serving import memory
+from sightmill.serving.decoding import return_freed
 
 _SECONDS_BETWEEN_LOOKS = 2
 
@@ -68,7 +68,7 @@ class Champion:
             self._complain(error)
         # A TensorFlow model, whole or half loaded, is full of cycles.
         gc.collect()
-        memory.return_freed()
+        return_freed()
 
     def _load(self, number: int) -> Model:
         return Model(number, self._store.load(number))

@@ -7,13 +7,12 @@ it quotes the whole request in its errors.
 import base64
 import io
 import json
-from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import pandas as pd
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from sightmill.serving.answers import MOST_IMAGES, Question, Upload, require_few, title
-from sightmill.serving.refusals import Malformed, Refusal, WrongEncoding, WrongType
+from sightmill.serving.questions import MOST_IMAGES, Malformed, Question, Reader, Refusal, Upload, require_few, title
 
 _FORMS = ("inputs", "instances", "dataframe_records", "dataframe_split")
 # A parsed value takes twenty times the memory of its text, and nothing else runs while it is parsed.
@@ -24,17 +23,19 @@ _NO_IMAGES = "The request has no `image` column. It holds the images, as base64 
 _Pair = tuple[Any, Any]
 
 
-def reader(content_type: str) -> Callable[[BinaryIO], Question]:
+def reader(content_type: str) -> Reader | Response:
+    """Or the refusal of that type, in the shape that MLflow gives it."""
     kind, *options = (part.strip() for part in content_type.lower().split(";"))
     readers = {"application/json": _read_json, "text/csv": _read_csv}
     if kind not in readers:
-        raise WrongType(f"Send Content-Type {' or '.join(readers)}.")
+        return JSONResponse({"message": f"Send Content-Type {' or '.join(readers)}."}, 415)
     if set(options) - {"", "charset=utf-8", 'charset="utf-8"'}:
-        raise WrongEncoding("The scoring server only supports UTF-8, and no content type parameter but charset")
+        message = "The scoring server only supports UTF-8, and no content type parameter but charset"
+        return PlainTextResponse(message, 415)
     return readers[kind]
 
 
-def _read_json(body: BinaryIO) -> Question:
+def _read_json(body: IO[bytes]) -> Question:
     try:
         request = json.loads(_text(body))
     except RecursionError:
@@ -48,7 +49,7 @@ def _read_json(body: BinaryIO) -> Question:
     return Question(_uploads((_split if forms == ["dataframe_split"] else _pairs)(request[forms[0]])), least)
 
 
-def _read_csv(body: BinaryIO) -> Question:
+def _read_csv(body: IO[bytes]) -> Question:
     try:
         table = pd.read_csv(
             io.BytesIO(_text(body)), dtype=object, nrows=MOST_IMAGES + 1, usecols=lambda name: name in ("image", "name")
@@ -58,7 +59,7 @@ def _read_csv(body: BinaryIO) -> Question:
     return Question(_uploads(_pairs(table.where(table.notna(), None).to_dict("list"))))
 
 
-def _text(body: BinaryIO) -> bytes:
+def _text(body: IO[bytes]) -> bytes:
     text = body.read()
     # Base64 has none of these characters.
     if text.count(b",") > _MOST_VALUES or (text.count(b"]") + text.count(b"}")) > _MOST_VALUES:

@@ -8,35 +8,32 @@ import mlflow
 from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from sightmill.serving import connections, invocations, uploads
-from sightmill.serving.answers import Answerer
+from sightmill.serving import connections, invocations, questions
+from sightmill.serving.answers import Answerer, Record
 from sightmill.serving.champion import Model
-from sightmill.serving.intake import MOST_BYTES, Intake, Record
-from sightmill.serving.refusals import Refusal
+from sightmill.serving.questions import MOST_BYTES, Refusal
 
 
 def serve(model: Callable[[], Model], listener: socket.socket, record: Record | None) -> None:
     """Until SIGINT or SIGTERM. Requests that are under way are finished first."""
-    connections.Server(application(Intake(model, Answerer(), record))).run([listener])
+    connections.Server(application(Answerer(model, record))).run([listener])
 
 
-def application(intake: Intake) -> Starlette:
+def application(answerer: Answerer) -> Starlette:
     async def invoke(request: Request) -> Response:
-        return await intake.respond(request, invocations.reader(request.headers.get("content-type", "")))
+        read = invocations.reader(request.headers.get("content-type", ""))
+        return read if isinstance(read, Response) else await answerer.respond(request, read)
 
     async def predict(request: Request) -> Response:
-        read = uploads.reader(request.headers.get("content-type", ""), request.query_params)
-        return await intake.respond(request, read)
+        return await answerer.respond(request, questions.reader(request))
 
     async def metrics(request: Request) -> Response:
         encode, kind = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(intake.metrics.registry), headers={"Content-Type": kind})
+        return Response(encode(answerer.metrics.registry), headers={"Content-Type": kind})
 
     return Starlette(
         routes=[
@@ -48,7 +45,7 @@ def application(intake: Intake) -> Starlette:
             Route("/health", _ping),
             Route("/version", _version),
         ],
-        middleware=[Middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)],
+        max_body_size=MOST_BYTES,
         exception_handlers={Refusal: _refuse, HTTPException: _refuse},
     )
 
@@ -69,4 +66,4 @@ async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
     assert isinstance(error, Refusal)
-    return error.response()
+    return error.response
