@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import io
 import os
@@ -5,23 +6,30 @@ import shutil
 import tarfile
 import threading
 from contextlib import ExitStack, redirect_stderr
-from contextvars import copy_context
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pygit2
 import pytest
 import synthetic
 from filelock import FileLock
+from forks import server as fork_server
+from forks.sitecustomize import VARIABLE as FORKS
 from playwright.sync_api import sync_playwright
 from support import SHARED, copy_workspace, make_workspace, run_stages, set_params, write_classes
 
-from sightmill.core import processes
 from sightmill.evaluation import calibration
 from sightmill.registry import location
 from sightmill.registry.store import Store
-from sightmill.services import launcher
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import open_store
+
+
+def pytest_configure(config):
+    # One for all of pytest's workers, which inherit the variable.
+    if FORKS not in os.environ:
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        stack.enter_context(fork_server.running())
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -43,6 +51,12 @@ def _own_services(tmp_path_factory):
         os.environ.pop(name, None)
     # Prefect's command line would otherwise read and write the developer's own profile.
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+
+
+@pytest.fixture(autouse=True)
+def _cold(request, monkeypatch):
+    if any(map(request.node.get_closest_marker, ("cold", "soak"))) or "no_identity" in request.fixturenames:
+        monkeypatch.setenv(FORKS, "")
 
 
 @pytest.fixture(scope="session")
@@ -144,33 +158,35 @@ def recalling(built_once, trained):
 
 
 @pytest.fixture(scope="session")
-def warm(tmp_path_factory):
-    """An environment in which stages are forks of one launcher, as in a flow, and need not import TensorFlow."""
-    # In a context of its own, so that what it passes on reaches only the tests that ask for it.
-    context, running = copy_context(), launcher.running(tmp_path_factory.mktemp("launcher") / "log")
-    context.run(running.__enter__)
-    yield {launcher.VARIABLE: context.run(processes.environment)[launcher.VARIABLE]}
-    context.run(running.__exit__, None, None, None)
+def warm():
+    """For a `cold` test: the variable that makes one of its commands a fork all the same."""
+    return {FORKS: os.environ[FORKS]}
+
+
+@pytest.fixture(scope="session")
+def _one_version(built_once, empty_store):
+    def build(folder):
+        write_classes(folder / "images/train", 10)
+        write_classes(folder / "images/test", 20, prefix="t")
+        synthetic.run(empty_store(make_workspace(folder / "ws", folder / "images")))
+
+    return built_once("one", build)
 
 
 @pytest.fixture
-def registered(tmp_path, empty_store):
+def registered(_one_version, tmp_path):
     """A workspace whose champion is a synthetic model, with enough test images for the gate to compare."""
-    write_classes(tmp_path / "images/train", 10)
-    write_classes(tmp_path / "images/test", 20, prefix="t")
-    synthetic.run(workspace := empty_store(make_workspace(tmp_path / "ws", tmp_path / "images")))
+    workspace = copy_workspace(_one_version / "ws", tmp_path / "ws")
+    set_params(workspace, {"data.path": str(shutil.copytree(_one_version / "images", tmp_path / "images"))})
     return workspace
 
 
 @pytest.fixture(scope="session")
-def two_versions(built_once, empty_store, tmp_path_factory):
+def two_versions(built_once, _one_version, tmp_path_factory):
     """Makes a copy of a workspace with two synthetic versions, of which the first is the champion."""
 
     def build(folder):
-        write_classes(folder / "images/train", 10)
-        write_classes(folder / "images/test", 20, prefix="t")
-        synthetic.run(workspace := empty_store(make_workspace(folder / "ws", folder / "images")))
-        set_params(workspace, {"gate.manual_approval": True})
+        set_params(workspace := copy_workspace(_one_version / "ws", folder / "ws"), {"gate.manual_approval": True})
         synthetic.run(workspace, temperature=2)
 
     return lambda: copy_workspace(built_once("two", build) / "ws", tmp_path_factory.mktemp("two") / "ws")
@@ -219,18 +235,32 @@ def proxy(mock_server):
     assert asked == []
 
 
-@pytest.fixture
-def page():
-    """A page in Chromium, which can reach only this machine."""
+@pytest.fixture(scope="session")
+def _browser():
+    """With Playwright's event loop, which is marked as running only while a test has a page.
+
+    Prefect's calls would otherwise take every later test for asynchronous code.
+    """
     if not (program := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
         arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        browser = playwright.chromium.launch(executable_path=program, args=arguments)
-        page = browser.new_page(viewport={"width": 1400, "height": 900})
-        page.set_default_timeout(120_000)
-        yield page
+        browser, loop = playwright.chromium.launch(executable_path=program, args=arguments), asyncio.get_running_loop()
+        yield browser, loop
+        asyncio._set_running_loop(loop)
         browser.close()
+
+
+@pytest.fixture
+def page(_browser):
+    """A page in Chromium, with nothing left from another test, which can reach only this machine."""
+    browser, loop = _browser
+    asyncio._set_running_loop(loop)
+    page = browser.new_page(viewport={"width": 1400, "height": 900})
+    page.set_default_timeout(120_000)
+    yield page
+    page.context.close()
+    asyncio._set_running_loop(None)
 
 
 @pytest.fixture

@@ -3,14 +3,16 @@
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
 import sysconfig
 import time
 import zlib
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import numpy as np
@@ -81,15 +83,23 @@ def run_stage(name, workspace):
         runner.run_stage(name, workspace)
 
 
-def run_stages(workspace, first="ingest", last="register"):
-    """Run stages in this process, which spares each an import of TensorFlow. DVC is not involved."""
+def run_stages(workspace, first="ingest", last="register", charts=False):
+    """Run stages in this process, without DVC.
+
+    Rendering the charts is most of the time of `evaluate`, so without `charts` they are built, and saved blank.
+    """
     outputs = {"preprocess": workspace.transform, "train": workspace.training}
     run_stage("ingest", workspace)
     for stage in STAGES[max(1, STAGES.index(first)) : STAGES.index(last) + 1]:
         # DVC clears a stage's outputs before it runs.
         if stage in outputs:
             shutil.rmtree(outputs[stage], ignore_errors=True)
-        run_stage(stage, workspace)
+        with nullcontext() if charts else mock.patch("matplotlib.figure.Figure.savefig", _save_blank):
+            run_stage(stage, workspace)
+
+
+def _save_blank(figure, path, **options):
+    Image.new("RGB", (8, 8)).save(path)
 
 
 def command(program, *arguments, cwd=None, env=None, check=True):
@@ -141,6 +151,10 @@ def kill(process):
         with suppress(psutil.NoSuchProcess):
             member.kill()
     process.wait()
+    if not process.stdout.closed:
+        # A fork ends a moment after the process that stands in for it, and only then is its output closed.
+        (closing := select.poll()).register(process.stdout, select.POLLHUP)
+        closing.poll(30_000)
 
 
 def wait_for(condition, process, pause=0.05):

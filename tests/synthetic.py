@@ -24,11 +24,11 @@ from sightmill.inference import normalise
 from sightmill.workspace.weights import IMAGENET
 
 
-def run(workspace, temperature=1.0, confusing=None):
+def run(workspace, temperature=1.0, confusing=None, charts=False):
     """The pipeline, with this in place of preprocess, train and export. `confusing` maps a class to its answer."""
     run_stages(workspace, last="convert")
     export(workspace, temperature, confusing or {})
-    run_stages(workspace, "evaluate")
+    run_stages(workspace, "evaluate", charts=charts)
 
 
 def export(workspace, temperature, confusing):

@@ -114,6 +114,7 @@ os._exit(status)
     assert "raise data.max_skipped" in failed.stderr.splitlines()[-1]
 
 
+@pytest.mark.cold
 def test_ctrl_c_says_how_to_go_on_and_leaves_no_process(workspace):
     with background(BIN / "sightmill", "run", cwd=workspace.root) as run:
         wait_for(workspace.log("convert").exists, run)

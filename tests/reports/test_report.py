@@ -25,7 +25,8 @@ def reported(built_once, empty_store):
     def build(folder):
         # Two of the classes look alike.
         colours = {TAG: (200, 40, 40), FORMULA: (200, 40, 40), r"$\x$ 青": (40, 40, 200), "green": (40, 200, 40)}
-        synthetic.run(empty_store(make_workspace(folder / "ws", write_classes(folder / "images", 50, colours))))
+        images = write_classes(folder / "images", 50, colours)
+        synthetic.run(empty_store(make_workspace(folder / "ws", images)), charts=True)
 
     return Workspace.at(built_once("reported", build) / "ws")
 

@@ -57,13 +57,13 @@ def check_only_dropped_deployments_are_removed(workspace, api):
 
 
 def test_deployments_train_report_and_guard_and_sigterm_stops_everything(
-    workspace, images, webhook, warm, empty_store, proxy
+    workspace, images, webhook, empty_store, proxy
 ):
     empty_store(workspace)
     schedule(workspace, None)
     set_params(workspace, {"retrain.quiet_seconds": 0, "notify.block": "custom-webhook/alerts"})
     (address, received), before = webhook, workspace.params.read_bytes()
-    with up(workspace, warm | proxy) as services:
+    with up(workspace, proxy) as services:
         assert f"export PREFECT_API_URL={services.api}" in services.said
         with using({"PREFECT_API_URL": services.api}):
             CustomWebhookNotificationBlock(name="test", url=address, json_data={"text": "{{body}}"}).save("alerts")
@@ -92,8 +92,7 @@ def test_deployments_train_report_and_guard_and_sigterm_stops_everything(
 
         script = "from sightmill.flows.train import train; print(train()['run_id'])"
         assert (
-            run_id
-            in command("python", "-c", script, cwd=workspace.root, env=warm | {"PREFECT_API_URL": services.api}).stdout
+            run_id in command("python", "-c", script, cwd=workspace.root, env={"PREFECT_API_URL": services.api}).stdout
         )
 
         shutil.rmtree(images / "blue")

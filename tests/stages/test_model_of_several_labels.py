@@ -58,7 +58,7 @@ def _built(built_once, empty_store):
             (folder / "stripes" / split / "labels.csv").unlink()
             rows = [json.dumps({"file_name": name, "label": names}) for name, names in (labels | wrong).items()]
             (folder / "stripes" / split / "metadata.jsonl").write_text("\n".join(rows))
-        run_stages(empty_store(make_workspace(folder / "ws", folder / "stripes", {"train.epochs": 5})))
+        run_stages(empty_store(make_workspace(folder / "ws", folder / "stripes", {"train.epochs": 5})), charts=True)
 
     return built_once("several", build)
 

@@ -4,7 +4,9 @@ import difflib
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from datetime import date
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, get_args
@@ -28,7 +30,7 @@ def read(path: Path) -> Settings:
     """What the file sets, unchecked."""
     try:
         text = path.read_text(encoding="utf-8")
-        document = YAML(typ="safe").load(text)
+        document = deepcopy(_parsed(text))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except YAMLError as error:
@@ -47,6 +49,12 @@ def read(path: Path) -> Settings:
         key: flatten(YAML(typ="base").load(text))[key] if _is_misread(key, value) else value
         for key, value in flatten(document).items()
     }
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: str) -> Any:
+    """A command reads the file many times, and parsing it takes 25 ms."""
+    return YAML(typ="safe").load(text)
 
 
 def flatten(document: Mapping[str, Any]) -> Settings:

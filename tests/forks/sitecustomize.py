@@ -1,0 +1,53 @@
+"""Python imports this as it starts. For Sightmill and its tools, a fork of server.py then runs the program.
+
+This process stands in for the fork: it passes on signals, and ends as the fork does.
+"""
+
+import os
+import sys
+
+VARIABLE = "SIGHTMILL_TEST_FORKS"
+_PROGRAMS = ("sightmill", "dvc", "prefect")
+_MODULES = ("dvc", "mlflow", "prefect", "uvicorn", "sightmill.api", "sightmill.services")
+# `sightmill up`, and the servers that it starts by these words, are tested as a tree of processes.
+_NEVER = {"up", "server", "worker"}
+# Python or a library reads these as it starts, so a fork would ignore a test's own values.
+_READ_AT_START = ("PYTHON", "HF_", "MALLOC_")
+
+
+def read_at_start():
+    return sorted(f"{name}={value}" for name, value in os.environ.items() if name.startswith(_READ_AT_START))
+
+
+def _hand_over(arguments):
+    import json
+    import signal
+    import socket
+    from pathlib import Path
+
+    address, settled = json.loads(os.environ[VARIABLE])
+    is_lasting_server = "uvicorn" in arguments and "PREFECT__SERVER_EPHEMERAL" not in os.environ
+    if settled != read_at_start() or _NEVER & set(arguments) or is_lasting_server:
+        return
+    inherited = [number for number in range(256) if Path(f"/proc/self/fd/{number}").is_symlink()]
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile() as replies:
+        connection.connect(address)
+        socket.send_fds(connection, [b"."], inherited)
+        connection.sendall(json.dumps([arguments, inherited, str(Path.cwd()), dict(os.environ)]).encode() + b"\n")
+        fork = int(replies.readline())
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda number, _: os.kill(fork, number))
+        status = int(replies.readline())
+    if status < 0:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    os._exit(status)
+
+
+if __name__ == "sitecustomize" and os.environ.get(VARIABLE):
+    match [word for word in sys.orig_argv[1:2] if word != "-P"] + sys.orig_argv[2:]:
+        case ["-m", module, *_] as words if module.startswith(_MODULES):
+            _hand_over(words)
+        case [script, *_] as words if script.rpartition("/")[2] in _PROGRAMS:
+            _hand_over(words)
