@@ -25,7 +25,7 @@ from support import (
     wait_for,
 )
 
-from sightmill.core import ports, storage
+from sightmill.core import ports, processes, storage
 from sightmill.services import launcher
 from sightmill.workspace import dvc
 from sightmill.workspace.layout import Workspace
@@ -56,7 +56,7 @@ def test_wheel_holds_every_file_of_the_package(installed):
     assert files(installed / "sightmill") == files(CHECKOUT / "src/sightmill")
 
 
-def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed, warm):
+def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed):
     # As on a service account behind a proxy. Nothing listens on that port.
     office = {"SHELL": "/usr/sbin/nologin", "http_proxy": f"http://127.0.0.1:{ports.free()}", "TF_CONFIG": "{}"}
     env = {"PYTHONPATH": str(installed)}
@@ -74,7 +74,7 @@ def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed, warm):
     # The verdict is no longer new.
     assert dict(made.items() - dvc.current(workspace.dvc_lock).items()).keys() == {"reports/verdict.json"}
     lock = (workspace.root / "dvc.lock").read_text()
-    second = command("sightmill", "run", cwd=workspace.root, env=env | warm)
+    second = command("sightmill", "run", cwd=workspace.root, env=env)
     assert second.stderr.count("Up to date") == 5
     assert "nothing new to register" in second.stdout
     assert (workspace.root / "dvc.lock").read_text() == lock
@@ -85,9 +85,11 @@ def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed, warm):
     assert not cached & set(map(storage.file_digest, workspace.records.glob("*.tfrecord")))
 
 
-def test_stage_is_run_by_a_fork_of_the_launcher_or_says_that_it_is_not(workspace, warm, tmp_path):
+def test_stage_is_run_by_a_fork_of_the_launcher_or_says_that_it_is_not(workspace, tmp_path):
     run_stage("ingest", workspace)
-    forked = command("sightmill", "stage", "convert", cwd=workspace.root, env=warm | {"PYTHONPROFILEIMPORTTIME": "1"})
+    with launcher.running(tmp_path / "launcher.log"):
+        env = processes.environment(PYTHONPROFILEIMPORTTIME="1")
+        forked = command("sightmill", "stage", "convert", cwd=workspace.root, env=env)
     assert "63 train" in forked.stderr
     assert "tensorflow" not in forked.stderr + workspace.log("convert").read_text().replace("tensorflow/", "")
     assert "launcher has stopped" not in forked.stderr
@@ -97,7 +99,7 @@ def test_stage_is_run_by_a_fork_of_the_launcher_or_says_that_it_is_not(workspace
     assert "launcher has stopped" in alone.stderr
 
 
-def test_failed_stage_ends_a_flow_with_its_one_message_and_leaves_the_environment_alone(workspace, images, warm):
+def test_failed_stage_ends_a_flow_with_its_one_message_and_leaves_the_environment_alone(workspace, images):
     for number in range(30):
         (images / f"red/{number}.xml").write_text(f"<box {number}/>")
     script = """
@@ -107,7 +109,7 @@ status = sightmill.cli.processes.exit_status(sightmill.cli.app)
 assert not [name for name in os.environ.keys() - before.keys() if name.startswith(("SIGHTMILL", "PREFECT"))]
 os._exit(status)
 """
-    failed = command("python", "-P", "-c", script, "run", cwd=workspace.root, env=warm, check=False)
+    failed = command("python", "-P", "-c", script, "run", cwd=workspace.root, check=False)
     assert failed.returncode == 2
     assert failed.stdout == ""
     assert failed.stderr.count("Error") == 1
