@@ -7,7 +7,7 @@ from support import make_workspace, run_stages, set_params, write_classes
 
 from sightmill.artifacts import Analysis
 from sightmill.core import InputError, errors
-from sightmill.preprocessing import runners
+from sightmill.preprocessing.job import pipeline_for
 
 
 @pytest.fixture(scope="module")
@@ -55,16 +55,14 @@ def test_multi_process_runner_finds_the_same(prepared):
     [
         ("--runner=DataflowRunner", "cannot read or write the workspace's files"),
         ("--runner=apache_beam.runners.dask.dask_runner.DaskRunner", "cannot run tf.Transform"),
-        ("--runner=FlinkRunner --flink_master=cluster:8081", "stock Docker image"),
-        ("--runner=SparkRunner --spark_master_url=spark://cluster:7077", "stock Docker image"),
-        ("--runner=PortableRunner --job_endpoint=cluster:8099", "stock Docker image"),
+        ("--direct_num_workers=many", "not of the right kind"),
         ("--runner=no.such.Runner", "No module named 'no'"),
         ("--runner=FlinkRunner --environment_type=PROCESS", "validations errors: .*process_command"),
     ],
 )
 def test_runner_that_cannot_work_is_refused_with_the_cause(options, message):
     with pytest.raises(InputError, match=message):
-        runners.pipeline(options.split())
+        pipeline_for(options.split())
 
 
 @pytest.mark.parametrize(
@@ -77,7 +75,12 @@ def test_runner_that_cannot_work_is_refused_with_the_cause(options, message):
     ],
 )
 def test_runner_whose_workers_can_have_sightmill_is_accepted(options):
-    assert type(runners.pipeline(options.split()).runner).__name__ in options
+    assert type(pipeline_for(options.split()).runner).__name__ in options
+
+
+@pytest.mark.parametrize("options", ["", "--direct_num_workers=2", "--runner=DirectRunner", "--runner=direct"])
+def test_beam_is_never_left_to_pick_a_runner(options):
+    assert type(pipeline_for(options.split()).runner).__name__ == "FnApiRunner"
 
 
 def test_error_of_a_beam_worker_is_given_without_its_traceback():

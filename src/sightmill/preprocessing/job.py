@@ -9,14 +9,16 @@ import apache_beam as beam
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
+from apache_beam.options.pipeline_options import PipelineOptions
 from tfx_bsl.public import tfxio
 
 from sightmill.artifacts import Analysis, PixelStatistics, Summary
 from sightmill.artifacts.records import features, shards
-from sightmill.preprocessing import runners
+from sightmill.core.errors import InputError, cause_of
 from sightmill.preprocessing.transform import VOCABULARY, preprocess
 
 _BATCH_PIXELS = 4_000_000
+_UNUSABLE = {"dataflow": "cannot read or write the workspace's files", "dask": "cannot run tf.Transform's job"}
 
 
 def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence[str], output: Path) -> Analysis:
@@ -32,7 +34,7 @@ def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence
     # Beside the output, so that workers that can reach one can reach the other.
     with (
         tempfile.TemporaryDirectory(dir=output.parent) as temporary,
-        runners.pipeline(beam_options) as pipeline,
+        pipeline_for(beam_options) as pipeline,
         tft_beam.Context(temp_dir=temporary),
     ):
         # TFXIO's own reader ends in a Flatten, at which the local runner holds every record in memory.
@@ -43,6 +45,21 @@ def analyse(records: Path, known: PixelStatistics | None, beam_options: Sequence
     analysis = _read_back(records, output)
     analysis.write(output)
     return analysis
+
+
+def pipeline_for(beam_options: Sequence[str]) -> beam.Pipeline:
+    try:
+        options = PipelineOptions(list(beam_options))
+        # Read them all now, since Beam would find a bad value only when the job first reads it.
+        runner = options.get_all_options()["runner"] or "DirectRunner"
+        name = runner.lower().rpartition(".")[2].removesuffix("runner")
+        if name in _UNUSABLE:
+            raise ValueError(f"{runner} {_UNUSABLE[name]}")
+        # DirectRunner, Beam's default, picks a runner that downloads a program.
+        return beam.Pipeline("FnApiRunner" if name in ("direct", "switchingdirect") else None, options)
+    except (ValueError, ImportError, AttributeError, SystemExit) as error:
+        detail = "a value is not of the right kind" if isinstance(error, SystemExit) else cause_of(error)
+        raise InputError(f"preprocess.beam_options cannot be used ({detail}). Correct them.") from None
 
 
 def _read_back(records: Path, output: Path) -> Analysis:

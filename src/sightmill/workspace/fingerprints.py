@@ -19,7 +19,7 @@ _LIBRARIES = {"PIL": "pillow", "sklearn": "scikit-learn"} | {
 }
 # These store, report, fetch or start processes. What they pass on is hashed as data or as params.
 _NO_EFFECT = (
-    *("artifacts", "core", "registry", "networks.catalogue", "preprocessing.runners"),
+    *("artifacts", "core", "registry", "networks.catalogue"),
     *(f"workspace.{name}" for name in ("fingerprints", "layout", "weights", "versions.models", "versions.unfinished")),
     *(f"training.{name}" for name in ("cluster", "devices", "tf_config")),
 )
