@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import uuid
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -12,7 +13,7 @@ from support import BIN, background, read_json, run_stages, set_params, wait_for
 from sightmill.artifacts import Training
 from sightmill.core import Failure
 from sightmill.registry import listing
-from sightmill.training import heartbeats, isolation
+from sightmill.training import cluster, heartbeats
 from sightmill.training.tf_config import Member
 from sightmill.workspace.versions.models import open_store
 
@@ -36,7 +37,9 @@ def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys, 
         wait_for(
             lambda: "ckpt-0" not in next(prepared.cache("checkpoints").glob("*/checkpoint")).read_text()[:45], stage
         )
-        workers = psutil.Process(stage.pid).children()
+        workers = [
+            child for child in psutil.Process(stage.pid).children() if "sightmill.training.worker" in child.cmdline()
+        ]
         networks = {os.readlink(f"/proc/{process.pid}/ns/net") for process in workers}  # noqa: PTH115
         exposed = os.readlink("/proc/self/ns/net") in networks  # noqa: PTH115
         workers[1].kill()
@@ -56,17 +59,17 @@ def test_dead_worker_fails_the_stage_and_the_next_run_resumes(prepared, capsys, 
     assert [version.accuracy for version in listing.versions(open_store(prepared))] == [1]
 
 
-def test_isolated_program_has_only_a_working_loopback():
-    script = (
-        "import socket as s; a = s.create_server(('127.0.0.1', 0)); s.create_connection(a.getsockname()); print('ok')"
-    )
-    listing = "import os; print(os.readlink('/proc/self/ns/net'))"
-    arguments = [sys.executable, "-m", isolation.__name__, "new", sys.executable, "-c", f"{script}\n{listing}"]
-    state, connected, network = subprocess.check_output(arguments, text=True).split()
-    if state == isolation.EXPOSED:
-        pytest.skip("this system allows no network namespaces")
-    assert connected == "ok"
-    assert network != os.readlink("/proc/self/ns/net")  # noqa: PTH115
+def test_programs_share_a_private_network_with_a_working_loopback():
+    script = "import socket as s; a = s.create_server(('127.0.0.1', 0)); s.create_connection(a.getsockname())"
+    with ExitStack() as stack:
+        if not (enter := cluster.private_network(stack)):
+            pytest.skip("this system allows no network namespaces")
+        networks = [
+            subprocess.check_output([*prefix, "readlink", "/proc/self/ns/net"]) for prefix in (enter, enter, [])
+        ]
+        subprocess.run([*enter, sys.executable, "-c", script], check=True)
+    assert networks[0] == networks[1]
+    assert networks[0] != networks[2]
 
 
 def test_host_that_falls_silent_fails_the_others_and_one_that_finished_does_not(tmp_path, monkeypatch):

@@ -13,11 +13,19 @@ from threading import Thread
 
 from sightmill.artifacts import StepMetrics
 from sightmill.core import errors, ports, progress, storage
-from sightmill.training import devices, heartbeats, isolation, tf_config
+from sightmill.training import devices, heartbeats, tf_config
 from sightmill.training.devices import Placement
 from sightmill.training.plan import Plan
 
 METRICS_PREFIX = "sightmill-metrics "
+# A new network's loopback starts down, and `ip` is not on every machine. This sets its flags (SIOCSIFFLAGS) to
+# IFF_UP, says so, and keeps the network in being until its standard input closes.
+_HOLD_NETWORK = """
+import fcntl, socket, struct, sys
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))
+print("ready", flush=True)
+sys.stdin.read()
+"""
 _Process = subprocess.Popen[str]
 # A worker's number, with a line that it printed or, last, its exit status.
 _Messages = SimpleQueue[tuple[int, str | int]]
@@ -33,17 +41,29 @@ def run_workers(plan: Plan, placement: Placement, report: Callable[[StepMetrics]
         return
     storage.save(plan.folder / "plan.json", plan)
     with ExitStack() as stack:
-        workers: list[_Process] = []
+        enter, workers = private_network(stack), []
         for number, config in enumerate(_local_configs(placement.replicas)):
-            launcher = [sys.executable, "-P", "-m", isolation.__name__, str(workers[0].pid) if workers else "new"]
             variables = {"TF_CONFIG": config, **_showing(placement.gpus[number : number + 1])}
-            workers.append(_start(stack, launcher, plan.folder / "plan.json", variables))
-            if number == 0 and workers[0].stdout and workers[0].stdout.readline().strip() == isolation.EXPOSED:
-                progress.note(
-                    "This system allows no private network namespace, so other machines can reach the workers' "
-                    "ports while they train. On an untrusted network, use runtime.strategy=mirrored."
-                )
+            workers.append(_start(stack, enter, plan.folder / "plan.json", variables))
         _watch(workers, report, lambda: None)
+
+
+def private_network(stack: ExitStack) -> list[str]:
+    """What to put before a command to run it in a network that has only loopback, and lasts as long as `stack`.
+
+    TensorFlow's cluster server listens on every interface, with no authentication, and cannot be told otherwise.
+    """
+    # Without privileges, a process must first have a user namespace of its own.
+    for making, entering in (([], []), (["--map-root-user"], ["--user", "--preserve-credentials"])):
+        command = ["unshare", "--net", *making, sys.executable, "-I", "-c", _HOLD_NETWORK]
+        holder = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        if holder.stdout and holder.stdout.readline():
+            return ["nsenter", f"--target={holder.pid}", "--net", *entering]
+    progress.note(
+        "This system allows no private network namespace, so other machines can reach the workers' "
+        "ports while they train. On an untrusted network, use runtime.strategy=mirrored."
+    )
+    return []
 
 
 def join(checkpoints: Path, member: tf_config.Member) -> None:
@@ -78,10 +98,10 @@ def _run_host(
         hearts.beat(state)
 
 
-def _start(stack: ExitStack, launcher: list[str], plan_file: Path, variables: dict[str, str]) -> _Process:
+def _start(stack: ExitStack, prefix: list[str], plan_file: Path, variables: dict[str, str]) -> _Process:
     # A worker ends when its standard input closes, so none outlives this process.
     worker = subprocess.Popen(
-        [*launcher, sys.executable, "-P", "-m", "sightmill.training.worker", plan_file],
+        [*prefix, sys.executable, "-P", "-m", "sightmill.training.worker", plan_file],
         # Workers talk only to each other, and gRPC would send even that to a proxy.
         env=ports.without_proxies(os.environ) | variables | {progress.RELAY_VARIABLE: "1"},
         stdin=subprocess.PIPE,
