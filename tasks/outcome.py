@@ -14,7 +14,6 @@ from sightmill.artifacts import Verdict
 from sightmill.core import progress, secrets
 from sightmill.core.errors import InputError, cause_of, explain
 from sightmill.core.params import file as params_file
-from sightmill.registry import receipts
 from sightmill.services import addresses
 from sightmill.workspace.layout import Workspace
 
@@ -22,7 +21,6 @@ from sightmill.workspace.layout import Workspace
 class Reporter(AbstractContextManager["Reporter"]):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._block = workspace, _block_name(workspace)
-        self._earlier: dict[str, Verdict] = {}
         self.headline = ""
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -34,18 +32,15 @@ class Reporter(AbstractContextManager["Reporter"]):
     def begin(self) -> None:
         """Call it once this run has the workspace, with its own params in place."""
         self._block = _block_name(self._workspace)
-        found = map(Verdict.recall, receipts.folder(self._workspace.store).glob("[!.]*"))
-        self._earlier = {verdict.run_id: verdict for verdict in found if verdict}
 
     def publish(self) -> Verdict:
         workspace = self._workspace
         verdict = Verdict.read(workspace.verdict)
-        earlier = self._earlier.get(verdict.run_id)
         if verdict.new:
             self.headline = f"Version {verdict.version}: {verdict.outcome}"
             classes = verdict.classes and str(verdict.classes) and f"Classes: {verdict.classes}"
             details = [str(part) for part in (classes, verdict.reason, verdict.comparison, verdict.drift) if part]
-        elif earlier and earlier.evaluation != verdict.evaluation:
+        elif verdict.scored_again:
             self.headline, details = f"Version {verdict.version} was scored again, and nothing was trained", []
         else:
             self.headline, details = f"Nothing changed since version {verdict.version}, so nothing was trained", []

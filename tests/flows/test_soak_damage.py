@@ -24,7 +24,7 @@ def one_of_each_kind(root):
     for path in sorted(path for path in root.rglob("*") if path.is_file() and path.stat().st_size):
         name = re.sub(r"[0-9a-f]{12,}|\b[0-9a-f]{2}\b|\d+|red|green|blue", "*", str(path.relative_to(root)))
         kinds.setdefault(name, path)
-    # DVC and git check their own stores of objects, with `dvc status` and `git fsck`.
+    # DVC and git check their own objects, with `dvc status` and `git fsck`.
     # Half of params.yaml is a shorter file that is just as valid.
     spared = (".dvc/cache", ".git/objects", ".git/hooks", "params.yaml")
     return [path for name, path in kinds.items() if not name.startswith(spared)]

@@ -10,7 +10,7 @@ from support import COLOURS, command, make_workspace, read_json, run_stages, set
 
 from sightmill.artifacts import Training
 from sightmill.core import InputError, storage
-from sightmill.registry import champions, listing, location, mlflow_internals, receipts
+from sightmill.registry import champions, listing, location, mlflow_internals
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.setup import prepare
 from sightmill.workspace.versions.models import open_store
@@ -45,15 +45,28 @@ def test_version_has_a_git_tag(trained):
     assert b"epochs: 2" in pygit2.Repository(str(trained.root)).revparse_single("classifier/v1:params.yaml").data
 
 
-@pytest.mark.parametrize("stage", ["ingest", "register"])
-def test_stage_with_nothing_to_do_imports_neither_tensorflow_nor_mlflow(trained, stage):
+@pytest.mark.parametrize(("stage", "spared"), [("ingest", {"tensorflow", "mlflow"}), ("register", {"tensorflow"})])
+def test_stage_with_nothing_to_do_spares_itself_slow_imports(trained, stage, spared):
     script = f"""
 import sys
 from sightmill.stages.runner import run_stage, Workspace
 run_stage({stage!r}, Workspace.of_stage())
-sys.exit(" ".join(sys.modules.keys() & {{"tensorflow", "mlflow"}}) or 0)
+sys.exit(" ".join(sys.modules.keys() & {spared}) or 0)
 """
     assert command("python", "-P", "-c", script, cwd=trained.root).returncode == 0
+
+
+def test_run_with_nothing_to_do_leaves_the_store_and_the_report_alone(registered, capsys):
+    def stamps():
+        files = [location.database(registered.store), registered.report, *registered.store.glob("artifacts/**/*")]
+        return {path: storage.stamp_of(path.stat()) for path in files}
+
+    before = stamps()
+    run_stages(registered, "register")
+    assert stamps() == before
+    assert verdict(registered)["new"] is False
+    assert verdict(registered)["scored_again"] is False
+    assert "nothing new to register" in capsys.readouterr().out
 
 
 def test_version_that_was_deleted_in_mlflow_is_not_listed(copied):
@@ -98,15 +111,15 @@ def test_champion_changes_only_through_the_gate_or_a_command(registered, monkeyp
     assert len(list(store.logged_models())) == 3
     assert store.client.get_run(verdict(registered)["run_id"]).info.run_name.startswith("v3 learning_rate=0.003 cnn (")
 
-    # A rerun neither registers again nor undoes a rollback, even without its receipt.
+    # A rerun neither registers again nor undoes a rollback, even without the last verdict.
     for number in "31":
         champions.promote(store, number)
     before = verdict(registered)
-    shutil.rmtree(receipts.folder(registered.store))
+    registered.verdict.unlink()
     run_stages(registered, "register")
     assert len(store.model_versions()) == 3
     assert store.champion() == 1
-    assert verdict(registered) == before
+    assert verdict(registered) == before | {"new": False}
     assert [promotion.version for promotion in champions.history(store)] == [1, 3, 1]
     assert champions.best(store) == 3
     champions.promote(store, "2")
@@ -176,6 +189,15 @@ def test_crash_around_a_promotion_is_finished_by_the_next_run(copied, empty_stor
     assert version.champion is True
     assert version.verdict == "promoted"
     assert len(version.promotions) == 1
+    assert verdict(copied)["new"] is True
+
+
+def test_verdict_that_a_crash_kept_from_being_told_is_still_new(registered):
+    store, run_id = open_store(registered), verdict(registered)["run_id"]
+    store.client.set_terminated(run_id, "KILLED")
+    run_stages(registered, "register")
+    assert verdict(registered)["new"] is True
+    assert store.run(run_id).info.status == "FINISHED"
 
 
 def test_copy_does_not_write_into_the_original_and_survives_a_move(trained, copied, tmp_path):

@@ -26,11 +26,10 @@ def test_caches_and_copies_are_made_again_and_other_files_are_named(registered, 
     records = {path: path.read_bytes() for path in workspace.records.iterdir()}
     for pattern in ("pixels/*/*/*.png", "pixels/*/*.npz", "predictions/*", "copies.json", "code.json"):
         cut(next(workspace.caches.glob(pattern)), share)
-    for path in (workspace.verdict, next((workspace.store / "receipts").iterdir())):
-        cut(path, share)
+    cut(workspace.verdict, share)
     run_stages(workspace, last="convert")
     run_stages(workspace, "evaluate")
-    assert verdict(workspace) == before
+    assert verdict(workspace) == before | {"new": False}
     assert {path: path.read_bytes() for path in workspace.records.iterdir()} == records
 
     for path in (workspace.ledger, workspace.store / "mlflow.db", workspace.export / "card.json"):

@@ -1,6 +1,5 @@
 """What a team does over many runs, and what the gate and the verdict then say."""
 
-import re
 import shutil
 
 import pytest
@@ -29,9 +28,9 @@ def test_rollback_holds_later_versions_until_one_is_promoted(registered, capsys)
     assert said(registered, "version", "outcome", "champion", "new") == (3, "needs approval", 1, True)
     assert "version 2 was rolled back to 1" in verdict(registered)["reason"]
 
-    assert "Needs approval" in registered.report.read_text()
     promote(registered, store, "3")
-    assert re.findall("Needs approval|<b>Approved", registered.report.read_text()) == ["<b>Approved"]
+    assert "Held for approval by the gate" in registered.report.read_text()
+    assert "When this was written, the champion was version 1;" in registered.report.read_text()
     capsys.readouterr()
     run_stages(registered, "register")
     assert "needs approval" not in capsys.readouterr().out
@@ -100,6 +99,7 @@ def test_wrong_test_labels_are_held_though_the_champion_was_scored_on_them_first
         path.rename(tests / other / f"moved-{number}.png")
     synthetic.run(registered)
     assert said(registered, "version", "new") == (1, False)
+    assert verdict(registered)["scored_again"] is True
     synthetic.run(registered, temperature=2)
     assert verdict(registered)["outcome"] == "needs approval"
     assert "version 1 itself has fallen from 100.0% to 65.0%" in verdict(registered)["reason"]

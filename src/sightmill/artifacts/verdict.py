@@ -142,3 +142,5 @@ class Verdict(Ruling, Stored):
     accuracy: float | None = field(default=None, compare=False)
     champion: int | None = field(default=None, compare=False)
     new: bool = field(default=True, compare=False)
+    # Whether that run found the version registered already, and scored it on other test images.
+    scored_again: bool = field(default=False, compare=False)

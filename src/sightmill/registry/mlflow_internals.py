@@ -1,4 +1,4 @@
-"""What MLflow's client cannot do, or only after seconds of imports. Tests hold it to the pinned MLflow's tables."""
+"""What MLflow's client cannot do to a store's database. Tests hold it to the pinned MLflow's tables."""
 
 import os
 import sqlite3
@@ -26,7 +26,8 @@ _BUSY_SECONDS = 60
 
 def follow_move(database: Path, artifacts: Path) -> None:
     """Point a store that was moved, copied or restored at its own files, and no longer at the original's."""
-    if not database.is_file() or not is_writable(database):
+    # SQLite also writes a journal beside it.
+    if not (os.access(database, os.W_OK) and os.access(database.parent, os.W_OK)):
         return
     here = artifacts.as_uri()
     with _connected(database) as connection, connection:
@@ -61,27 +62,6 @@ def _copy(source: Path, target: Path) -> None:
     """In one transaction, and safely while others have either open."""
     with _connected(source) as original, _connected(target) as copy:
         original.backup(copy)
-
-
-def is_writable(database: Path) -> bool:
-    """SQLite also writes a journal beside it."""
-    return os.access(database, os.W_OK) and os.access(database.parent, os.W_OK)
-
-
-def aliased(database: Path, name: str, alias: str) -> int | None:
-    """The number of the version that has this alias."""
-    return _number(database, "SELECT version FROM registered_model_aliases WHERE name = ? AND alias = ?", name, alias)
-
-
-def judged_version(database: Path, name: str, run_id: str) -> int | None:
-    """The number of this run's latest version, if it has a verdict. A deleted version loses its run."""
-    query = "SELECT max(version) FROM model_versions JOIN model_version_tags USING (name, version)"
-    return _number(database, f"{query} WHERE name = ? AND run_id = ? AND key = 'verdict'", name, run_id)
-
-
-def _number(database: Path, query: str, *values: str) -> int | None:
-    with _connected(database) as connection:
-        return next((number for (number,) in connection.execute(query, values)), None)
 
 
 @contextmanager

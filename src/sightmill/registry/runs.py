@@ -95,8 +95,9 @@ def describe_classes(store: Store, run_id: str, classes: Sequence[ClassResult]) 
         lines.append(f"| {name} | {result.images:,} | {result.precision:.1%} | {result.recall:.1%} |")
     table = "\n".join([*lines, "", f"These are {len(worst)} of {len(classes):,} classes. {_TABLE_END}"])
     old = store.client.get_run(run_id).data.tags.get(_DESCRIPTION, "")
-    ours = re.compile(f"{re.escape(_TABLE_START)}.*?{re.escape(_TABLE_END)}", re.DOTALL)
-    store.client.set_tag(run_id, _DESCRIPTION, ours.sub(lambda _: table, old) if old else table)
+    before, _, rest = old.partition(_TABLE_START)
+    if not old or _TABLE_END in rest:
+        store.client.set_tag(run_id, _DESCRIPTION, before + table + rest.partition(_TABLE_END)[2])
 
 
 def tested(store: Store, run_id: str) -> ByClass | None:

@@ -1,12 +1,11 @@
 """An MLflow store, and the model versions in it."""
 
 import re
-import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import filelock
 import mlflow
@@ -16,13 +15,14 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from sightmill.core import InputError
-from sightmill.registry import location, receipts
+from sightmill.registry import location
 from sightmill.registry.location import CHAMPION
 from sightmill.registry.mlflow_internals import follow_move, upgrade_schema
 
 if TYPE_CHECKING:
     from sightmill.inference.classifier import Classifier
 
+T = TypeVar("T")
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
@@ -64,22 +64,12 @@ class Store:
             )
 
     def model(self) -> RegisteredModel | None:
-        try:
-            return self.client.get_registered_model(self.name)
-        except MlflowException as error:
-            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-                return None
-            raise
+        return _if_any(self.client.get_registered_model, self.name)
 
     def run(self, run_id: str) -> Run | None:
         """None if someone has deleted it in MLflow. Its version outlives it."""
-        try:
-            run = self.client.get_run(run_id)
-        except MlflowException as error:
-            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-                return None
-            raise
-        return run if run.info.lifecycle_stage == "active" else None
+        run = _if_any(self.client.get_run, run_id)
+        return run if run and run.info.lifecycle_stage == "active" else None
 
     def model_versions(self) -> dict[int, ModelVersion]:
         """Oldest first."""
@@ -173,7 +163,15 @@ class Store:
         """Under another name first: MLflow cannot finish a schema that was left half made."""
         with self.lock, tempfile.TemporaryDirectory(dir=self.folder, prefix=".partial-") as folder:
             if not location.store_exists(self.folder):
-                shutil.rmtree(receipts.folder(self.folder), ignore_errors=True)
                 partial = Path(folder, "mlflow.db")
                 mlflow.MlflowClient(*[location.sqlite_uri(partial)] * 2).search_registered_models()
                 partial.rename(location.database(self.folder))
+
+
+def _if_any(get: Callable[[str], T], key: str) -> T | None:
+    try:
+        return get(key)
+    except MlflowException as error:
+        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+            return None
+        raise

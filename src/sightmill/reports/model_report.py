@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from sightmill.artifacts import MISTAKES_PICTURED, Card, History, Results, Verdict, count_classes
+from sightmill.core import storage
 from sightmill.evaluation import intervals
 from sightmill.evaluation import task as scoring
 from sightmill.evaluation.metrics import coverage
-from sightmill.reports import banner, render, task
+from sightmill.reports import render, task
 from sightmill.reports.explaining import Illustrator
 
 _ROOM_FOR_EXPLAINING = 2_500_000
@@ -32,8 +33,11 @@ class Evaluated:
     snapshot: tuple[Path, Path] | None = None
 
 
-def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, images: Path, plots: Path) -> None:
-    """There is no verdict on images that are not the workspace's test split."""
+def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, images: Path, plots: Path) -> str:
+    """Returns the page without its links to the other reports, for a copy that is kept away from them.
+
+    There is no verdict on images that are not the workspace's test split.
+    """
     card, results, answers = model.card, model.results, model.results.answers
     mistakes, view = results.mistakes(), task.of(card.task)
 
@@ -49,14 +53,12 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
     def chart(title: str) -> str:
         return render.data_address("png", (plots / f"{title}.png").read_bytes())
 
-    render.write(
-        path,
+    page = partial(
+        render.fill,
         view.template,
         title=title,
         written=datetime.now().astimezone(),
-        linked=verdict is not None,
         verdict=verdict,
-        banner=verdict and banner.html(verdict),
         **vars(model),
         bounds=intervals.bounds(answers, card.metric),
         classes=results.classes,
@@ -73,3 +75,5 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         address=address,
         chart=chart,
     )
+    storage.write_bytes(path, page(linked=verdict is not None).encode())
+    return page(linked=False)

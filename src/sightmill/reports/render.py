@@ -23,6 +23,10 @@ _SIDE, _TINY = 500, 64
 
 
 def write(path: Path, template: str, **values: object) -> None:
+    storage.write_bytes(path, fill(template, **values).encode())
+
+
+def fill(template: str, **values: object) -> str:
     """With `linked=True`, the page links to the others in a workspace's reports folder."""
     environment = Environment(
         loader=PackageLoader("sightmill.reports"),
@@ -39,12 +43,7 @@ def write(path: Path, template: str, **values: object) -> None:
     environment.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
     # For Markdown, in which a name must not become a link, a picture, HTML or another cell.
     environment.filters["text"] = lambda words: re.sub(r"([\\`*\[\]<>|&])", r"\\\1", words)
-    storage.write_bytes(path, environment.get_template(template).render(values).encode())
-
-
-def unlinked(path: Path) -> str:
-    """A page without its links to the others, for a copy that is kept away from them."""
-    return re.sub(r"<nav>.*?</nav>\n", "", path.read_text(encoding="utf-8"), count=1, flags=re.DOTALL)
+    return environment.get_template(template).render(values)
 
 
 def share(pictures: int, room: int = PAGE_ROOM) -> int:

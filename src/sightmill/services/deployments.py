@@ -56,7 +56,7 @@ def pools(workspace: Workspace) -> list[str]:
 
 
 def deploy(workspace: Workspace, own_server: bool) -> list[str]:
-    """Afresh every time, since a deployment stores the workspace's path. Returns each one's name and schedule."""
+    """Afresh every time, since a deployment holds the workspace's path. Returns each one's name and schedule."""
     from prefect.workers.process import ProcessWorker
 
     template = ProcessWorker.get_default_base_job_template()

@@ -24,11 +24,10 @@ from sightmill.core import processes, progress, terminal
 from sightmill.workspace.layout import STAGES, Workspace
 
 VARIABLE = "SIGHTMILL_LAUNCHER"
-# With nothing to do these need no library, and are quicker alone than waiting for the imports.
+# With nothing to do these need no TensorFlow, and are quicker alone than waiting for the imports.
 _LIGHT_STAGES = ("ingest", "register")
 _PRELOADED = (
     *(f"sightmill.stages.{name}" for name in (*STAGES, "runner")),
-    "sightmill.workspace.versions.registration",
     "sightmill.workspace.writer",
     "sightmill.reports.data_report",
     "mlflow.store.tracking.sqlalchemy_store",

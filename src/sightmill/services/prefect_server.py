@@ -26,7 +26,7 @@ def prefect_server(workspace: Workspace) -> Iterator[None]:
         if not os.environ.get(API_VARIABLE):
             running = addresses.of_running(workspace)
             port = None if running else _start(services, addresses.prefect_settings(workspace))
-            api = running.prefect_api if running else f"http://{ports.LOOPBACK}:{port}/api"
+            api = running.prefect_api if running else f"http://{LOOPBACK}:{port}/api"
             settings = addresses.prefect_settings(workspace) | {API_VARIABLE: api}
         from sightmill.services import deployments
 
@@ -52,7 +52,7 @@ def using(settings: dict[str, str]) -> Iterator[None]:
 
 def server_command(port: int) -> list[str]:
     app = ["--factory", "sightmill.services.prefect_server:create_app"]
-    return ["uvicorn", *app, "--log-level", "warning", "--host", ports.LOOPBACK, "--port", str(port)]
+    return ["uvicorn", *app, "--log-level", "warning", "--host", LOOPBACK, "--port", str(port)]
 
 
 def _start(services: Services, settings: dict[str, str]) -> int:

@@ -3,18 +3,13 @@
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
-from sightmill.artifacts import Card, Examples, Verdict
+from sightmill.artifacts import Card, Verdict
 from sightmill.core import processes, progress, storage
 from sightmill.core.params.schema import Metric, Params
-from sightmill.registry import location, receipts
-from sightmill.registry.mlflow_internals import follow_move
-from sightmill.reports import banner
 from sightmill.workspace.layout import Workspace
-from sightmill.workspace.versions.models import champion_of
-from sightmill.workspace.versions.tags import Tags
+from sightmill.workspace.versions.registration import Registration
 
 _OUTCOMES = {
     "promoted": "promoted to champion",
@@ -33,38 +28,13 @@ _SCORES = {
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    card, name = Card.read(workspace.export), params.registry.name
     scores = storage.load(workspace.metrics, dict[str, int | float])
-    tested = Examples.read(workspace.examples).by_class("test")
-    follow_move(location.database(workspace.store), location.artifacts(workspace.store))
-    verdict = earlier = receipts.find(workspace.store, name, card.fingerprint)
-    basis = (storage.digest(tested, scores), storage.digest(params.gate.model_dump()))
-    if not verdict or (verdict.evaluation, verdict.rules) != basis or not _is_recorded(workspace, name, verdict):
-        # Imported late: with nothing to do, this stage needs neither MLflow nor TensorFlow.
-        from sightmill.workspace.versions.registration import Registration
-
-        verdict = Registration(workspace, params, scores, tested, *basis).run()
-        if verdict.version is not None:
-            verdict.write(receipts.path(workspace.store, name, card.fingerprint))
+    verdict = Registration(workspace, params, scores).run()
     for source, copy in ((workspace.index, workspace.accepted), (workspace.ledger, workspace.accepted_ledger)):
         storage.write_if_changed(copy, source.read_bytes())
-    is_new = earlier is None or (earlier.outcome, earlier.reason) != (verdict.outcome, verdict.reason)
-    verdict = replace(verdict, accuracy=scores["accuracy"], champion=champion_of(workspace, name), new=is_new)
     verdict.write(workspace.verdict)
-    banner.update(workspace.report, verdict)
-    lines = [*_scores(scores, card.metric), *_outcome(verdict, earlier), *_next_steps(workspace, verdict)]
+    lines = [*_scores(scores, Card.read(workspace.export).metric), *_outcome(verdict), *_next_steps(workspace, verdict)]
     progress.result("\n".join(lines))
-
-
-def _is_recorded(workspace: Workspace, name: str, verdict: Verdict) -> bool:
-    """In the report, which names the run in its last line, and in git, which a change made in MLflow's UI misses."""
-    marked = Tags(workspace.home, name).champion()
-    return (
-        workspace.report.is_file()
-        and verdict.run_id.encode() in workspace.report.read_bytes()
-        and Verdict.recall(workspace.verdict) == verdict
-        and (marked and marked.version) == champion_of(workspace, name)
-    )
 
 
 def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:
@@ -81,36 +51,36 @@ def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:
     return lines
 
 
-def _outcome(verdict: Verdict, earlier: Verdict | None) -> list[str]:
+def _outcome(verdict: Verdict) -> list[str]:
     if verdict.version is None:
         return [f"Version   none: {verdict.reason}"]
-    origin = f", a short retraining of version {verdict.base}" if verdict.base else ""
-    if earlier and earlier.evaluation != verdict.evaluation:
-        origin = ", scored again on today's test images; nothing was trained"
-    elif earlier:
-        origin = ", from an earlier run with the same images, params and code"
-    serving, champion = (
-        verdict.champion == verdict.version,
-        f"version {verdict.champion}" if verdict.champion else "none",
-    )
+    version = f"Version   {verdict.version}"
+    if verdict.scored_again:
+        version += ", scored again on today's test images; nothing was trained"
+    elif not verdict.new:
+        version += ", from an earlier run with the same images, params and code"
+    elif verdict.base:
+        version += f", a short retraining of version {verdict.base}"
+    champion = f"Champion  version {verdict.champion}" if verdict.champion else "Champion  none"
     if not verdict.new:
-        approved = serving and verdict.outcome == "needs approval"
-        then = "it has been approved" if approved else f'the earlier verdict was "{verdict.outcome}": {verdict.reason}'
-        if verdict.outcome == "promoted" and not serving:
-            then = "it was promoted, and has since been replaced or rolled back"
-        return [
-            f"Version   {verdict.version}{origin}",
-            f"Verdict   nothing new to register ({then})",
-            f"Champion  {champion}",
-        ]
+        return [version, f"Verdict   nothing new to register ({_since_then(verdict)})", champion]
     return [
-        f"Version   {verdict.version}{origin}",
+        version,
         *([f"Classes   {verdict.classes}"] if verdict.classes and str(verdict.classes) else []),
         f"Verdict   {_OUTCOMES[verdict.outcome]}: {verdict.reason}",
-        *([] if serving else [f"Champion  {champion}"]),
+        *([] if verdict.champion == verdict.version else [champion]),
         *([f"Change    {verdict.comparison}"] if verdict.comparison else []),
         *([f"New data  {verdict.drift}"] if verdict.drift else []),
     ]
+
+
+def _since_then(verdict: Verdict) -> str:
+    is_champion = verdict.champion == verdict.version
+    if verdict.outcome == "needs approval" and is_champion:
+        return "it has been approved"
+    if verdict.outcome == "promoted" and not is_champion:
+        return "it was promoted, and has since been replaced or rolled back"
+    return f'the earlier verdict was "{verdict.outcome}": {verdict.reason}'
 
 
 def _next_steps(workspace: Workspace, verdict: Verdict) -> list[str]:

@@ -101,20 +101,20 @@ def _push(champion: str, tags: list[str]) -> list[str]:
         return [tag for tag in tags if absent and absent & needs(tag)]
 
 
-def _among(hashes: set[str], store: Any) -> set[str]:
-    return set(store.oids_exist(hashes)) if hashes else set()
+def _among(hashes: set[str], cache_or_remote: Any) -> set[str]:
+    return set(cache_or_remote.oids_exist(hashes)) if hashes else set()
 
 
 def _is_sent(path: str, of_champion: bool) -> bool:
     return path in _ORIGINALS or (of_champion and path.startswith(("outputs/", "reports/")) and path not in _UNCACHED)
 
 
-def _with_files(hashes: list[str], *stores: Any) -> set[str]:
+def _with_files(hashes: list[str], *places: Any) -> set[str]:
     """A folder's hash names a list of its files."""
     found = set(hashes)
     for md5 in (md5 for md5 in hashes if md5.endswith(".dir")):
-        if store := next((store for store in stores if store.exists(md5)), None):
-            found.update(entry["md5"] for entry in json.loads(store.fs.cat_file(store.oid_to_path(md5))))
+        if place := next((place for place in places if place.exists(md5)), None):
+            found.update(entry["md5"] for entry in json.loads(place.fs.cat_file(place.oid_to_path(md5))))
     return found
 
 

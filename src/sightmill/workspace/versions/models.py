@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from sightmill.artifacts import Exported, Verdict
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
-from sightmill.registry import location, mlflow_internals
+from sightmill.registry import location
 from sightmill.workspace.layout import Workspace
 
 if TYPE_CHECKING:
@@ -48,13 +48,6 @@ def require_not_lost(workspace: Workspace) -> None:
             "Restore the mlflow folder from a backup, or set MLFLOW_TRACKING_URI if your versions are on a server. "
             f"To go on with no champion and no history, delete {last}."
         )
-
-
-def champion_of(workspace: Workspace, name: str) -> int | None:
-    """Only a server has to be asked through MLflow."""
-    if location.server_uri():
-        return open_store(workspace).champion()
-    return mlflow_internals.aliased(location.database(workspace.store), name, location.CHAMPION)
 
 
 def export_of(workspace: Workspace, which: str | int) -> Path:

@@ -11,7 +11,7 @@ from mlflow.entities.model_registry import ModelVersion
 from sightmill.artifacts import Verdict
 from sightmill.core import InputError, locks, progress
 from sightmill.core.params.schema import Params
-from sightmill.registry import champions, location, receipts, versions
+from sightmill.registry import champions, location, versions
 from sightmill.registry.store import Store
 from sightmill.workspace import dvc, dvc_internals, git, weights
 from sightmill.workspace.layout import Workspace
@@ -88,7 +88,6 @@ def _models(store: Store, old: list[ModelVersion], keep: int, dry_run: bool) -> 
     found = store.model_versions()
     artifacts, numbers = location.artifacts(store.folder), {int(version.version) for version in old}
     for version in [] if dry_run else old:
-        receipts.path(store.folder, store.name, version.tags.get("fingerprint", "")).unlink(missing_ok=True)
         store.tag(version, pruned="true")
     staying = [v for number, v in found.items() if number not in numbers and "pruned" not in v.tags]
     registered = {version.source for version in found.values()}

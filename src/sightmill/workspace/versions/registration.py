@@ -4,16 +4,18 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
+from mlflow.entities import RunInfo
 from mlflow.entities.model_registry import ModelVersion
 
-from sightmill.artifacts import ByClass, Card, Findings, Results, Ruling, Training, Verdict
+from sightmill.artifacts import Card, Examples, Findings, Results, Ruling, Training, Verdict
 from sightmill.core import storage
 from sightmill.core.params.schema import Params
 from sightmill.data.audit import text
 from sightmill.registry import champions, runs, versions
 from sightmill.registry.store import Store
-from sightmill.reports import banner, model_report, render
+from sightmill.reports import model_report
 from sightmill.workspace import dvc
 from sightmill.workspace.layout import STAGES, Workspace
 from sightmill.workspace.versions import unfinished
@@ -26,51 +28,82 @@ _EXPERIMENT = Ruling("experiment", "experiments are logged, and never change the
 
 
 class Registration:
-    def __init__(
-        self,
-        workspace: Workspace,
-        params: Params,
-        scores: Mapping[str, float],
-        tested: ByClass,
-        evaluation: str,
-        rules: str,
-    ) -> None:
-        """`evaluation` and `rules` are as in a `Verdict`."""
-        self._workspace, self._params, self._scores, self._tested = workspace, params, scores, tested
+    def __init__(self, workspace: Workspace, params: Params, scores: Mapping[str, float]) -> None:
+        self._workspace, self._params, self._scores = workspace, params, scores
         self._card, self._training = Card.read(workspace.export), Training.read(workspace.training)
-        self._results, self._store = Results.read(workspace.results), open_store(workspace)
-        self._score_tags = {**{name: str(value) for name, value in scores.items()}, "test_set": storage.digest(tested)}
-        self._evaluation, self._rules, self._tags = evaluation, rules, Tags(workspace.root, self._store.name)
+        self._results, self._tested = (
+            Results.read(workspace.results),
+            Examples.read(workspace.examples).by_class("test"),
+        )
+        self._score_tags = {name: str(value) for name, value in scores.items()}
+        self._score_tags["test_set"] = storage.digest(self._tested)
+        self._evaluation, self._rules = storage.digest(self._tested, scores), storage.digest(params.gate.model_dump())
+        self._store = open_store(workspace)
+        self._tags = Tags(workspace.root, self._store.name)
         self._judge = Judge(workspace, self._store, self._tags)
-        self._run = unfinished.begin(workspace, params, self._card.fingerprint, self._store).info
+        # DVC sets this for every `dvc exp run`.
+        self._is_experiment = "DVC_EXP_BASELINE_REV" in os.environ
 
     def run(self) -> Verdict:
-        """Also writes the verdict and the report into the workspace."""
-        store, run_id = self._store, self._run.run_id
-        # DVC sets this for every `dvc exp run`.
-        is_experiment = "DVC_EXP_BASELINE_REV" in os.environ
+        """Also writes the report into the workspace. With nothing to do, it writes nothing to the store."""
+        store = self._store
         with store.lock:
-            if (version := versions.find(store, self._card.fingerprint)) is None:
-                self._log_training()
-                model_id = versions.find_or_log(store, run_id, self._workspace.export, self._card)
-                if not is_experiment:
-                    version = versions.register(store, run_id, model_id, self._card, self._score_tags, self._taken())
-            elif not is_experiment and not self._score_tags.items() <= version.tags.items():
-                version = self._score_again(version)
-            elif not is_experiment and version.tags.get("rules", self._rules) != self._rules:
-                version = self._reopen(version)
-            if version is not None and self._was_judged(version):
-                verdict = self._publish(self._earlier_verdict(version), to_mlflow=not is_experiment)
-            else:
-                verdict = self._publish(
-                    self._fresh_verdict(None if is_experiment else version), to_mlflow=True, is_fresh=True
-                )
-            if version is not None and verdict.version is not None and "verdict" not in version.tags:
-                self._carry_out(version, verdict)
-            if not is_experiment and (champion := store.champion()) and not self._judge.absent_champion():
+            version = versions.find(store, self._card.fingerprint)
+            earlier = _ruling_of(version) if version and self._was_finished(version) else None
+            is_stale = version is not None and not self._score_tags.items() <= version.tags.items()
+            verdict = self._standing_verdict(version) if version and earlier and not is_stale else None
+            verdict = verdict or self._register(version, is_stale)
+            # Also after a change of champion that was made in MLflow's UI.
+            if (champion := store.champion()) and not self._is_experiment and not self._judge.absent_champion():
                 self._tags.mark_champion(champion)
-            store.client.set_terminated(run_id, "FINISHED")
-            unfinished.end(self._workspace, run_id)
+        is_new = earlier != Ruling(verdict.outcome, verdict.reason)
+        return replace(verdict, accuracy=self._scores["accuracy"], champion=champion, new=is_new, scored_again=is_stale)
+
+    @cached_property
+    def _run(self) -> RunInfo:
+        """Begun when it is first needed, so not at all if there is nothing to do."""
+        return unfinished.begin(self._workspace, self._params, self._card.fingerprint, self._store).info
+
+    def _was_finished(self, version: ModelVersion) -> bool:
+        """Otherwise a crash cut its registration short, and nobody has been told its verdict."""
+        run = self._store.run(version.run_id)
+        return "verdict" in version.tags and (run is None or run.info.status == "FINISHED")
+
+    def _standing_verdict(self, version: ModelVersion) -> Verdict | None:
+        """The workspace's last one, if it is this version's, nothing has changed since, and its report is whole."""
+        last, report = Verdict.recall(self._workspace.verdict), self._workspace.report
+        if not last or (last.fingerprint, last.version) != (self._card.fingerprint, int(version.version)):
+            return None
+        if (last.evaluation, last.rules) != (self._evaluation, self._rules):
+            return None
+        # Another store may have given the same model the same number.
+        if last.run_id != version.run_id and not self._store.run(last.run_id):
+            return None
+        # The report names the run in its last line.
+        is_reported = report.is_file() and last.run_id.encode() in report.read_bytes()
+        return last if is_reported and Ruling(last.outcome, last.reason) == _ruling_of(version) else None
+
+    def _register(self, version: ModelVersion | None, is_stale: bool) -> Verdict:
+        """`version` is the one that this training has already, if any, and `is_stale` is about its scores."""
+        workspace, store, is_experiment = self._workspace, self._store, self._is_experiment
+        run_id = self._run.run_id
+        if version is None:
+            self._log_training()
+            model_id = versions.find_or_log(store, run_id, workspace.export, self._card)
+            if not is_experiment:
+                version = versions.register(store, run_id, model_id, self._card, self._score_tags, self._taken())
+        elif not is_experiment and is_stale:
+            version = self._score_again(version)
+        elif not is_experiment and version.tags.get("rules", self._rules) != self._rules:
+            version = self._reopen(version)
+        if version is not None and self._was_judged(version):
+            verdict = self._publish(self._earlier_verdict(version), to_mlflow=not is_experiment)
+        else:
+            verdict = self._publish(self._fresh_verdict(None if is_experiment else version), to_mlflow=True)
+        if version is not None and verdict.version is not None and "verdict" not in version.tags:
+            self._carry_out(version, verdict)
+        store.client.set_terminated(run_id, "FINISHED")
+        unfinished.end(workspace, run_id)
         return verdict
 
     def _log_training(self) -> None:
@@ -115,34 +148,32 @@ class Registration:
     def _earlier_verdict(self, version: ModelVersion) -> Verdict:
         """If its run was deleted in MLflow, or the file is damaged, the version's tags have the gist."""
         if verdict := runs.verdict(self._store, version.run_id):
-            return verdict
+            return replace(verdict, champion=self._store.champion())
         self._log_training()
-        outcome = version.tags["verdict"].replace(champions.APPROVED, "needs approval")
-        return self._verdict(Ruling(outcome, version.tags["reason"]), int(version.version))
+        return self._verdict(_ruling_of(version), int(version.version))
 
     def _fresh_verdict(self, version: ModelVersion | None) -> Verdict:
         number = int(version.version) if version else None
         decision = self._judge.decide(number, self._card.fingerprint, self._params.gate) if number else _EXPERIMENT
-        return self._verdict(decision, number)
+        verdict = self._verdict(decision, number)
+        return replace(verdict, champion=number) if decision.outcome == "promoted" else verdict
 
     def _verdict(self, decision: Ruling, number: int | None) -> Verdict:
+        fingerprint, run_id = self._card.fingerprint, self._run.run_id
         return Verdict(
             **vars(decision),
-            fingerprint=self._card.fingerprint,
+            fingerprint=fingerprint,
             experiment_id=self._run.experiment_id,
-            run_id=self._run.run_id,
+            run_id=run_id,
             version=number,
-            git_tag=self._tags.add_version(number, self._card.fingerprint, decision, self._run.run_id)
-            if number
-            else None,
+            git_tag=self._tags.add_version(number, fingerprint, decision, run_id) if number else None,
             base=self._training.origin.base,
+            champion=self._store.champion(),
         )
 
-    def _publish(self, verdict: Verdict, to_mlflow: bool, is_fresh: bool = False) -> Verdict:
+    def _publish(self, verdict: Verdict, to_mlflow: bool) -> Verdict:
         workspace, client = self._workspace, self._store.client
-        verdict = replace(verdict, evaluation=self._evaluation, rules=self._rules)
-        serving = verdict.version if is_fresh and verdict.outcome == "promoted" else self._store.champion()
-        verdict = replace(verdict, champion=serving, accuracy=self._scores["accuracy"])
+        verdict = replace(verdict, evaluation=self._evaluation, rules=self._rules, accuracy=self._scores["accuracy"])
         findings = Findings.read(workspace.findings)
         audit = text.sizes(findings), list(text.faults(findings, _FINDINGS_NAMED))
         snapshot = workspace.index, workspace.images
@@ -150,10 +181,10 @@ class Registration:
             self._card, self._training.history, self._results, self._scores, *audit, snapshot
         )
         title = f"{self._store.name}, {f'version {verdict.version}' if verdict.version else 'an experiment'}"
-        model_report.write(workspace.report, title, verdict, model, workspace.images, workspace.plots)
+        unlinked = model_report.write(workspace.report, title, verdict, model, workspace.images, workspace.plots)
         verdict.write(workspace.verdict)
         if to_mlflow:
-            client.log_text(verdict.run_id, render.unlinked(workspace.report), workspace.report.name)
+            client.log_text(verdict.run_id, unlinked, workspace.report.name)
             client.log_artifact(verdict.run_id, str(workspace.verdict))
             if verdict.version is None:
                 client.set_tag(verdict.run_id, "verdict", verdict.outcome)
@@ -182,6 +213,11 @@ class Registration:
         return tagged[-1].version if tagged else 0
 
 
+def _ruling_of(version: ModelVersion) -> Ruling:
+    """The gist of the gate's, which an approval does not change."""
+    return Ruling(version.tags["verdict"].replace(champions.APPROVED, "needs approval"), version.tags["reason"])
+
+
 def promote(workspace: Workspace, store: Store, which: str) -> tuple[ModelVersion, int | None]:
     """Returns the version, and the champion before."""
     tags = Tags(workspace.root, store.name)
@@ -189,7 +225,5 @@ def promote(workspace: Workspace, store: Store, which: str) -> tuple[ModelVersio
     tags.champion()
     with store.lock:
         version, before = champions.promote(store, which)
-        tags.mark_champion(number := int(version.version))
-        if verdict := Verdict.recall(workspace.verdict):
-            banner.update(workspace.report, replace(verdict, champion=number))
+        tags.mark_champion(int(version.version))
     return version, before
