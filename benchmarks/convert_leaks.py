@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from sightmill.api.audit import audit
+from sightmill.api.audit import check
 
 PLANTED = 50
 
@@ -38,7 +38,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         data = shutil.copytree(arguments.data, Path(scratch, "data"))
         planted = plant(data, arguments.seed)
-        findings = audit(data, {}, Path(scratch))
+        findings = check(data, None, {})
     flagged = {leak.path for leak in findings.leaks if leak.split == "test"}
     others = sum(findings.splits["test"].values()) - PLANTED
     print(f"Found {len(flagged & planted)} of {PLANTED}, and flagged {len(flagged - planted)} of the other {others:,}")

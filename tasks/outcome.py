@@ -95,6 +95,6 @@ def as_text(text: str) -> str:
 def _block_name(workspace: Workspace) -> str | None:
     """Read without checking the other params, since a mistake in one of those is a failure to tell of."""
     try:
-        return params_file.check_part(params_file.read(workspace.params), "notify.block").notify.block
+        return params_file.load_part(workspace.params, "notify.block").notify.block
     except InputError:
         return None

@@ -1,8 +1,5 @@
 """Short ways to list and audit a dataset with no workspace."""
 
-import tempfile
-from pathlib import Path
-
 from sightmill.api import audit
 from sightmill.core.params import file as params_file
 from sightmill.data.sources import readers
@@ -19,8 +16,8 @@ def rows(listing):
 
 
 def audited(source, settings=None):
-    with tempfile.TemporaryDirectory() as scratch:
-        return audit.audit(source, settings or {}, Path(scratch))
+    with audit.examples(source, None, settings or {}) as table:
+        return table.findings
 
 
 def touch(folder, *names):

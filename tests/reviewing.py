@@ -3,17 +3,16 @@
 from starlette.testclient import TestClient
 from support import COLOURS, run_stages, write_image
 
-from sightmill.artifacts import Examples, Findings, Pick, Picks
-from sightmill.cli.review import desk_for
+from sightmill.api.labelling import desk_for
+from sightmill.artifacts import Examples, Findings, Pick
 from sightmill.core import storage
-from sightmill.review import labels_csv, server
+from sightmill.review import server
+from sightmill.workspace.source import journal_of
 
 
 class Tab:
     def __init__(self, workspace, *paths):
-        app = server.application(
-            desk_for(workspace, list(paths)), lambda: (labels_csv.HEADER, labels_csv.rows(workspace))
-        )
+        app = server.application(desk_for(workspace, list(paths)))
         self.client = TestClient(app, base_url="http://127.0.0.1:5002")
 
     def next(self, pile="new", passed=()):
@@ -50,7 +49,9 @@ def new_image(tmp_path, name, colour="red"):
 
 def pick(workspace, files):
     top = [("red", 0.6), ("blue", 0.3)]
-    Picks(1, [Pick(file.as_uri(), storage.file_digest(file), "unsure", top) for file in files]).write(workspace.picks)
+    journal_of(workspace).add_picks(
+        1, [Pick(file.as_uri(), storage.file_digest(file), "unsure", top) for file in files]
+    )
 
 
 def converted(workspace):

@@ -6,12 +6,11 @@ from support import COLOURS, command, read_json, write_classes
 
 from sightmill.api import evaluation
 from sightmill.core import InputError, storage
-from sightmill.core.params.schema import DataParams
 from sightmill.workspace.versions import models
 
 
-def scored(workspace, source, scratch):
-    return evaluation.evaluate(evaluation.read(source, DataParams(), scratch), models.locate(workspace, "1"), scratch)
+def scored(workspace, source):
+    return evaluation.evaluate(source, workspace, "1", {})
 
 
 def test_test_images_give_the_runs_figures_and_no_other_counts_silently(two_versions, tmp_path):
@@ -40,15 +39,15 @@ def test_test_images_give_the_runs_figures_and_no_other_counts_silently(two_vers
 
 def test_training_images_alone_give_no_score_and_one_class_is_enough(two_versions, tmp_path):
     workspace = two_versions()
-    result = scored(workspace, workspace.images / "train", tmp_path / "1")
+    result = scored(workspace, workspace.images / "train")
     assert result.metrics == {}
     assert result.trained_on == 30
 
     write_classes(tmp_path / "one/test", 3, {"red": COLOURS["blue"]}, "odd")
-    result = scored(workspace, tmp_path / "one", tmp_path / "2")
+    result = scored(workspace, tmp_path / "one")
     assert result.metrics["accuracy"] == 0
     assert [answer.predicted for answer in result.results.answers] == ["blue"] * 3
 
     storage.write_bytes(tmp_path / "bad/red/a.png", b"text")
     with pytest.raises(InputError, match=r"None of the files can be read, such as red/a\.png"):
-        scored(workspace, tmp_path / "bad", tmp_path / "3")
+        scored(workspace, tmp_path / "bad")

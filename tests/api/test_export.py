@@ -78,9 +78,7 @@ def test_exported_folder_is_a_model_for_commands_and_shows_runners_up(trained, t
     shutil.copy(trained.images / "red/0.png", tmp_path)
     arguments = ["0.png", "--top", 2]
     table, csv, text = (
-        command(
-            "sightmill", "predict", *arguments, "--familiar", "--model", "out", "--format", kind, cwd=tmp_path
-        ).stdout
+        command("sightmill", "predict", *arguments, "--model", "out", "--format", kind, cwd=tmp_path).stdout
         for kind in ("table", "csv", "json")
     )
     assert text == command("python", "out/predict.py", *arguments, cwd=tmp_path).stdout

@@ -13,7 +13,6 @@ from web import running
 import sightmill
 from sightmill.api import evaluation
 from sightmill.api.exports import export
-from sightmill.core.params.schema import DataParams
 from sightmill.exporting import loading
 from sightmill.serving.champion import Model
 from sightmill.workspace.versions import models
@@ -78,7 +77,7 @@ def test_every_route_gives_the_answers_of_predict(recalling, files, tmp_path, ve
         for row, wanted in zip(rows, expected, strict=True):
             assert row["probabilities"] == pytest.approx(wanted["probabilities"], abs=1e-4), name
 
-    scored = evaluation.evaluate(evaluation.read(data, DataParams(), tmp_path), located, tmp_path).results.answers
+    scored = evaluation.evaluate(data, workspace, str(version), {}).results.answers
     assert sorted((str(data / answer.path), answer.predicted, answer.confidence) for answer in scored) == [
         (row["path"], row["label"], pytest.approx(row["confidence"], abs=1e-4)) for row in expected
     ]

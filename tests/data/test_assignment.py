@@ -27,11 +27,11 @@ def assign(entries, near=(), known=None):
 
 
 def by_path(result):
-    return {entry.path: split for entry, split in result.placed}
+    return {entry.path: entry.split for entry in result.placed}
 
 
 def sizes(result, label="a"):
-    counts = Counter(split for entry, split in result.placed if entry.label == label)
+    counts = Counter(entry.split for entry in result.placed if entry.label == label)
     return counts["train"], counts["val"], counts["test"]
 
 
@@ -54,7 +54,7 @@ def test_given_splits_are_kept_and_validation_comes_from_training():
     entries = [entry(n, split="train" if n < 50 else "test") for n in range(80)]
     result = assign(entries)
     assert sizes(result) == (45, 5, 30)
-    assert all((split == "test") == (entry.split == "test") for entry, split in result.placed)
+    assert [entry.split == "test" for entry in result.placed] == [entry.split == "test" for entry in entries]
 
 
 def test_user_can_move_an_image_between_splits():
@@ -164,10 +164,10 @@ def test_no_edit_moves_an_image_or_lets_relatives_straddle(files, edits, near, h
         result = assign(entries + tests, near, known)
         known = known | result.ledger
         assert len(result.placed) + len(result.left_out) == len(entries + tests)
-        now, groups = {e.digest: s for e, s in result.placed}, {}
-        for placed, where in result.placed:
-            assert first.setdefault(placed.digest, where) == where
-            assert placed.group is None or groups.setdefault(placed.group, where) == where
+        now, groups = {e.digest: e.split for e in result.placed}, {}
+        for placed in result.placed:
+            assert first.setdefault(placed.digest, placed.split) == placed.split
+            assert placed.group is None or groups.setdefault(placed.group, placed.split) == placed.split
         assert all(now[digest(a)] == now[digest(b)] for a, b in near if digest(a) in now and digest(b) in now)
 
 

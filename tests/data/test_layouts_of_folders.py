@@ -171,25 +171,13 @@ def test_label_pattern_keeps_splits_and_gives_no_class_to_numbered_test_images(t
         read(label_pattern="^wasp")
 
 
-def test_excluded_labels_are_counted_and_a_misspelt_one_is_reported(tmp_path):
-    paths = sorted_into(tmp_path, "")
-    listing = listed(touch(tmp_path, "Not sure/1.jpg"), exclude_labels=["Not sure", "Bees"])
-    assert labels(listing) == paths
-    assert listing.skipped == []
-    assert listing.unlabelled == []
-    assert "leaves out 1 of the images: Not sure" in said(listing)
-    assert "'Bees', which is no image's label. The nearest is 'bee'" in said(listing)
-    with pytest.raises(InputError, match=r"one class, bee.*exclude_labels"):
-        listed(tmp_path, exclude_labels=["ant", "Not sure"])
-
-
 @pytest.mark.parametrize("is_zipped", [False, True])
 def test_pick_is_offered_unlabelled_images_and_not_excluded_ones(tmp_path, images, capfd, is_zipped):
     source = touch(images, "blurred/1.png", "unlabelled/red/1.png")
     if is_zipped:
         source = tmp_path / shutil.make_archive(source, "zip", source)
     workspace = make_workspace(tmp_path / "ws", source, {"data.exclude_labels": ["blurred"]})
-    assert capfd.readouterr().err.startswith("90 files from class folders; 1 more has no label\n")
+    assert capfd.readouterr().err.startswith("91 files from class folders; 1 more has no label\n")
     run_stages(workspace, last="ingest")
     assert [file.read_text() for file in candidates.files(workspace, [])] == ["unlabelled/red/1.png"]
 

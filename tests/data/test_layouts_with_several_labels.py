@@ -129,10 +129,12 @@ def test_class_folders_give_tuples_on_request(tmp_path):
     assert listing.joins_copies is True
 
 
-def test_excluded_label_leaves_out_every_image_that_has_it(table):
+def test_image_with_an_excluded_label_keeps_only_that_and_has_no_say_in_the_task(table):
     listing = table([*map(json.dumps, SEVERAL), '["dent", "blurred"]'], exclude_labels=["blurred"])
-    assert in_order(listing) == SEVERAL
+    assert in_order(listing) == [*SEVERAL, ("blurred",)]
     assert listing.to_label == {}
+    listing = table(['["dent"]', '["scratch"]', '["dent", "blurred"]'], exclude_labels=["blurred"])
+    assert in_order(listing) == ["dent", "scratch", "blurred"]
 
 
 def test_list_of_ones_and_zeros_is_not_taken_for_two_classes(table):

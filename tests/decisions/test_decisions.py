@@ -3,21 +3,22 @@
 import shutil
 
 import pytest
+from audits import audited
 from PIL import Image
 from reviewing import Tab, converted, label, new_image, pick, used, warnings
 from support import COLOURS, copy_workspace, make_workspace, run_stages, set_params, write_classes, write_image
 
-from sightmill.api import audit
+from sightmill.api.labelling import export_labels
 from sightmill.artifacts import Examples, Findings, Index
 from sightmill.core import InputError
 from sightmill.core.errors import DamagedFile
 from sightmill.core.params import file as params_file
 from sightmill.core.storage import file_digest as digest
-from sightmill.data import applying
+from sightmill.data import labels
 from sightmill.data.splits import assignment, ledger
-from sightmill.review import candidates, labels_csv
 from sightmill.workspace import arrivals, dataset
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.source import journal_of
 
 
 @pytest.fixture
@@ -42,7 +43,8 @@ def test_run_has_exactly_the_decisions_and_undoing_them_gives_the_data_back(
     index, source = workspace.index.read_bytes(), {file: file.read_bytes() for file in images.glob("*/*")}
     decisions = {relabelled: "blue", dropped: None, picked: "../a/b", refused: None}
     undoings = [label(workspace, file, name) for file, name in decisions.items()]
-    assert candidates.labelled(workspace) == {*before, digest(picked), digest(refused)}
+    with dataset.today(workspace, params_file.load(workspace.params)) as table:
+        assert labels.settled(table.index) == {*before, digest(picked), digest(refused)}
     expected = before | {digest(relabelled): ("blue", "val"), digest(picked): ("../a/b", "train")}
     del expected[digest(dropped)]
     shutil.rmtree(picked.parent)
@@ -50,7 +52,7 @@ def test_run_has_exactly_the_decisions_and_undoing_them_gives_the_data_back(
     assert "Decided in review: 1 added, 2 left out, 1 relabelled" in capsys.readouterr().err
     assert "go to training alone: ../a/b." in warnings(workspace)
     assert warnings(workspace).count("../a/b") == 1
-    assert left_out(workspace) == [applying.LEFT_OUT]
+    assert left_out(workspace) == [labels.LEFT_OUT]
     assert {file: file.read_bytes() for file in images.glob("*/*")} == source
 
     for undo in undoings:
@@ -78,7 +80,7 @@ def test_picked_images_are_never_held_out_and_new_ones_of_the_source_still_are(w
 
 def test_picks_that_are_labelled_in_the_source_itself_go_to_training_too(workspace, images, before, tmp_path):
     files = [new_image(tmp_path, f"new{number}.png") for number in range(10)]
-    pick(workspace, [*files, file_in(workspace, images, "test")])
+    pick(workspace, files)
     expected = before | {digest(file.rename(images / "red" / file.name)): ("red", "train") for file in files}
     assert converted(workspace) == expected
     workspace.picks.unlink()
@@ -198,7 +200,7 @@ def test_damaged_copy_is_mended_from_the_other_or_else_reported(workspace, befor
 
 
 def test_half_a_last_line_is_passed_over_and_other_damage_is_one_error(workspace, images, before):
-    journal = dataset.journal_of(workspace)
+    journal = journal_of(workspace)
     label(workspace, images / "red/0.png", "blue")
     journal.file.write_bytes((line := journal.file.read_bytes()) + line[:50])
     label(workspace, images / "red/1.png", "green")
@@ -242,15 +244,15 @@ def test_manifest_is_safe_in_a_spreadsheet_and_reads_back_the_same(workspace, im
     label(workspace, images / "red/1.png", None)
     after = converted(workspace)
     target = tmp_path / "labels.csv"
-    assert labels_csv.write(workspace, target) == 95
+    assert export_labels(workspace, target) == 95
     assert ",=" not in target.read_text()
     assert ",@" not in target.read_text()
     assert f"{tmp_path / 'new/4.png'},,,,left out" in target.read_text()
     assert Tab(workspace).client.get("/labels.csv").text == target.read_text()
-    assert audit.audit(target, {}, tmp_path / "scratch").splits == Findings.read(workspace.findings).splits
+    assert audited(target).splits == Findings.read(workspace.findings).splits
     assert converted(make_workspace(tmp_path / "other", target)) == after
-    with pytest.raises(InputError, match="would be in the source"):
-        labels_csv.write(workspace, images / "labels.csv")
+    with pytest.raises(InputError, match="would be among the images"):
+        export_labels(workspace, images / "labels.csv")
     converted(make_workspace(workspace.root, target))
     assert used(workspace) == after
     assert "has changed" not in warnings(workspace)

@@ -10,12 +10,12 @@ from reviewing import Tab, converted, label, warnings
 from several import write_labels, write_sets, write_stripes
 from support import make_workspace, run_stages, set_params, write_classes
 
+from sightmill.api.labelling import export_labels
 from sightmill.artifacts import Example, Findings, Summary, filed_under
 from sightmill.core import storage
 from sightmill.core.params.schema import SplitParams
 from sightmill.data.audit import text
 from sightmill.data.splits import assignment
-from sightmill.review import labels_csv
 from sightmill.workspace import arrivals
 
 
@@ -37,7 +37,7 @@ def test_every_class_gets_its_shares_however_rare_and_whatever_it_goes_with(seed
     given = [tuple(sorted(np.compress(row, list(shares)).tolist())) for row in rows]
     entries = [Example(str(n), storage.digest(seed, n), names, None) for n, names in enumerate(given)]
     placed = assignment.assign(entries, [], {}, SplitParams()).placed
-    counts = Counter((name, split) for entry, split in placed for name in filed_under(entry.label))
+    counts = Counter((name, entry.split) for entry in placed for name in filed_under(entry.label))
     for name, size in Counter(name for names in given for name in filed_under(names)).items():
         for split, share in (("val", 0.1), ("test", 0.2)):
             assert max(1, share * size - 2) <= counts[name, split] <= share * size + 2, name
@@ -85,7 +85,7 @@ def test_review_gives_sets_an_empty_one_too_and_exports_them(ingested, tmp_path)
     used = converted(ingested)
     given = [used.get(storage.file_digest(file), [None])[0] for file in (*files, corrected)]
     assert given == [("blue", "red"), (), None, ("red", "rust")]
-    labels_csv.write(ingested, table := tmp_path / "labels.csv")
+    export_labels(ingested, table := tmp_path / "labels.csv")
     rows = [(row["label"], row["decision"]) for row in csv.DictReader(table.open()) if row["decision"]]
     assert set(rows) == {
         ('["red", "rust"]', "relabelled"),

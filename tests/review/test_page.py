@@ -16,7 +16,7 @@ from sightmill.artifacts import Card
 from sightmill.core import InputError, ports
 from sightmill.core.storage import file_digest as digest
 from sightmill.review import desk, pictures
-from sightmill.workspace import dataset
+from sightmill.workspace.source import journal_of
 from sightmill.workspace.versions.models import export_of
 from sightmill.workspace.writer import writing
 
@@ -117,7 +117,7 @@ def test_picks_come_before_waiting_images_and_none_that_is_gone_changed_or_label
 
     new_image(tmp_path, "2.png", "blue")
     assert tab.send(items[0], "red").status_code == 409
-    assert dataset.journal_of(ingested).read() == []
+    assert journal_of(ingested).read() == []
 
 
 def test_only_the_image_that_is_asked_for_is_opened(ingested, tmp_path, monkeypatch):
@@ -135,7 +135,7 @@ def test_two_servers_decide_during_a_run_and_neither_overwrites_the_other(ingest
         answers = list(pool.map(lambda name: [tabs[name].send(item, name) for item in items[name]], tabs))
     assert [sorted(answer.status_code for answer in pair) for pair in zip(*answers, strict=True)] == [[200, 409]] * 9
     saved = {a.json()["digest"]: name for name, own in zip(tabs, answers, strict=True) for a in own if a.is_success}
-    assert {decision.digest: decision.label for decision in dataset.journal_of(ingested).read()} == saved
+    assert {decision.digest: decision.label for decision in journal_of(ingested).read()} == saved
 
     first = next(answer.json() for own in answers for answer in own if answer.is_success)
     assert [tab.undo(first).status_code for tab in tabs.values()] == [200, 409]
@@ -152,7 +152,7 @@ def test_full_disk_is_said_and_the_decision_can_be_made_again(ingested, tmp_path
         patch.setattr(os, "fsync", full)
         assert "The disk is full" in tab.send(item, "red").json()["message"]
     tab.decide(item, "blue")
-    assert [decision.label for decision in dataset.journal_of(ingested).read()] == ["blue"]
+    assert [decision.label for decision in journal_of(ingested).read()] == ["blue"]
 
 
 def test_class_names_are_checked(ingested, tmp_path):
@@ -170,7 +170,7 @@ def test_request_from_another_origin_or_host_name_is_refused(ingested, tmp_path,
     tab.client.headers.update(headers)
     answers = [tab.send(item, "red"), *map(tab.client.get, ("/", "/labels.csv", f"/pictures/{item['digest']}"))]
     assert [answer.status_code for answer in answers] == [403] * 4
-    assert dataset.journal_of(ingested).read() == []
+    assert journal_of(ingested).read() == []
 
 
 def test_empty_folder_is_refused(ingested, tmp_path):

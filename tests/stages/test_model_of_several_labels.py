@@ -36,7 +36,6 @@ from sightmill.api import evaluation, prediction
 from sightmill.api.exports import export
 from sightmill.artifacts import Card
 from sightmill.core import InputError, ports, storage
-from sightmill.core.params.schema import DataParams
 from sightmill.inference.classifier import Classifier
 from sightmill.review.picking import pick
 from sightmill.serving.champion import Model
@@ -128,9 +127,8 @@ def test_export_gives_the_same_sets(several, files, tmp_path, model_format):
 
 
 def test_evaluate_and_explain(several, _built, files, tmp_path):
-    def scored(source, **params):
-        scratch = tmp_path / f"scratch-{len(list(tmp_path.iterdir()))}"
-        return evaluation.evaluate(evaluation.read(source, DataParams(**params), scratch), model, scratch)
+    def scored(source, settings=None):
+        return evaluation.evaluate(source, several, "1", settings or {})
 
     model = models.locate(several, "1")
     result = scored(_built / "stripes")
@@ -139,16 +137,16 @@ def test_evaluate_and_explain(several, _built, files, tmp_path):
     write_stripes(tmp_path / "sorted/red/a.png", ["red"])
     write_stripes(tmp_path / "sorted/red/c.png", ["red", "blue"])
     write_stripes(tmp_path / "sorted/rust/b.png", [])
-    result = scored(tmp_path / "sorted", multi_label=True)
+    result = scored(tmp_path / "sorted")
     assert result.metrics["accuracy"] == 0.5
     assert result.unknown_classes == {"rust": 1}
     assert result.never_labelled()[0].endswith("is a mistake: blue (1).")
     with pytest.raises(InputError, match="having one label an image, and version 1 gives several"):
-        scored(tmp_path / "sorted")
+        scored(tmp_path / "sorted", {"data.multi_label": False})
 
     chosen = [files[0], files[4]]
     scores = dict(zip(chosen, Classifier(several.export).answers(chosen), strict=True))
-    prediction.write(tmp_path / "why.html", several, model, scores)
+    prediction.explain(tmp_path / "why.html", several, model, scores)
     assert all(f"<h3>{name} <small>" in (tmp_path / "why.html").read_text() for name in ("(none)", "blue, green"))
 
 

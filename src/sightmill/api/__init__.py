@@ -1,4 +1,7 @@
-"""What `import sightmill` offers. Nothing here changes the caller's environment, logging or working folder."""
+"""One function for each command, in the modules here, and in this one what `import sightmill` offers.
+
+Nothing in this one changes the caller's environment, logging or working folder.
+"""
 
 import json
 import os
@@ -46,12 +49,15 @@ def run(
     return _call(Verdict, "run", workspace=folder, data=source, params=_settings(params), network=network)
 
 
-def check(data: StrPath, params: Mapping[str, Any] | None = None) -> Findings:
+def check(
+    data: StrPath | None = None, params: Mapping[str, Any] | None = None, *, workspace: StrPath | None = None
+) -> Findings:
     """Audit a dataset without training, as `sightmill check` does.
 
     Args:
-        data: A folder of class folders, a manifest or an archive.
+        data: A folder of class folders, a manifest or an archive. None is the workspace's own.
         params: Any `data`, `split` or `image` settings, such as `{"data.label_column": "species"}`.
+        workspace: A workspace whose params, decisions and splits to use, as its next run would.
 
     Returns:
         The findings, whose attributes are the keys of `check --json`, such as `classes`, `skipped` and `leaks`.
@@ -59,7 +65,9 @@ def check(data: StrPath, params: Mapping[str, Any] | None = None) -> Findings:
     Raises:
         InputError: The data cannot be read as a dataset, or a param is at fault.
     """
-    return _call(Findings, "check", data=_path(data, "data"), params=_settings(params))
+    source = None if data is None else _path(data, "data")
+    folder = None if workspace is None else _path(workspace, "workspace")
+    return _call(Findings, "check", data=source, workspace=folder, params=_settings(params))
 
 
 def load(path: StrPath = ".", model: int | StrPath = "champion") -> Model:

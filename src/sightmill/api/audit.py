@@ -1,35 +1,50 @@
-"""The audit with no workspace: what a first run on this data would find."""
+"""`sightmill check`: what a run on this data would find."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from sightmill.artifacts import Examples, Findings
-from sightmill.core import progress
+from sightmill.api import outputs
+from sightmill.artifacts import Findings
+from sightmill.core import InputError, progress
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
-from sightmill.data import snapshot
-from sightmill.data.audit.review import review
-from sightmill.data.pixels import PixelCache
+from sightmill.data.examples import Table
 from sightmill.data.sources import readers
 from sightmill.data.sources.survey import survey
-from sightmill.workspace import presets
-from sightmill.workspace.source import refuse_workspace
+from sightmill.reports import data_report
+from sightmill.workspace import dataset, presets, setup, source
+from sightmill.workspace.layout import Workspace
 
 
-def audit(source: Path, overrides: Settings, scratch: Path, report: Path | None = None) -> Findings:
-    """Writes only under `scratch`, and to `report`."""
-    refuse_workspace(source)
-    listing = readers.read(source, params_file.check_part(overrides, "data.").data)
-    params = params_file.check(presets.choose(survey(listing), overrides).settings | overrides)
-    progress.heading(listing.description())
-    index = snapshot.link_files(listing, scratch / "images")
-    pixels = PixelCache(scratch / "pixels", params.image)
-    result = review(index, scratch / "images", pixels, {}, params.split, params.data.max_skipped)
+def check(data: Path | None, folder: Path | None, overrides: Settings, report: Path | None = None) -> Findings:
+    """In the workspace in `folder`, or else in the current folder's, unless `data` is other than its source."""
+    workspace = Workspace.open(folder or Path()) if folder or Workspace.at(Path()).exists() else None
+    if workspace and data and not folder and not source.is_source(data, workspace):
+        workspace = None
     if report:
-        # Only the page needs TensorFlow.
-        from sightmill.data import records
-        from sightmill.reports import data_report
+        outputs.require_page(report, "--report", [data] if data else [])
+        if workspace:
+            outputs.require_outside(report, workspace)
+    with examples(data, workspace, overrides) as table:
+        if report:
+            data_report.write(report, table)
+        return table.findings
 
-        folders = scratch / "records", scratch / "test_records"
-        records.write(Examples(result.examples), pixels, *folders)
-        data_report.write(report, result, index, scratch / "images", params.image, folders)
-    return result.findings
+
+@contextmanager
+def examples(data: Path | None, workspace: Workspace | None, overrides: Settings) -> Iterator[Table]:
+    if workspace:
+        params, reading = setup.planned(workspace, str(data) if data else None, overrides)
+        making = dataset.today(workspace, params)
+    elif data:
+        source.refuse_workspace(data)
+        listing = readers.read(data, params_file.check_part(overrides, "data.").data)
+        params = params_file.check(presets.choose(survey(listing), overrides).settings | overrides)
+        making, reading = dataset.elsewhere(listing, params, None), listing.description()
+    else:
+        raise InputError("Give the folder that holds your images, or name a workspace with -w DIR.")
+    if reading:
+        progress.heading(reading)
+    with making as table:
+        yield table

@@ -17,11 +17,11 @@ def _run(workspace: str, data: str | None, params: dict[str, Any], network: str 
     return pipeline.train(Path(workspace), data, params, network)
 
 
-def _check(data: str, params: dict[str, Any]) -> object:
+def _check(data: str | None, workspace: str | None, params: dict[str, Any]) -> object:
     from sightmill.api import audit
 
     terminal.divert_libraries(None)
-    return audit.audit(Path(data), params, Path(sys.argv[1]).parent)
+    return audit.check(Path(data) if data else None, Path(workspace) if workspace else None, params)
 
 
 def _locate(workspace: str, model: str) -> object:

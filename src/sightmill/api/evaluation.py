@@ -1,29 +1,43 @@
-"""Score a model on any labelled images. It writes only to a scratch folder, and to the page that is asked for."""
+"""`sightmill evaluate`: score a model on any labelled images, as the table of examples has them."""
 
+import tempfile
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from sightmill.artifacts import Card, Example, Index, Results, Skipped, Training, classes_in, count_classes
+from sightmill.api import outputs
+from sightmill.artifacts import Card, Results, Skipped, Task, Training, classes_in, count_classes
 from sightmill.core import InputError, progress
 from sightmill.core.errors import some
-from sightmill.core.params.schema import DataParams
-from sightmill.data import snapshot
+from sightmill.core.params import file as params_file
+from sightmill.core.params.file import Settings
+from sightmill.core.params.schema import ImageParams
+from sightmill.data.examples import Table
+from sightmill.data.pixels import PixelCache
 from sightmill.data.sources import readers
 from sightmill.evaluation import intervals, metrics, task
 from sightmill.exporting import loading
 from sightmill.reports import model_report, plots
 from sightmill.reports import task as views
+from sightmill.workspace import dataset, source
 from sightmill.workspace.layout import Workspace
-from sightmill.workspace.source import refuse_workspace
-from sightmill.workspace.versions import explanation
+from sightmill.workspace.versions import explanation, models
 from sightmill.workspace.versions.models import Located
 from sightmill.workspace.versions.scoring import answer_of
+
+# From a workspace to other images than its source. A manifest's columns are likely to be named as its own are.
+_CARRIED_OVER = {"data.path_column", "data.label_column", "data.exclude_labels"}
+# A few images may not show that they are for this task.
+_READING = {Task.SEVERAL_LABELS: {"data.multi_label": True}}
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    version: int
+    # The model's.
+    classes: list[str]
     # Those that suit the model.
     wanted: Sequence[str]
     # Empty if no image could be scored.
@@ -35,15 +49,18 @@ class Evaluation:
     of_unknown_classes: int
     unknown_classes: dict[str, int]
     skipped: list[Skipped]
+    left_out: list[Skipped]
 
-    def left_out(self) -> list[str]:
+    def not_scored(self) -> list[str]:
         """A sentence for each kind of image that was not scored."""
         unknown = [f"{name} ({count:,})" for name, count in self.unknown_classes.items()]
         unread = [f"{file.path} ({file.reason})" for file in self.skipped]
+        unused = [f"{file.path} ({file.reason})" for file in self.left_out]
         kinds = {
             "that the model was trained or validated on": self.trained_on,
             f"of classes that it does not know: {some(unknown, 8)}": self.of_unknown_classes,
             f"that cannot be read or that nothing labels: {some(unread)}": len(unread),
+            f"that a run would leave out: {some(unused)}": len(unused),
         }
         return [f"Not scored: {count:,} image{'s' * (count > 1)} {kind}." for kind, count in kinds.items() if count]
 
@@ -57,61 +74,91 @@ class Evaluation:
         )
 
 
-def read(source: Path, data: DataParams, scratch: Path) -> Index:
-    """Every split counts, and one class is enough."""
-    refuse_workspace(source)
-    listing = readers.read(source, data, to_train=False)
+def evaluate(
+    data: Path, workspace: Workspace | None, which: str, overrides: Settings, report: Path | None = None
+) -> Evaluation:
+    """Every split counts, and one class is enough. There is no report if no image has any of the classes."""
+    if report:
+        outputs.require_page(report, "--report", [data])
+    params_file.check(overrides)
+    model = models.locate(workspace, which)
+    with _examples(data, workspace, Card.read(model.folder), overrides) as table:
+        evaluation = _score(table, model)
+        if report and evaluation.results.classes:
+            _write_report(report, evaluation, model, data.resolve().name, table.images, workspace)
+    return evaluation
+
+
+def _examples(
+    data: Path, workspace: Workspace | None, card: Card, overrides: Settings
+) -> AbstractContextManager[Table]:
+    own = params_file.read(workspace.params) if workspace else {}
+    if workspace and source.is_source(data, workspace):
+        return dataset.today(workspace, params_file.check(own | overrides))
+    source.refuse_workspace(data)
+    settings = {f"image.{name}": value for name, value in card.image.items()} | _READING.get(card.task, {})
+    params = params_file.check(settings | {key: own[key] for key in own.keys() & _CARRIED_OVER} | overrides)
+    listing = readers.read(data, params.data, to_train=False)
     progress.heading(listing.description())
-    for warning in listing.warnings:
-        progress.heading(f"Warning: {warning}")
-    return snapshot.link_files(listing, scratch / "images")
+    return dataset.elsewhere(listing, params, workspace)
 
 
-def evaluate(index: Index, model: Located, scratch: Path) -> Evaluation:
+def _score(table: Table, model: Located) -> Evaluation:
     classifier, card = loading.load(model.folder, model.version), Card.read(model.folder)
-    seen = set(chain(*card.seen.values()))
-    if index.task != card.task:
+    if table.index.task != card.task:
         raise InputError(
-            f"The images were read as having {index.task} an image, and version {model.version} gives {card.task}. "
-            "Choose another --model, or say how to read them with -S data.multi_label=true or false."
+            f"The images were read as having {table.index.task} an image, and version {model.version} gives "
+            f"{card.task}. Choose another --model, or say how to read them with -S data.multi_label=true or false."
         )
-    images = index.images
-    fresh = [entry for entry in images if entry.digest not in seen]
+    for warning in table.index.warnings:
+        progress.heading(f"Warning: {warning}")
+    # The table of a workspace's source also has the images that were added in review.
+    given, seen = {entry.path for entry in table.index.files}, set(chain(*card.seen.values()))
+    images = [example for example in table.examples if example.path in given]
+    if decided := sum(bool(example.decision) for example in images):
+        progress.heading(f"The labels decided in review are used, for {decided:,} of the images")
+    fresh = [example for example in images if example.digest not in seen]
     unknown = {name: count for name, count in count_classes(e.label for e in fresh).items() if name not in card.seen}
-    known = [
-        Example(e.path, e.digest, e.label, "test") for e in fresh if unknown.keys().isdisjoint(classes_in(e.label))
-    ]
-    rows = classifier.answers(scratch / "images" / example.path for example in known)
-    answers, skipped = [], [*index.skipped, *index.unlabelled]
+    known = [example for example in fresh if unknown.keys().isdisjoint(classes_in(example.label))]
+    left_out = table.findings.left_out + [Skipped(e.path, "data.exclude_labels has its label") for e in table.excluded]
+
+    # Each image has just been normalised, and need not be again unless this model reads images in another way.
+    pixels = PixelCache(table.pixels.folder.parent, ImageParams(**card.image), model.folder / "normalise.py")
+    rows = classifier.answers(pixels.path(e.digest) if pixels.has(e.digest) else table.images / e.path for e in known)
+    answers, skipped = [], list(table.findings.skipped)
     for row, example in zip(progress.track(rows, "Scoring", len(known)), known, strict=True):
         if isinstance(row, str):
             skipped.append(Skipped(example.path, row))
         else:
             answers.append(answer_of(example, row, card))
-    if not answers and len(fresh) == len(images) and not unknown:
+    if not answers and len(known) == len(images) and not left_out:
         raise InputError(f"None of the files can be read, such as {skipped[0].path} ({skipped[0].reason}).")
-    kind, view = task.of(card.task), views.of(card.task)
+    wanted = task.of(card.task).metrics
     return Evaluation(
-        kind.metrics,
-        metrics.summarise(answers, kind.metrics) if answers else {},
-        {metric: intervals.bounds(answers, metric) for metric in metrics.measurable(answers, kind.metrics)},
-        Results(answers, metrics.by_class(answers), view.matrix_classes(answers)),
-        len(images) - len(fresh),
-        len(fresh) - len(known),
-        unknown,
-        skipped,
+        version=model.version,
+        classes=sorted(card.classes),
+        wanted=wanted,
+        metrics=metrics.summarise(answers, wanted) if answers else {},
+        intervals={metric: intervals.bounds(answers, metric) for metric in metrics.measurable(answers, wanted)},
+        results=Results(answers, metrics.by_class(answers), views.of(card.task).matrix_classes(answers)),
+        trained_on=len(images) - len(fresh),
+        of_unknown_classes=len(fresh) - len(known),
+        unknown_classes=unknown,
+        skipped=skipped,
+        left_out=[file for file in left_out if file.path in given],
     )
 
 
-def write_report(
-    path: Path, evaluation: Evaluation, model: Located, source: Path, scratch: Path, workspace: Workspace | None
+def _write_report(
+    path: Path, evaluation: Evaluation, model: Located, name: str, images: Path, workspace: Workspace | None
 ) -> None:
-    card, history = Card.read(model.folder), Training.read(model.folder).history
-    answers = evaluation.results.answers
-    plots.write(scratch / "plots", history, answers, views.of(card.task).charts(answers))
-    results, snapshot = evaluation.results, (workspace.index, workspace.images) if workspace else None
-    results = explanation.of_mistakes(model.folder, results, scratch / "images") if workspace else results
-    audit = f"from {source.resolve().name}", evaluation.left_out() + evaluation.never_labelled()
-    scored = model_report.Evaluated(card, history, results, evaluation.metrics, *audit, snapshot)
-    title = f"{model.name}, version {model.version}, on {source.resolve().name}"
-    model_report.write(path, title, None, scored, scratch / "images", scratch / "plots")
+    card, history, results = Card.read(model.folder), Training.read(model.folder).history, evaluation.results
+    snapshot = (workspace.index, workspace.images) if workspace else None
+    results = explanation.of_mistakes(model.folder, results, images) if workspace else results
+    faults = evaluation.not_scored() + evaluation.never_labelled()
+    scored = model_report.Evaluated(card, history, results, evaluation.metrics, f"from {name}", faults, snapshot)
+    with tempfile.TemporaryDirectory(prefix="sightmill-") as folder:
+        plots.write(Path(folder), history, results.answers, views.of(card.task).charts(results.answers))
+        model_report.write(
+            path, f"{model.name}, version {model.version}, on {name}", None, scored, images, Path(folder)
+        )

@@ -1,4 +1,4 @@
-"""Write a version to a folder that works without Sightmill or the workspace."""
+"""`sightmill export`: write a version to a folder that works without Sightmill or the workspace."""
 
 import shutil
 from dataclasses import dataclass, replace
@@ -6,13 +6,13 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
+from sightmill.api import outputs
 from sightmill.artifacts import SAVED_MODEL, Card, Exported, Index, ModelFormat, Training
 from sightmill.core import InputError, progress, storage
-from sightmill.core.params import file as params_file
 from sightmill.exporting import agreement, folder, loading
 from sightmill.inference.classifier import Classifier
 from sightmill.reports import model_card
-from sightmill.workspace.layout import OWNED_FOLDERS, Workspace
+from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import trained_store
 
 _IMAGES_CHECKED = 200
@@ -30,7 +30,7 @@ class Result:
 def export(workspace: Workspace, which: str, target: Path, model_format: ModelFormat, int8: bool) -> Result:
     if int8 and model_format == "savedmodel":
         raise InputError("A SavedModel cannot be quantised. Leave out --int8, or use --format onnx or tflite.")
-    _refuse_reserved(workspace, target)
+    outputs.require_outside(target, workspace)
     store = trained_store(workspace)
     version = store.find(which)
     exported = Exported(store.name, int(version.version), model_format, int8, [])
@@ -50,14 +50,6 @@ def export(workspace: Workspace, which: str, target: Path, model_format: ModelFo
         (exported := replace(exported, files=folder.contents(new))).write(new)
         size = sum((new / name).stat().st_size for name in exported.files)
     return Result(exported, size, agreed, checked_on)
-
-
-def _refuse_reserved(workspace: Workspace, target: Path) -> None:
-    data = workspace.resolve(params_file.check_part(params_file.read(workspace.params), "data.path").data.path)
-    if target.resolve().is_relative_to(data.resolve()):
-        raise InputError(f"{target} would be among the images, where Sightmill never writes. Choose another folder.")
-    if any(target.resolve().is_relative_to(workspace.root / name) for name in OWNED_FOLDERS):
-        raise InputError(f"{target} is in a folder that runs overwrite. Choose another folder.")
 
 
 def _images(workspace: Workspace, export: Path, model: Classifier) -> tuple[list[bytes], str]:

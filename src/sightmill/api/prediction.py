@@ -1,30 +1,71 @@
-"""The page of `predict --explain`."""
+"""`sightmill predict`, and its page that explains the answers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import tee
 from pathlib import Path
+from typing import Any
 
+from sightmill.api import outputs
 from sightmill.artifacts import Card, classes_in
-from sightmill.core import InputError, progress
+from sightmill.core import InputError, progress, terminal
+from sightmill.data.sources import trees
 from sightmill.data.sources.trees import printable
+from sightmill.exporting import loading
 from sightmill.inference.classifier import Scores, is_familiar, rule_of
 from sightmill.reports import render
 from sightmill.reports.explaining import Illustrator
 from sightmill.workspace.layout import Workspace
-from sightmill.workspace.versions import explanation
+from sightmill.workspace.versions import explanation, models
 from sightmill.workspace.versions.models import Located
 
 _RUNNERS_UP = 2
+_MOST_EXPLAINED = 200
 
 
-def require_able(model: Located) -> None:
-    if not explanation.can_explain(model.folder):
+def predict(
+    paths: Sequence[Path], workspace: Workspace | None, which: str, top: int | None, page: Path | None
+) -> Iterator[dict[str, Any]]:
+    """A row for each file that can be read, of which there is at least one. The page is written after the last."""
+    count = sum(1 for _ in trees.files_in(paths))
+    if page:
+        _require_explainable(page, paths, count, workspace)
+    model = models.locate(workspace, which)
+    if page and not explanation.can_explain(model.folder):
         raise InputError(
             f"Version {model.version} is from an earlier release, and cannot explain its answers. "
             "Train a new version with `sightmill run`."
         )
+    classifier, (ahead, behind) = loading.load(model.folder, model.version), tee(trees.files_in(paths))
+    answers, explained, is_empty = classifier.answers(ahead), {}, True
+    # On a terminal the rows themselves show the progress.
+    if not terminal.stdout().isatty():
+        answers = progress.track(answers, "Classifying", count)
+    for answer, file in zip(answers, behind, strict=True):
+        if isinstance(answer, str):
+            progress.heading(f"Skipped {printable(str(file))}: {answer}")
+            continue
+        if page:
+            explained[file] = answer
+        is_empty = False
+        yield {"path": printable(str(file)), **classifier.describe(answer, top)}
+    if is_empty:
+        raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
+    if page and workspace:
+        explain(page, workspace, model, explained)
+        progress.heading(f"Wrote {page}")
 
 
-def write(page: Path, workspace: Workspace, model: Located, answers: Mapping[Path, Scores]) -> None:
+def _require_explainable(page: Path, paths: Sequence[Path], count: int, workspace: Workspace | None) -> None:
+    outputs.require_page(page, "--explain", paths)
+    if not workspace:
+        raise InputError("--explain shows training images, which an exported folder lacks. Use its workspace, with -w.")
+    if count > _MOST_EXPLAINED:
+        raise InputError(
+            f"--explain takes {_MOST_EXPLAINED} images at most, and there are {count:,} files. Give fewer."
+        )
+
+
+def explain(page: Path, workspace: Workspace, model: Located, answers: Mapping[Path, Scores]) -> None:
     card, explanations = Card.read(model.folder), explanation.explain(model.folder, list(answers))
     illustrate = Illustrator(card, workspace.index, workspace.images, len(answers))
     rule = rule_of(vars(card))

@@ -28,23 +28,27 @@ class Example:
     leaked: bool = False
     # `pick` chose it or `review` added it, most likely for being hard.
     picked: bool = False
+    # The outcome of the decision that gave it its label. Empty where the source did.
+    decision: str = ""
 
 
 @dataclass(frozen=True)
 class Reviewed:
-    """What `review` adds to the source."""
+    """What a workspace adds to its source."""
 
     decisions: list[Decision] = field(default_factory=list)
     # The snapshot's copies of picked images, and those of which no whole copy was found.
     files: list[Example] = field(default_factory=list)
     lost: list[Skipped] = field(default_factory=list)
-    # The digests of images that `pick` chose, and that the user then labelled in the source itself.
+    # The digests of all the images that `pick` has chosen, which the user may label in the source itself.
     picks: list[str] = field(default_factory=list)
+    # The names in data.exclude_labels.
+    excluded: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Index(Stored):
-    """The fields mean what those of a `Listing` do. They are the source's own, with no decision applied."""
+    """The fields mean what those of a `Listing` do. They are the source's, with no decision or exclusion applied."""
 
     files: list[Example]
     skipped: list[Skipped]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from sightmill.artifacts.labels import Label
+from sightmill.artifacts.labels import Label, classes_in
 from sightmill.artifacts.stored import Stored
 
 
@@ -30,6 +30,13 @@ class Decision(Stored):
     at: int = 0
     # It takes back the decisions before it, and makes none.
     undone: bool = False
+
+    @property
+    def outcome(self) -> str:
+        if self.label is None:
+            return "left out"
+        agrees = list(map(classes_in, self.source_labels)) == [classes_in(self.label)]
+        return "added" if self.picked else "confirmed" if agrees else "relabelled"
 
     @property
     def file_name(self) -> str:
@@ -60,3 +67,9 @@ class Picks(Stored):
     version: int
     # The most useful first.
     picks: list[Pick]
+    # The digests of those that were chosen before.
+    earlier: list[str] = field(default_factory=list)
+
+    @property
+    def ever(self) -> set[str]:
+        return {*self.earlier, *(pick.digest for pick in self.picks)}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sightmill.cli import check, doctor, evaluate, export, models, monitor, pick, pipeline, predict, review, serve, up
+from sightmill.cli import check, evaluate, export, labelling, models, monitor, pipeline, predict, serve, up
 from sightmill.core import processes
 
 app = typer.Typer(
@@ -40,10 +40,10 @@ _MODEL_COMMANDS = (
     models.prune,
     serve.serve,
     monitor.monitor,
-    pick.pick,
-    review.review,
+    labelling.pick,
+    labelling.review,
 )
-for command in (pipeline.init, check.check, *_MODEL_COMMANDS, up.up, doctor.doctor):
+for command in (pipeline.init, check.check, *_MODEL_COMMANDS, up.up, pipeline.doctor):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)
 

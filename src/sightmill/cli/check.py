@@ -1,9 +1,6 @@
 """`sightmill check`."""
 
 import json
-import os
-import tempfile
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,37 +8,30 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from sightmill.cli.options import DataArgument, ReportOption, check_report
+from sightmill.cli.options import DATA_HELP, ReportOption, overrides_option
 from sightmill.core import progress, terminal
 
 if TYPE_CHECKING:
     from sightmill.artifacts import Findings
 
 _NAMED_ON_SCREEN = 10
+_WORKSPACE = "Show what the next run there would find, with its params, decisions and splits."
 
 
 def check(
-    data: DataArgument,
+    data: Annotated[
+        Path | None, typer.Argument(metavar="[DATA]", help=DATA_HELP, show_default="the workspace's own")
+    ] = None,
+    folder: Annotated[Path | None, typer.Option("--workspace", "-w", metavar="DIR", help=_WORKSPACE)] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
     report: ReportOption = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set-param", "-S", metavar="KEY=VALUE", help="A data, split or image param. Repeatable."),
-    ] = None,
+    overrides: Annotated[list[str] | None, overrides_option("A data, split or image param.")] = None,
 ) -> None:
     """Audit a dataset without training: classes, bad files, duplicates and leaks."""
     from sightmill.api import audit
     from sightmill.core.params.file import parse_overrides
 
-    data, settings = data.expanduser(), parse_overrides(overrides or ())
-    if report:
-        check_report(report, data)
-    # The page needs TensorFlow, and there is no workspace log to take its chatter.
-    warnings.simplefilter("ignore", FutureWarning)
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with tempfile.TemporaryDirectory(prefix="sightmill-check-") as scratch:
-        findings = audit.audit(data, settings, Path(scratch), report)
+    findings = audit.check(data and data.expanduser(), folder, parse_overrides(overrides or ()), report)
     if as_json:
         progress.result(json.dumps(asdict(findings), indent=1))
     else:

@@ -1,8 +1,6 @@
 """`sightmill evaluate`."""
 
 import json
-import os
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
-from sightmill.cli.options import DataArgument, ModelOption, ReportOption, WorkspaceOption, check_report
+from sightmill.cli.options import (
+    DATA_HELP,
+    ModelOption,
+    ReportOption,
+    WorkspaceOption,
+    open_for_model,
+    overrides_option,
+)
 from sightmill.core import progress, terminal
 from sightmill.core.errors import some
 
@@ -21,45 +26,26 @@ _MISTAKES_ON_SCREEN = 10
 
 
 def evaluate(
-    data: DataArgument,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help=DATA_HELP)],
     folder: WorkspaceOption = Path(),
     model: ModelOption = "champion",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every mistake.")] = False,
     report: ReportOption = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set-param", "-S", metavar="KEY=VALUE", help="A data param, for reading DATA. Repeatable."),
-    ] = None,
+    overrides: Annotated[list[str] | None, overrides_option("A data param, for reading DATA.")] = None,
 ) -> None:
-    """Score a model on labelled images, such as last week's. It changes nothing in the workspace."""
-    from sightmill.artifacts import Card, Task
-    from sightmill.core.params import file as params_file
-    from sightmill.workspace.versions import models
+    """Score a model on labelled images, such as last week's, with the decisions made in review."""
+    workspace = open_for_model(folder, model, None)
+    from sightmill.api import evaluation
+    from sightmill.core.params.file import parse_overrides
 
-    workspace, data = models.workspace_of(folder, model), data.expanduser()
-    if report:
-        check_report(report, data)
-    # A manifest's columns are likely to be named as in the one that was trained on.
-    own = params_file.read(workspace.params) if workspace else {}
-    columns = {key: own[key] for key in own.keys() & {"data.path_column", "data.label_column"}}
-    params_file.check(given := columns | params_file.parse_overrides(overrides or ()))
-    terminal.divert_libraries(None)
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    card = Card.read((located := models.locate(workspace, model)).folder)
-    settings = params_file.check({"data.multi_label": card.task is Task.SEVERAL_LABELS or "auto"} | given).data
-    from sightmill.api import evaluation as evaluating
-
-    with tempfile.TemporaryDirectory(prefix="sightmill-evaluate-") as scratch:
-        result = evaluating.evaluate(evaluating.read(data, settings, Path(scratch)), located, Path(scratch))
-        if report and result.results.classes:
-            evaluating.write_report(report, result, located, data, Path(scratch), workspace)
+    result = evaluation.evaluate(data.expanduser(), workspace, model, parse_overrides(overrides or ()), report)
     if as_json:
-        progress.result(json.dumps({"version": located.version, **_plain(result)}, indent=1))
+        progress.result(json.dumps(_plain(result), indent=1))
     elif result.metrics:
-        _print(result, located.version)
-    lines = result.left_out() + result.never_labelled()
+        _print(result)
+    lines = result.not_scored() + result.never_labelled()
     if result.unknown_classes:
-        lines.append(f"The model knows {some(sorted(card.classes), 8)}.")
+        lines.append(f"The model knows {some(result.classes, 8)}.")
     if not result.metrics:
         lines.append("No image is left to score" + (f", so {report} was not written." if report else "."))
     elif report and not result.results.classes:
@@ -72,12 +58,14 @@ def evaluate(
 
 def _plain(result: "Evaluation") -> dict[str, Any]:
     return {
+        "version": result.version,
         **dict.fromkeys([*result.wanted, "macro_f1", "calibration_error"]),
         **(result.metrics or {"examples": 0}),
         "intervals": result.intervals,
         "trained_on": result.trained_on,
         "unknown_classes": list(result.unknown_classes),
         "skipped": list(map(asdict, result.skipped)),
+        "left_out": list(map(asdict, result.left_out)),
         "classes": list(map(asdict, result.results.classes)),
         "mistakes": [
             {"path": answer.path, "label": answer.label, "predicted": answer.predicted, "confidence": answer.confidence}
@@ -86,11 +74,11 @@ def _plain(result: "Evaluation") -> dict[str, Any]:
     }
 
 
-def _print(result: "Evaluation", version: int) -> None:
+def _print(result: "Evaluation") -> None:
     from sightmill.artifacts import written
 
     console, scores, mistakes = terminal.console(terminal.stdout()), result.metrics, result.results.mistakes()
-    console.print(f"Version {version}, on {scores['examples']:,} images")
+    console.print(f"Version {result.version}, on {scores['examples']:,} images")
     figures = {
         name: f"{scores[name]:.1%} (95% interval {low:.1%} to {high:.1%})"
         for name, (low, high) in result.intervals.items()

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""What several commands share: options, and opening the workspace that those name."""
 
 import os
 from enum import StrEnum
@@ -7,13 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
-from sightmill.core import InputError
+from sightmill.core import terminal
+from sightmill.workspace.layout import Workspace
 
 
 class Format(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
+
+
+DATA_HELP = "A folder of class folders, a CSV or TSV manifest, or an archive."
 
 
 def port_option(purpose: str, default: str | bool = True) -> Any:
@@ -23,7 +27,6 @@ def port_option(purpose: str, default: str | bool = True) -> Any:
 WorkspaceOption = Annotated[
     Path, typer.Option("--workspace", "-w", metavar="DIR", help="The workspace.", show_default="the current folder")
 ]
-DataArgument = Annotated[Path, typer.Argument(metavar="DATA", help="A folder, a CSV or TSV manifest, or an archive.")]
 ModelOption = Annotated[
     str, typer.Option(metavar="champion|N|FOLDER", help="A version, or a folder that `sightmill export` wrote.")
 ]
@@ -31,10 +34,26 @@ FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, 
 ReportOption = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with the pictures.")]
 
 
-def check_report(report: Path, *data: Path, option: str = "--report") -> None:
-    if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
-        raise InputError(f"{option} {report} is not an HTML file's name. Give one such as report.html.")
-    if any(report.resolve().is_relative_to(folder.resolve()) for folder in data):
-        raise InputError(f"{report} would be among the images, where Sightmill never writes. Choose another place.")
-    if not os.access(report.parent, os.W_OK) or not report.parent.is_dir():
-        raise InputError(f"{report.parent} is not a folder that you can write to. Choose another place for the report.")
+def overrides_option(purpose: str) -> Any:
+    return typer.Option("--set-param", "-S", metavar="KEY=VALUE", help=f"{purpose} Repeatable.")
+
+
+def open_quietly(folder: Path, log: str) -> Workspace:
+    """For a command that is not a run."""
+    keep_quiet((workspace := Workspace.open(folder)).log(log))
+    return workspace
+
+
+def open_for_model(folder: Path, model: str, log: str | None) -> Workspace | None:
+    """As `open_quietly`, unless the model is an exported folder, which needs no workspace."""
+    from sightmill.workspace.versions.models import workspace_of
+
+    workspace = workspace_of(folder, model)
+    keep_quiet(workspace.log(log) if workspace and log else None)
+    return workspace
+
+
+def keep_quiet(log: Path | None) -> None:
+    terminal.divert_libraries(log)
+    # Models answer on the CPU, as in evaluation, so that the two agree and a training keeps its card.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""

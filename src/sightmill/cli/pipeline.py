@@ -8,12 +8,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from sightmill.cli.options import WorkspaceOption
-from sightmill.core import InputError, progress, terminal
+from sightmill.cli.options import DATA_HELP, WorkspaceOption, overrides_option
+from sightmill.core import InputError, progress
 from sightmill.services import launcher
-from sightmill.workspace.layout import Workspace
-
-_DATA_HELP = "A folder of class folders, a CSV or TSV manifest, or an archive."
 
 
 class RunCommand(TyperCommand):
@@ -31,47 +28,41 @@ class RunCommand(TyperCommand):
 
 
 def run(
-    data: Annotated[str | None, typer.Argument(metavar="[DATA]", help=f"{_DATA_HELP} It is remembered.")] = None,
+    data: Annotated[str | None, typer.Argument(metavar="[DATA]", help=f"{DATA_HELP} It is remembered.")] = None,
     folder: WorkspaceOption = Path(),
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set-param", "-S", metavar="KEY=VALUE", help="Set a param in params.yaml. Repeatable."),
-    ] = None,
+    overrides: Annotated[list[str] | None, overrides_option("Set a param in params.yaml.")] = None,
     network: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Move to this network, with its preset. The versions so far are kept."),
     ] = None,
 ) -> None:
     """Train, evaluate and register a model. Only the stages that a change affects are run."""
+    from sightmill.api import pipeline
     from sightmill.core.params.file import parse_overrides
-    from sightmill.training import tf_config
 
-    if (member := tf_config.member()) and member.rank:
-        workspace = Workspace.open(folder)
-        terminal.divert_libraries(workspace.log(f"worker-{member.rank}"))
-        from sightmill.training.cluster import join
-
-        join(workspace.cache("checkpoints"), member)
-        return
-    from sightmill.api.pipeline import train
-
-    train(folder, data, parse_overrides(overrides or ()), network)
+    if not pipeline.join_cluster(folder):
+        pipeline.train(folder, data, parse_overrides(overrides or ()), network)
 
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make the workspace.")],
     data: Annotated[
-        str | None, typer.Option("--data", metavar="DATA", help=_DATA_HELP, show_default="the built-in sample")
+        str | None, typer.Option("--data", metavar="DATA", help=DATA_HELP, show_default="the built-in sample")
     ] = None,
 ) -> None:
     """Make a workspace without training, to look over params.yaml first."""
-    from sightmill.workspace.setup import prepare
+    from sightmill.api import pipeline
 
-    command = f"sightmill run -w {shlex.quote(str(folder))}"
-    if Workspace.at(folder).exists():
-        raise InputError(f"{folder} is a workspace already. Train in it with `{command}`.")
-    prepare(folder, data, {})
-    progress.result(f"Look over {folder / 'params.yaml'}, then: {command}")
+    pipeline.init(folder, data)
+    progress.result(f"Look over {folder / 'params.yaml'}, then: sightmill run -w {shlex.quote(str(folder))}")
+
+
+def doctor(folder: WorkspaceOption = Path()) -> None:
+    """Show versions, the devices that TensorFlow sees, and what training would use."""
+    from sightmill.api import pipeline
+
+    for name, fact in pipeline.diagnose(folder):
+        progress.result(f"{name:22}{fact}")
 
 
 def stage(name: str) -> None:

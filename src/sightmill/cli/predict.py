@@ -1,23 +1,17 @@
 """`sightmill predict`."""
 
 import json
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain, tee
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from sightmill.cli.options import Format, FormatOption, ModelOption, WorkspaceOption, check_report
+from sightmill.cli.options import Format, FormatOption, ModelOption, WorkspaceOption, open_for_model
 from sightmill.core import InputError, progress, tables, terminal
 
-if TYPE_CHECKING:
-    from sightmill.inference.classifier import Classifier, Scores
-
 Row = dict[str, Any]
-_MOST_EXPLAINED = 200
 
 
 def predict(
@@ -36,83 +30,18 @@ def predict(
         Path | None,
         typer.Option(metavar="FILE.html", help="Also write a page of heat maps and the nearest training images."),
     ] = None,
-    familiar: Annotated[
-        bool, typer.Option("--familiar", help="Add the `familiar` column to CSV. The other formats always have it.")
-    ] = False,
 ) -> None:
     """Classify images. A file that cannot be read is named and passed over."""
-    from sightmill.workspace.versions import models
-
-    workspace = models.workspace_of(folder, model)
+    workspace = open_for_model(folder, model, "predict")
     if min_confidence is not None and not 0 <= min_confidence <= 1:
         raise InputError(f"--min-confidence is {min_confidence:g}. It must be a number from 0 to 1 (0.9 is 90%).")
-    if missing := [path for path in paths if not path.exists()]:
-        raise InputError(f"{missing[0]} does not exist. Give image files, or a folder of them.")
-    if not (count := sum(1 for _ in _files(paths))):
-        raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
-    if explain:
-        _check_explain(explain, paths, count, workspace is not None)
-    terminal.divert_libraries(workspace.log("predict") if workspace else None)
-    # On the CPU, as in evaluation, so that the two agree and a training keeps its card.
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    from sightmill.exporting import loading
+    from sightmill.api import prediction
 
-    located = models.locate(workspace, model)
-    if explain:
-        from sightmill.api import prediction as explaining
-
-        explaining.require_able(located)
-    kept: dict[Path, Scores] = {}
-    rows = _classify(
-        loading.load(located.folder, located.version), _files(paths), count, top, kept if explain else None
-    )
+    rows = prediction.predict(paths, workspace, model, top, explain)
     if min_confidence is not None:
         rows = _mark(rows, min_confidence)
-    first = next(rows, None)
-    if first is None:
-        raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
-    printers: dict[str, Callable[[Row, Iterable[Row]], None]]
-    printers = {"table": _print_table, "csv": partial(_print_csv, familiar), "json": _print_json}
-    printers[output](first, chain([first], rows))
-    if explain and workspace:
-        explaining.write(explain, workspace, located, kept)
-        progress.heading(f"Wrote {explain}")
-
-
-def _check_explain(page: Path, paths: Sequence[Path], count: int, has_workspace: bool) -> None:
-    check_report(page, *paths, option="--explain")
-    if not has_workspace:
-        raise InputError("--explain shows training images, which an exported folder lacks. Use its workspace, with -w.")
-    if count > _MOST_EXPLAINED:
-        raise InputError(
-            f"--explain takes {_MOST_EXPLAINED} images at most, and there are {count:,} files. Give fewer."
-        )
-
-
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
-    from sightmill.data.sources.trees import walk
-
-    return (file for path in paths for file in (walk(path) if path.is_dir() else [path]) if file.is_file())
-
-
-def _classify(
-    classifier: "Classifier", files: Iterable[Path], count: int, top: int | None, kept: "dict[Path, Scores] | None"
-) -> Iterator[Row]:
-    """Each file's scores also go into `kept`."""
-    from sightmill.data.sources.trees import printable
-
-    ahead, behind = tee(files)
-    answers = classifier.answers(ahead)
-    # On a terminal the rows themselves show the progress.
-    if not terminal.stdout().isatty():
-        answers = progress.track(answers, "Classifying", count)
-    for answer, file in zip(answers, behind, strict=True):
-        if isinstance(answer, str):
-            progress.heading(f"Skipped {printable(str(file))}: {answer}")
-        else:
-            if kept is not None:
-                kept[file] = answer
-            yield {"path": printable(str(file)), **classifier.describe(answer, top)}
+    first = next(rows)
+    {"table": _print_table, "csv": _print_csv, "json": _print_json}[output](first, chain([first], rows))
 
 
 def _mark(rows: Iterable[Row], least: float) -> Iterator[Row]:
@@ -146,14 +75,13 @@ def _print_table(first: Row, rows: Iterable[Row]) -> None:
                 print(f"{name:{width}}  {other['confidence']:10.1%}", file=terminal.stdout())
 
 
-def _print_csv(familiar: bool, first: Row, rows: Iterable[Row]) -> None:
+def _print_csv(first: Row, rows: Iterable[Row]) -> None:
     def cells(row: Row) -> Row:
         own = {name: value for name, value in row.items() if name not in ("probabilities", "top", "familiar")}
         # With one label, the first of them is the answer, which has its columns already.
         others = list(enumerate(row.get("top", ()), start=1))["labels" not in row :]
         flat = own | {f"{name}_{place}": value for place, other in others for name, value in other.items()}
-        # Only on request, since scripts may count on the number of columns.
-        flat |= {"familiar": row["familiar"]} if familiar else {}
+        flat["familiar"] = row["familiar"]
         return {name: round(value, 6) if isinstance(value, float) else value for name, value in flat.items()}
 
     tables.write_rows(terminal.stdout(), list(cells(first)), (list(cells(row).values()) for row in rows))

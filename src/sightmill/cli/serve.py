@@ -69,7 +69,7 @@ def _recorder(workspace: Workspace) -> "Recorder | None":
     from sightmill.core.params import file as params_file
     from sightmill.monitoring.recording import Recorder
 
-    settings = params_file.check_part(params_file.read(workspace.params), "monitor.").monitor
+    settings = params_file.load_part(workspace.params, "monitor.").monitor
     if not storage.can_write_in(workspace.served.parent):
         progress.heading("The workspace is read-only, so no answers are recorded for `monitor`")
         return None

@@ -36,11 +36,11 @@ class PixelCache:
         self.folder.mkdir(parents=True, exist_ok=True)
         # `prune` keeps the folder that was used last.
         self.folder.touch()
-        missing = {entry.digest: entry.path for entry in entries if not self._has(entry.digest)}
+        missing = {entry.digest: entry.path for entry in entries if not self.has(entry.digest)}
         reasons = for_each(lambda digest: self._add(digest, images / missing[digest]), list(missing), "Reading images")
         return {digest: reason for reason, digest in zip(reasons, missing, strict=True) if reason}
 
-    def _has(self, digest: str) -> bool:
+    def has(self, digest: str) -> bool:
         """A file that was cut short has lost its last chunk."""
         try:
             with self.path(digest).open("rb") as file:

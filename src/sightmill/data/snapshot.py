@@ -100,15 +100,9 @@ class Snapshot:
             "snapshot/images elsewhere, add them there, and run on the copy."
         )
 
-    def preview(self, listing: Listing) -> Index:
-        """The index that `update` would make. It writes nothing, and reads only the files that have changed."""
-        seen = storage.recall(self.memory, _Memory, _Memory({})).seen
-
-        def digest(file: SourceFile) -> str:
-            known = seen.get(file.path)
-            return known[2] if known and known[0] == file.content.stamp() else _hash(file.content)
-
-        return _index(listing, digest, "Hashing images")
+    def preview(self, listing: Listing, links: Path | None = None) -> Index:
+        """The index that `update` would make. It leaves the snapshot alone, and reads only what has changed."""
+        return look_at(listing, links, storage.recall(self.memory, _Memory, _Memory({})).seen)
 
     def listing(self) -> Listing:
         files = Index.read(self.index).files
@@ -129,15 +123,18 @@ class Snapshot:
         return Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key, index.joins_copies)
 
 
-def link_files(listing: Listing, images: Path) -> Index:
-    """For a look that is soon over: files that are on disk are linked to, not copied."""
+def look_at(listing: Listing, links: Path | None, seen: _Seen | None = None) -> Index:
+    """For a look that is soon over. The files appear in `links`, where those that are on disk are not copied."""
 
     def place(file: SourceFile) -> str:
-        if not isinstance(file.content, DiskFile):
-            return _write(file.content, images / file.path)
-        digest = _hash(file.content)
-        (images / file.path).parent.mkdir(parents=True, exist_ok=True)
-        (images / file.path).symlink_to(file.content.location.absolute())
+        on_disk = file.content.file if isinstance(file.content, _Copy) else file.content
+        if links and not isinstance(on_disk, DiskFile):
+            return _write(file.content, links / file.path)
+        stamp, _, digest = (seen or {}).get(file.path, ("", "", ""))
+        digest = digest if stamp == file.content.stamp() else _hash(file.content)
+        if links and isinstance(on_disk, DiskFile):
+            (links / file.path).parent.mkdir(parents=True, exist_ok=True)
+            (links / file.path).symlink_to(on_disk.location.absolute())
         return digest
 
     return _index(listing, place, "Hashing images")

@@ -11,7 +11,7 @@ from sightmill.workspace.versions.models import trained_store
 
 def compare(workspace: Workspace) -> Watched | None:
     """For the champion, or if it has not answered yet, for the version that answered last. None if none has."""
-    window = params_file.check_part(params_file.read(workspace.params), "monitor.").monitor.window
+    window = params_file.load_part(workspace.params, "monitor.").monitor.window
     store = trained_store(workspace)
     versions, champion = store.model_versions(), store.champion()
     # A number can have been another model's, in a store that was replaced or under another registry.name.

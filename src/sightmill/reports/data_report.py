@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmill.artifacts import Example, Index, filed_under
-from sightmill.core.params.schema import ImageParams
-from sightmill.data import records
+from sightmill.artifacts import Example, filed_under
 from sightmill.data.audit import text
-from sightmill.data.audit.review import Review
+from sightmill.data.examples import Table
 from sightmill.data.pixels import for_each
 from sightmill.reports import render
 
@@ -16,26 +14,19 @@ _PICTURES, _MOST_IN_A_SHEET = 1200, 16
 _MOST_CASES, _MOST_COPIES = 60, 4
 
 
-def write(
-    path: Path,
-    review: Review,
-    index: Index,
-    images: Path,
-    image: ImageParams,
-    folders: Sequence[Path],
-    linked: bool = False,
-) -> None:
-    findings, sample = review.findings, _sample(review.examples)
+def write(path: Path, table: Table, linked: bool = False) -> None:
+    findings, sample, pixels = table.findings, _sample(table.examples), table.pixels
     copies = [*findings.conflicts[:_MOST_CASES], *findings.duplicates[:_MOST_CASES]]
     faulty = [file for case in copies for file in case.paths[:_MOST_COPIES]]
     faulty += [file for leak in findings.leaks[:_MOST_CASES] for file in (leak.path, leak.other)]
-    photos = render.photos(faulty, images, image.bits, render.PAGE_ROOM // 2)
+    photos = render.photos(faulty, table.images, pixels.image.bits, render.PAGE_ROOM // 2)
 
     room = render.share(len(sample), render.PAGE_ROOM - sum(len(photos[file]) for file in faulty))
-    stored = records.fetch({example.digest for _, example in sample}, *folders)
     sheets = defaultdict(list)
     pictures = for_each(
-        lambda digest: render.thumbnail(stored[digest], room), [e.digest for _, e in sample], "Making thumbnails"
+        lambda digest: render.thumbnail(pixels.path(digest).read_bytes(), room),
+        [e.digest for _, e in sample],
+        "Making thumbnails",
     )
     for picture, (name, example) in zip(pictures, sample, strict=True):
         sheets[name].append((example, picture))
@@ -43,9 +34,9 @@ def write(
         path,
         "data.html",
         findings=findings,
-        layout=index.layout,
+        layout=table.index.layout,
         sizes=text.sizes(findings),
-        image=image,
+        image=pixels.image,
         sheets=sheets,
         photos=photos,
         most_cases=_MOST_CASES,

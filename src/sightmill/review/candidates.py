@@ -2,42 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
-from sightmill.artifacts import Index
-from sightmill.core import InputError, storage
+from sightmill.core import storage
 from sightmill.core.params import file as params_file
-from sightmill.data import applying
 from sightmill.data.sources import archives, readers, trees
 from sightmill.data.sources.listing import Content, Unreadable
-from sightmill.workspace import dataset, source
+from sightmill.workspace import source
 from sightmill.workspace.layout import Workspace
 
 
 def files(workspace: Workspace, paths: Sequence[Path]) -> Iterator[Path]:
     """Those in `paths`, or else those that `serve` kept and the source's unlabelled images. None is opened."""
-    if missing := [path for path in paths if not path.exists()]:
-        raise InputError(f"{missing[0]} does not exist. Give image files, or a folder of them.")
-    if not paths:
-        return filter(Path.is_file, _waiting(workspace))
-    found = (file for path in paths for file in (trees.walk(path, workspace.owned) if path.is_dir() else [path]))
-    if (first := next(remaining := filter(Path.is_file, found), None)) is None:
-        raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
-    return chain([first], remaining)
-
-
-def labelled(workspace: Workspace) -> set[str]:
-    """The content hashes of the images that need no label."""
-    index = Index.recall(workspace.index)
-    decided = {digest for digest, d in dataset.standing(workspace, index).items() if applying.needs_no_source(d)}
-    return decided.union(entry.digest for entry in index.files) if index else decided
+    return trees.files_in(paths, workspace.owned) if paths else filter(Path.is_file, _waiting(workspace))
 
 
 def _waiting(workspace: Workspace) -> Iterator[Path]:
     if workspace.kept.is_dir():
         yield from trees.walk(workspace.kept)
-    data = params_file.check_part(params_file.read(workspace.params), "data.").data
+    data = params_file.load_part(workspace.params, "data.").data
     if data.path == source.SAMPLE or source.is_absent(data, workspace):
         return
     if archives.is_archive(top := workspace.resolve(data.path)):

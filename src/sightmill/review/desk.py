@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,19 +11,19 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
-from sightmill.artifacts import Decision, Label, Pick, Task, classes_in, written
-from sightmill.core import InputError
+from sightmill.artifacts import Decision, Index, Label, Pick, Task, Training, classes_in, count_classes, written
+from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
-from sightmill.data import applying
+from sightmill.data import labels
 from sightmill.data.audit.checks import plain_name
 from sightmill.data.sources.listing import Unreadable, class_name
 from sightmill.data.sources.trees import DiskFile, printable
+from sightmill.decisions.journal import Outdated
 from sightmill.inference import normalise
 from sightmill.inference.classifier import label_in
-from sightmill.review import deciding, known, pictures
-from sightmill.review.deciding import Outdated
+from sightmill.review import pictures
 from sightmill.review.suggestions import Suggester, Suggestions
-from sightmill.workspace import dataset
+from sightmill.workspace import dataset, source
 from sightmill.workspace.layout import Workspace
 
 Pile = Literal["new", "suspects"]
@@ -52,6 +53,26 @@ class Item:
     given: Sequence[str] = ()
 
 
+class _Dataset:
+    """What the page needs to know of the snapshot. It is read again when a run has changed it."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        dataset.require_snapshot(workspace)
+        self.stamp, self.index = _stamp(workspace), Index.read(workspace.index)
+        self.source_labels, self.paths = labels.in_source(self.index), self.index.paths
+        self.source_classes = set(count_classes(entry.label for entry in self.index.files))
+        # There is none while a run is training.
+        training = Training.recall(workspace.training)
+        self.suspects = {s.digest: s for s in training.suspects if s.digest in self.paths} if training else {}
+        # By the source's class: first those that show the least else, and then the likeliest to be right.
+        self.members = defaultdict[str, list[str]](list)
+        margins = {digest: suspect.margin for digest, suspect in self.suspects.items()}
+        classes = {digest: classes_in(given[0]) for digest, given in self.source_labels.items()}
+        for digest in sorted(classes, key=lambda d: (len(classes[d]), -margins.get(d, 1), d)):
+            for name in classes[digest]:
+                self.members[name].append(digest)
+
+
 class Desk:
     def __init__(
         self,
@@ -62,9 +83,9 @@ class Desk:
         shows: Literal["everything", "unlabelled", "any"] = "everything",
     ) -> None:
         """`everything` adds the suspects to the unlabelled files, and `any` shows a file even if it has a label."""
-        self._workspace, self._suggester, self._shows = workspace, suggester, shows
-        self._bits = params_file.check_part(params_file.read(workspace.params), "image.bits").image.bits
-        self._dataset = known.Dataset(workspace)
+        self.workspace, self._suggester, self._shows = workspace, suggester, shows
+        self._bits = params_file.load_part(workspace.params, "image.bits").image.bits
+        self._dataset, self._journal = _Dataset(workspace), source.journal_of(workspace)
         self._at_start = self._standing()
         self._picks = {pick.digest: pick for pick in picks}
         self._unopened = chain(((pick.file, pick) for pick in picks), ((file, None) for file in files))
@@ -121,29 +142,25 @@ class Desk:
             checked=item.label is not None,
             new_class=label is None or not self._dataset.source_classes.issuperset(names),
         )
-        at = deciding.save(self._workspace, self._dataset.index, decision, self._content(item.digest), item.at)
+        at = self._journal.save(decision, self._content(item.digest), item.at, self._dataset.index.reviewed.decisions)
         return replace(item, at=at)
 
     def undo(self, item: Item) -> Item:
         """Given what `decide` returned, it returns the item to show again."""
-        return replace(item, at=deciding.undo(self._workspace, self._dataset.index, item.digest, item.at))
+        return replace(item, at=self._journal.undo(item.digest, item.at, self._dataset.index.reviewed.decisions))
 
     def _standing(self) -> dict[str, Decision]:
         # DVC takes the index away for a moment when it checks out another.
-        if self._workspace.index.is_file() and self._dataset.stamp != known.stamp(self._workspace):
-            self._dataset = known.Dataset(self._workspace)
-        return dataset.standing(self._workspace, self._dataset.index)
+        if self.workspace.index.is_file() and self._dataset.stamp != _stamp(self.workspace):
+            self._dataset = _Dataset(self.workspace)
+        return self._journal.standing(self._dataset.index.reviewed.decisions)
 
     def _new(self, standing: Mapping[str, Decision]) -> Iterator[str]:
-        for digest in chain(list(self._found), self._open_more()):
-            decision = standing.get(digest)
-            if self._shows == "any":
-                is_open = decision == self._at_start.get(digest)
-            else:
-                is_decided = decision is not None and applying.needs_no_source(decision)
-                is_open = not is_decided and digest not in self._dataset.source_labels
-            if is_open:
-                yield digest
+        found, index = chain(list(self._found), self._open_more()), self._dataset.index
+        if self._shows == "any":
+            return (digest for digest in found if standing.get(digest) == self._at_start.get(digest))
+        settled = labels.settled(replace(index, reviewed=replace(index.reviewed, decisions=list(standing.values()))))
+        return (digest for digest in found if digest not in settled)
 
     def _open_more(self) -> Iterator[str]:
         for file, pick in self._unopened:
@@ -167,13 +184,13 @@ class Desk:
     def _conflict(self, decision: Decision) -> str | None:
         data = self._dataset
         given = data.source_labels.get(decision.digest, [])
-        return applying.conflict(decision, given, data.source_classes, data.index.task)
+        return labels.conflict(decision, given, data.source_classes, data.index.task)
 
     def _item(self, digest: str, decision: Decision | None) -> Item:
         data = self._dataset
         given = data.source_labels.get(digest, [])
         # A correction to an image that the source has dropped says nothing any more.
-        earlier = decision if decision and (given or applying.needs_no_source(decision)) else None
+        earlier = decision if decision and (given or labels.needs_no_source(decision)) else None
         label = data.index.task.fitted(earlier.label if earlier else next(iter(given), None))
         top: Sequence[tuple[str, float | None]] | None = None
         answered: Sequence[str] = ()
@@ -198,11 +215,19 @@ class Desk:
 
     def _content(self, digest: str) -> bytes:
         """Only ever the bytes that have this hash, from whichever place still has them."""
-        copies = (file for top in dataset.copy_folders(self._workspace) for file in top.glob(f"{digest[:16]}-*"))
-        for file in chain(filter(None, [self._found.get(digest), self._dataset.file(digest)]), copies):
+        path = self._dataset.paths.get(digest)
+        copies = (file for top in dataset.copy_folders(self.workspace) for file in top.glob(f"{digest[:16]}-*"))
+        for file in chain(
+            filter(None, [self._found.get(digest), self.workspace.images / path if path else None]), copies
+        ):
             if (content := _read(file)) and _hash(content) == digest:
                 return content
         raise Outdated("Nothing was saved: that file has gone or changed, or the server has been started again.")
+
+
+def _stamp(workspace: Workspace) -> list[str]:
+    files = (workspace.index, workspace.training / Training.FILE)
+    return [storage.stamp_of(file.stat()) for file in files if file.is_file()]
 
 
 def _offers(*each: Label | None) -> list[tuple[str, None]]:

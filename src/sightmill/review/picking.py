@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-from sightmill.artifacts import Card, Example, Examples, Index, Pick, Picks
+from sightmill.artifacts import Card, Example, Pick
 from sightmill.core import InputError, progress, storage
-from sightmill.core.params.schema import ImageParams
+from sightmill.core.params import file as params_file
+from sightmill.data import labels
 from sightmill.data.audit import duplicates
-from sightmill.data.pixels import PixelCache
+from sightmill.data.examples import Table
 from sightmill.data.sources.listing import Unreadable
 from sightmill.data.sources.trees import DiskFile
 from sightmill.evaluation import task
 from sightmill.inference.classifier import Scores, is_familiar, rule_of
 from sightmill.review import candidates
+from sightmill.workspace import dataset, source
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import models, scoring
 
@@ -40,62 +42,23 @@ class Chosen:
 def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> Chosen:
     found, chosen = list(candidates.files(workspace, paths)), Chosen()
     model = models.locate(workspace, "champion")
-    files, card = _unlabelled(workspace, found, chosen), Card.read(model.folder)
-    scores = scoring.by_digest(model.folder, card, files, workspace.caches) if files else {}
-    chosen.unreadable += [files[digest] for digest, row in scores.items() if not row.probabilities.any()]
-    if paths and len(chosen.unreadable) == len(found):
-        raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
-    ranked = order({digest: row for digest, row in scores.items() if row.probabilities.any()}, card)
+    card = Card.read(model.folder)
+    with dataset.today(workspace, params_file.load(workspace.params)) as table:
+        files = _unlabelled(table, found, chosen)
+        scores = scoring.by_digest(model.folder, card, files, workspace.caches) if files else {}
+        chosen.unreadable += [files[digest] for digest, row in scores.items() if not row.probabilities.any()]
+        if paths and len(chosen.unreadable) == len(found):
+            raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
+        ranked = order({digest: row for digest, row in scores.items() if row.probabilities.any()}, card)
+        digests = list(islice(_without_copies(table, ranked, files, max(_SHORTLIST, 2 * count), chosen), count))
     rule = rule_of(vars(card))
-    for digest in islice(_without_copies(workspace, card, ranked, files, max(_SHORTLIST, 2 * count), chosen), count):
+    for digest in digests:
         row = scores[digest].probabilities
         why = reason(scores[digest], card), rule.ranked(row)[:_SUGGESTIONS], rule.describe(row)
         chosen.picks.append(Pick(files[digest].absolute().as_uri(), digest, *why))
     if chosen.picks and not chosen.is_trial:
-        Picks(model.version, chosen.picks).write(workspace.picks)
+        source.journal_of(workspace).add_picks(model.version, chosen.picks)
     return chosen
-
-
-def _unlabelled(workspace: Workspace, found: Sequence[Path], chosen: Chosen) -> dict[str, Path]:
-    """By content hash."""
-    hashed = []
-    for file in progress.track(found, "Hashing images", len(found)):
-        try:
-            DiskFile(str(file)).stamp()
-            hashed.append((storage.file_digest(file), file))
-        except (Unreadable, OSError):
-            chosen.unreadable.append(file)
-    examples = Examples.recall(workspace.examples)
-    tests = {example.digest for example in examples.examples if example.split == "test"} if examples else set()
-    chosen.is_trial = bool(hashed) and all(digest in tests for digest, _ in hashed)
-    known = set() if chosen.is_trial else candidates.labelled(workspace)
-    files = {digest: file for digest, file in reversed(hashed) if digest not in known}
-    chosen.files, chosen.labelled = len(found), sum(digest in known for digest, _ in hashed)
-    chosen.copies = len(hashed) - chosen.labelled - len(files)
-    return files
-
-
-def _without_copies(
-    workspace: Workspace, card: Card, order: Iterator[str], files: Mapping[str, Path], shortlist: int, chosen: Chosen
-) -> Iterator[str]:
-    """Of each other, or of the images that have a label. A run would leave out a copy of a test image."""
-    pixels, index = PixelCache(workspace.cache("pixels"), ImageParams(**card.image)), Index.recall(workspace.index)
-    labelled = [
-        entry for entry in ((*index.files, *index.reviewed.files) if index else ()) if entry.digest not in files
-    ]
-    seen, distinct = {entry.digest for entry in labelled}, duplicates.Distinct(pixels)
-    while digests := list(islice(order, shortlist)):
-        entries = [*labelled, *(Example(str(files[digest].absolute()), digest, "", None) for digest in digests)]
-        gone = pixels.fill(entries, workspace.images)
-        pairs = duplicates.near_pairs({e.digest: e.label for e in entries if e.digest not in gone}, pixels)
-        known = {digest for pair in pairs if seen.intersection(pair) for digest in pair}
-        for digest in digests:
-            if digest in gone:
-                chosen.unreadable.append(files[digest])
-            elif digest not in known and distinct.admits(digest):
-                yield digest
-            else:
-                chosen.copies += 1
 
 
 def order(scores: Mapping[str, Scores], card: Card) -> Iterator[str]:
@@ -114,3 +77,41 @@ def reason(scores: Scores, card: Card) -> str:
         *[f"unsure, {other}"] * (lead < _SURE_LEAD),
     ]
     return " and ".join(reasons) or "the least sure of the rest"
+
+
+def _unlabelled(table: Table, found: Sequence[Path], chosen: Chosen) -> dict[str, Path]:
+    """By content hash."""
+    hashed = []
+    for file in progress.track(found, "Hashing images", len(found)):
+        try:
+            DiskFile(str(file)).stamp()
+            hashed.append((storage.file_digest(file), file))
+        except (Unreadable, OSError):
+            chosen.unreadable.append(file)
+    tests = {example.digest for example in table.examples if example.split == "test"}
+    chosen.is_trial = bool(hashed) and all(digest in tests for digest, _ in hashed)
+    known = set() if chosen.is_trial else labels.settled(table.index)
+    files = {digest: file for digest, file in reversed(hashed) if digest not in known}
+    chosen.files, chosen.labelled = len(found), sum(digest in known for digest, _ in hashed)
+    chosen.copies = len(hashed) - chosen.labelled - len(files)
+    return files
+
+
+def _without_copies(
+    table: Table, ranked: Iterator[str], files: Mapping[str, Path], shortlist: int, chosen: Chosen
+) -> Iterator[str]:
+    """Of each other, or of the images that have a label. A run would leave out a copy of a test image."""
+    labelled = [example for example in (*table.examples, *table.unused) if example.digest not in files]
+    seen, distinct = {example.digest for example in labelled}, duplicates.Distinct(table.pixels)
+    while digests := list(islice(ranked, shortlist)):
+        entries = [*labelled, *(Example(str(files[digest].absolute()), digest, "", None) for digest in digests)]
+        gone = table.pixels.fill(entries, table.images)
+        pairs = duplicates.near_pairs({e.digest: e.label for e in entries if e.digest not in gone}, table.pixels)
+        known = {digest for pair in pairs if seen.intersection(pair) for digest in pair}
+        for digest in digests:
+            if digest in gone:
+                chosen.unreadable.append(files[digest])
+            elif digest not in known and distinct.admits(digest):
+                yield digest
+            else:
+                chosen.copies += 1

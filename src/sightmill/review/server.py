@@ -3,7 +3,7 @@
 import io
 import re
 import socket
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Annotated, Any, TypeVar
@@ -21,13 +21,12 @@ from starlette.types import ASGIApp
 from sightmill.core import Failure, tables
 from sightmill.core.errors import explain
 from sightmill.core.guard import guarded
+from sightmill.decisions.journal import Outdated
 from sightmill.inference.normalise import UnreadableImage
-from sightmill.review.deciding import Outdated
+from sightmill.review import labels_csv
 from sightmill.review.desk import Desk, Item, Pile, SimilarName
 
 T = TypeVar("T")
-# The header, and then the rows.
-Manifest = Callable[[], tuple[Sequence[str], Iterable[Sequence[object]]]]
 
 _FILES = {"/": ("html", "text/html"), "/page.css": ("css", "text/css"), "/page.js": ("js", "text/javascript")}
 _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -49,19 +48,19 @@ class _Choice:
     insist: bool = False
 
 
-def serve(desk: Desk, manifest: Manifest, listener: socket.socket) -> None:
-    config = uvicorn.Config(application(desk, manifest), ws="none", access_log=False, timeout_graceful_shutdown=2)
+def serve(desk: Desk, listener: socket.socket) -> None:
+    config = uvicorn.Config(application(desk), ws="none", access_log=False, timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
 
 
-def application(desk: Desk, manifest: Manifest) -> ASGIApp:
+def application(desk: Desk) -> ASGIApp:
     def picture(request: Request) -> Response:
         render = desk.thumbnail if "small" in request.query_params else desk.picture
         content, kind = render(_digest(request))
         return Response(content, media_type=kind, headers=_HEADERS | {"Cache-Control": "private, max-age=3600"})
 
     def download(_: Request) -> Response:
-        tables.write_rows(text := io.StringIO(), *manifest())
+        tables.write_rows(text := io.StringIO(), labels_csv.HEADER, labels_csv.rows(desk.workspace))
         headers = _HEADERS | {"Content-Disposition": 'attachment; filename="labels.csv"'}
         return Response(text.getvalue(), media_type="text/csv", headers=headers)
 

@@ -1,43 +1,36 @@
 """Audit the snapshot, and turn it into TFRecords."""
 
-from sightmill.artifacts import BaseVersion, Examples, Index
+from sightmill.artifacts import BaseVersion, Examples
 from sightmill.core import InputError, progress
 from sightmill.core.params.schema import Params
 from sightmill.data.audit import text
-from sightmill.data.audit.review import review
-from sightmill.data.pixels import PixelCache
 from sightmill.data.splits import ledger
+from sightmill.workspace import dataset
 from sightmill.workspace.layout import Workspace
 
 _NAMED_ON_SCREEN = 5
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    index = Index.read(workspace.index)
-    pixels = PixelCache(workspace.cache("pixels"), params.image)
-    result = review(
-        index, workspace.images, pixels, ledger.read(workspace.ledger), params.split, params.data.max_skipped
-    )
-    findings = result.findings
+    table = dataset.of_snapshot(workspace, params)
+    findings = table.findings
     findings.write(workspace.findings)
     for line in text.faults(findings, _NAMED_ON_SCREEN):
         progress.note(line)
     if findings.errors:
         raise InputError(f"{findings.errors[0]} The whole audit is in {workspace.findings}.")
-    ledger.extend(workspace.ledger, result.ledger)
+    ledger.extend(workspace.ledger, table.ledger)
 
     # Imported late: bad input is reported before TensorFlow loads.
     from sightmill.data import records
     from sightmill.reports import data_report
 
-    checked = [decision.digest for decision in index.reviewed.decisions if decision.checked]
-    examples, folders = Examples(result.examples, checked), (workspace.records, workspace.test_records)
-    trained_on = records.write(examples, pixels, *folders).fingerprint
+    checked = [decision.digest for decision in table.index.reviewed.decisions if decision.checked]
+    examples = Examples(table.examples, checked)
+    trained_on = records.write(examples, table.pixels, workspace.records, workspace.test_records).fingerprint
     examples.write(workspace.examples)
     # With the same training records the base stays, and so the train stage stays up to date.
     if not workspace.base.is_file() or BaseVersion.read(workspace.base).images != trained_on:
         BaseVersion(BaseVersion.read(workspace.latest_base).version, trained_on).write(workspace.base)
-    data_report.write(
-        workspace.reports / "data.html", result, index, workspace.images, params.image, folders, linked=True
-    )
+    data_report.write(workspace.reports / "data.html", table, linked=True)
     progress.note(f"{text.sizes(findings)}. See reports/data.html")

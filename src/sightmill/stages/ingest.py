@@ -1,8 +1,10 @@
 """Bring everything from outside the workspace into it: images, decisions, code versions and the base."""
 
+from collections import Counter
+
 from ruamel.yaml import YAML
 
-from sightmill.artifacts import BaseVersion, Verdict
+from sightmill.artifacts import BaseVersion, Reviewed, Verdict
 from sightmill.core import progress, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
@@ -10,6 +12,7 @@ from sightmill.data.splits import ledger
 from sightmill.workspace import dataset, fingerprints, source, weights
 from sightmill.workspace.layout import STAGES, TEMPLATE, Workspace
 from sightmill.workspace.versions import models
+from sightmill.workspace.versions.tags import Tags
 
 
 def run(workspace: Workspace, params: Params) -> None:
@@ -17,7 +20,7 @@ def run(workspace: Workspace, params: Params) -> None:
     listing = None if source.snapshot_stands_in(params.data, workspace) else source.scan(params.data, workspace)
     weights.identify(workspace, params).write(workspace.start_weights)
 
-    reviewed = dataset.bring_in(workspace, params)
+    reviewed = _bring_in(workspace, params)
     if listing is None:
         source.snapshot_of(workspace).keep(reviewed)
         progress.note(
@@ -25,14 +28,24 @@ def run(workspace: Workspace, params: Params) -> None:
         )
     else:
         progress.note(source.snapshot_of(workspace).update(listing, reviewed))
-    dataset.say(reviewed)
-
-    _restore_assignments(workspace)
-    dataset.note_picks(workspace)
+    if counts := Counter(decision.outcome for decision in reviewed.decisions):
+        progress.note(f"Decided in review: {', '.join(f'{count:,} {kind}' for kind, count in sorted(counts.items()))}")
+    if splits := dataset.known_splits(workspace):
+        ledger.extend(workspace.ledger, splits)
     _note_base(workspace)
     _write_fingerprints(workspace, params)
     storage.save(workspace.ingested_params, params.flat())
     params_file.keep_copy(workspace.params)
+
+
+def _bring_in(workspace: Workspace, params: Params) -> Reviewed:
+    has_labels = source.journal_of(workspace).file.exists() or dataset.last_index(workspace)
+    if not has_labels and Tags(workspace.home, params.registry.name).versions():
+        progress.note(
+            "Warning: the earlier versions' snapshot is not here, so this run has neither their splits nor any "
+            "labels that were given in review. In a clone, fetch it with `dvc pull` before the first run."
+        )
+    return dataset.bring_in(workspace, params.data, workspace.images, workspace.root / ".sightmill/cache/reviewed.json")
 
 
 def _write_fingerprints(workspace: Workspace, params: Params) -> None:
@@ -52,15 +65,3 @@ def _note_base(workspace: Workspace) -> None:
     if known.images != (images := storage.file_digest(workspace.index)):
         last = Verdict.recall(workspace.verdict)
         BaseVersion((last and (last.base or last.version)) or known.version, images).write(workspace.latest_base)
-
-
-def _restore_assignments(workspace: Workspace) -> None:
-    """An experiment's copy may come with no ledger, and `dvc exp apply` or a checkout brings back an older one."""
-    if workspace.root != workspace.home:
-        latest = Workspace.at(workspace.home).ledger
-    elif workspace.ledger.is_file():
-        latest = workspace.accepted_ledger
-    else:
-        return
-    if latest.is_file():
-        ledger.extend(workspace.ledger, ledger.read(latest) | ledger.read(workspace.ledger))

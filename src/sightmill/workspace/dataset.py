@@ -1,96 +1,114 @@
-"""The decisions that stand in a workspace: those of its journal, and those that came with its snapshot.
+"""A workspace's table of examples: as of its snapshot, as the next run would make it, or for other images."""
 
-A clone has only the snapshot's. Of the stages, only `ingest` reads these. The others have what it put in the index.
-"""
-
-from collections import Counter
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from sightmill.artifacts import Decision, Index, Picks, Reviewed, classes_in
-from sightmill.core import InputError, progress
+from sightmill.artifacts import Decision, Index, Reviewed
+from sightmill.core import InputError, storage
 from sightmill.core.params.schema import DataParams, Params
+from sightmill.data import snapshot
+from sightmill.data.examples import Table, assemble
+from sightmill.data.pixels import PixelCache
 from sightmill.data.sources.file_names import group_in
+from sightmill.data.sources.listing import Listing
+from sightmill.data.sources.task import excluded_labels
 from sightmill.data.splits import ledger
 from sightmill.decisions import copies
-from sightmill.decisions.journal import Journal
+from sightmill.workspace import source
 from sightmill.workspace.layout import Workspace
-from sightmill.workspace.versions.tags import Tags
 
 
-def journal_of(workspace: Workspace) -> Journal:
-    return Journal(Workspace.at(workspace.home).labels)
+def of_snapshot(workspace: Workspace, params: Params) -> Table:
+    """From what `ingest` brought in, and nothing else."""
+    index, splits = Index.read(workspace.index), ledger.read(workspace.ledger)
+    return _table(index, workspace.images, workspace.cache("pixels"), splits, params)
 
 
-def index_of(workspace: Workspace) -> Index:
-    """For a command that must know which images have a label."""
+@contextmanager
+def today(workspace: Workspace, params: Params) -> Iterator[Table]:
+    """The table that a run would make now. In the workspace, it only adds to the cache of pixels."""
+    with _scratch() as scratch:
+        images = scratch / "images"
+        if source.is_absent(params.data, workspace) and workspace.index.is_file():
+            index = Index.read(workspace.index)
+            for top in {entry.path.partition("/")[0] for entry in index.files}:
+                (images / top).symlink_to(workspace.images / top)
+        else:
+            index = source.snapshot_of(workspace).preview(source.scan(params.data, workspace), images)
+        index = replace(index, reviewed=bring_in(workspace, params.data, images, scratch / "reviewed.json"))
+        pixels = workspace.cache("pixels") if storage.can_write_in(workspace.cache("pixels")) else scratch / "pixels"
+        yield _table(index, images, pixels, known_splits(workspace), params)
+
+
+@contextmanager
+def elsewhere(listing: Listing, params: Params, workspace: Workspace | None) -> Iterator[Table]:
+    """For images that are not a workspace's source. What has been decided in `workspace` about any of them holds."""
+    with _scratch() as scratch:
+        index = snapshot.look_at(listing, scratch / "images")
+        reviewed, present = _reviewed(workspace, params.data), {entry.digest for entry in index.files}
+        reviewed = replace(reviewed, decisions=[d for d in reviewed.decisions if d.digest in present])
+        yield _table(replace(index, reviewed=reviewed), scratch / "images", scratch / "pixels", {}, params)
+
+
+def bring_in(workspace: Workspace, data: DataParams, images: Path, memory: Path) -> Reviewed:
+    """What the workspace adds to its source. The picked images are copied into `images`."""
+    return copies.mirror(
+        _reviewed(workspace, data), images, copy_folders(workspace), memory, lambda d: _group(workspace, data, d)
+    )
+
+
+def known_splits(workspace: Workspace) -> dict[str, str]:
+    """An experiment's copy may come with no ledger, and `dvc exp apply` or a checkout brings back an older one."""
+    if workspace.root != workspace.home:
+        return ledger.read(Workspace.at(workspace.home).ledger) | ledger.read(workspace.ledger)
+    return ledger.read(workspace.accepted_ledger) | ledger.read(workspace.ledger) if workspace.ledger.is_file() else {}
+
+
+def last_index(workspace: Workspace) -> Index | None:
+    """An experiment's copy may come with no index. A damaged one is made again, and may have had the only decisions."""
+    home = Workspace.at(workspace.home)
+    index = Index.recall(workspace.index) or Index.recall(home.index)
+    return Index.recall(home.accepted) if index is None and home.index.exists() else index
+
+
+def require_snapshot(workspace: Workspace) -> None:
     if not workspace.index.is_file():
         raise InputError(f"{workspace.root} has no snapshot yet. Use `sightmill run` first, or in a clone `dvc pull`.")
-    return Index.read(workspace.index)
-
-
-def standing(workspace: Workspace, index: Index | None) -> dict[str, Decision]:
-    """By digest."""
-    return {d: decision for d, decision in latest(history(workspace, index)).items() if not decision.undone}
-
-
-def history(workspace: Workspace, index: Index | None) -> list[Decision]:
-    return [*(index.reviewed.decisions if index else ()), *journal_of(workspace).read()]
-
-
-def latest(decisions: Iterable[Decision]) -> dict[str, Decision]:
-    return {decision.digest: decision for decision in sorted(decisions, key=lambda decision: decision.at)}
 
 
 def copy_folders(workspace: Workspace) -> list[Path]:
     """Where a picked image's copy may be, the most lasting place first."""
-    return [journal_of(workspace).images, Workspace.at(workspace.home).images / copies.FOLDER]
+    return [source.journal_of(workspace).images, Workspace.at(workspace.home).images / copies.FOLDER]
 
 
-def group_of(workspace: Workspace, data: DataParams, decision: Decision) -> str | None:
+def _reviewed(workspace: Workspace | None, data: DataParams) -> Reviewed:
+    """The decisions and picks of the journal, and those that came with the snapshot, which are all that a clone has."""
+    excluded = sorted(excluded_labels(data))
+    if workspace is None:
+        return Reviewed(excluded=excluded)
+    journal, inherited = (
+        source.journal_of(workspace),
+        index.reviewed if (index := last_index(workspace)) else Reviewed(),
+    )
+    decisions = [decision for _, decision in sorted(journal.standing(inherited.decisions).items())]
+    return Reviewed(decisions, picks=sorted(journal.picks().ever.union(inherited.picks)), excluded=excluded)
+
+
+def _group(workspace: Workspace, data: DataParams, decision: Decision) -> str | None:
     """Of a picked image, by the path that it had."""
     path = decision.name.removeprefix(f"{workspace.resolve(data.path)}/")
     return group_in(path, data.group_pattern) if data.group_pattern else None
 
 
-def bring_in(workspace: Workspace, params: Params) -> Reviewed:
-    """Copy the picked images into the snapshot. Returns what its index should say."""
-    home = Workspace.at(workspace.home)
-    # An experiment's copy may come with no index. A damaged one is made again, and may have had the only decisions.
-    index = Index.recall(workspace.index) or Index.recall(home.index)
-    if index is None and home.index.exists():
-        index = Index.recall(home.accepted)
-    if index is None and not journal_of(workspace).file.exists() and Tags(home.root, params.registry.name).versions():
-        progress.note(
-            "Warning: the earlier versions' snapshot is not here, so this run has neither their splits nor any "
-            "labels that were given in review. In a clone, fetch it with `dvc pull` before the first run."
-        )
-    decisions = [decision for _, decision in sorted(standing(workspace, index).items())]
-    memory = workspace.root / ".sightmill/cache/reviewed.json"
-    reviewed = copies.mirror(
-        decisions, workspace.images, copy_folders(workspace), memory, partial(group_of, workspace, params.data)
-    )
-    return replace(reviewed, picks=index.reviewed.picks if index else [])
+def _table(index: Index, images: Path, cache: Path, splits: Mapping[str, str], params: Params) -> Table:
+    return assemble(index, images, PixelCache(cache, params.image), splits, params.split, params.data.max_skipped)
 
 
-def note_picks(workspace: Workspace) -> None:
-    """Mark the last picks that have just arrived in the source. One that has a split already keeps it."""
-    if chosen := Picks.recall(Workspace.at(workspace.home).picks):
-        index, splits = Index.read(workspace.index), ledger.read(workspace.ledger)
-        arrived = {pick.digest for pick in chosen.picks} & {entry.digest for entry in index.files} - splits.keys()
-        picks = sorted(arrived.union(index.reviewed.picks))
-        replace(index, reviewed=replace(index.reviewed, picks=picks)).write(workspace.index)
-
-
-def outcome(decision: Decision) -> str:
-    if decision.label is None:
-        return "left out"
-    agrees = list(map(classes_in, decision.source_labels)) == [classes_in(decision.label)]
-    return "added" if decision.picked else "confirmed" if agrees else "relabelled"
-
-
-def say(reviewed: Reviewed) -> None:
-    if counts := Counter(map(outcome, reviewed.decisions)):
-        progress.note(f"Decided in review: {', '.join(f'{count:,} {kind}' for kind, count in sorted(counts.items()))}")
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="sightmill-") as folder:
+        Path(folder, "images").mkdir()
+        yield Path(folder)

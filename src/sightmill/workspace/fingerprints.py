@@ -19,8 +19,9 @@ _LIBRARIES = {"PIL": "pillow", "sklearn": "scikit-learn"} | {
 }
 # These store, report, fetch or start processes. What they pass on is hashed as data or as params.
 _NO_EFFECT = (
-    *("artifacts", "core", "registry", "networks.catalogue"),
-    *(f"workspace.{name}" for name in ("fingerprints", "layout", "weights", "versions.models", "versions.unfinished")),
+    *("artifacts", "core", "decisions", "registry", "networks.catalogue"),
+    *(f"workspace.{name}" for name in ("fingerprints", "layout", "source", "weights")),
+    *(f"workspace.versions.{name}" for name in ("models", "unfinished")),
     *(f"training.{name}" for name in ("cluster", "devices", "tf_config")),
 )
 # What shapes a stage's outputs though it is among those, or runs in another process.

@@ -82,7 +82,7 @@ class Workspace:
     labels = _UnderRoot(".sightmill/labels")
     # How long each stage took since the last registration. It is no output, since it differs every time.
     times = _UnderRoot(".sightmill/times.json")
-    # What `serve` has answered, the images that it kept for labelling, and what `pick` last chose.
+    # What `serve` has answered, the images that it kept for labelling, and what `pick` has chosen.
     served = _UnderRoot(".sightmill/served/answers.db")
     kept = _UnderRoot(".sightmill/served/images")
     # The drift that the last scheduled run found, so that each is told once.

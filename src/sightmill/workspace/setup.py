@@ -10,6 +10,7 @@ from sightmill.core import InputError, progress, storage
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
+from sightmill.core.params.schema import Params
 from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
 from sightmill.networks import catalogue
 from sightmill.workspace import git, presets, source, weights
@@ -84,6 +85,14 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
     return {
         key: (before[key], value) for key, value in params.flat().items() if key in changes and before[key] != value
     }
+
+
+def planned(workspace: Workspace, data: str | None, overrides: Settings) -> tuple[Params, str]:
+    """The params that `prepare` would leave, and how the source was read. Nothing is written."""
+    current = params_file.read(workspace.params)
+    overrides = overrides if data is None else {**overrides, "data.path": _data_path(workspace, data)}
+    changes, _, reading = _changes(workspace, current, overrides, is_new=False)
+    return params_file.check(current | changes), reading
 
 
 def bring_up_to_date(workspace: Workspace) -> None:

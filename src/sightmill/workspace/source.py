@@ -1,4 +1,4 @@
-"""The dataset that a workspace's params name, and its snapshot."""
+"""Where a workspace's images and labels come from: the source that its params name, its snapshot, and its journal."""
 
 import tempfile
 from dataclasses import replace
@@ -6,13 +6,15 @@ from pathlib import Path
 
 from sightmill.artifacts import Index
 from sightmill.core import InputError, storage
+from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import DataParams, Params
 from sightmill.data.snapshot import Snapshot
 from sightmill.data.sources import archives
 from sightmill.data.sources.listing import Listing
 from sightmill.data.sources.readers import read
 from sightmill.data.sources.trees import DiskFile
-from sightmill.workspace import dataset, fingerprints
+from sightmill.decisions.journal import Journal
+from sightmill.workspace import fingerprints
 from sightmill.workspace.layout import Workspace
 
 SAMPLE = "sample:digits"
@@ -22,6 +24,15 @@ _OVERWRITTEN = "is in a folder that Sightmill overwrites. Move the images, or us
 def snapshot_of(workspace: Workspace) -> Snapshot:
     # Under `root`: a queued experiment has a snapshot of its own.
     return Snapshot(workspace.images, workspace.index, workspace.root / ".sightmill/cache/copies.json")
+
+
+def journal_of(workspace: Workspace) -> Journal:
+    home = Workspace.at(workspace.home)
+    return Journal(home.labels, home.picks)
+
+
+def is_source(path: Path, workspace: Workspace) -> bool:
+    return workspace.resolve(params_file.load_part(workspace.params, "data.path").data.path).resolve() == path.resolve()
 
 
 def is_absent(data: DataParams, workspace: Workspace) -> bool:
@@ -61,7 +72,7 @@ def scan(data: DataParams, workspace: Workspace) -> Listing:
     listing = read(top, data, owned)
     folders = {file.content.location.parent for file in listing.files if isinstance(file.content, DiskFile)}
     # A manifest from `review --export` names the copies of picked images, which are never overwritten.
-    _refuse_owned(folders - {dataset.journal_of(workspace).images}, owned)
+    _refuse_owned(folders - {journal_of(workspace).images}, owned)
     return listing
 
 

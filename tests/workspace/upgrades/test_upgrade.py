@@ -23,8 +23,8 @@ from support import (
 
 import sightmill
 from sightmill.api.exports import export
+from sightmill.api.labelling import desk_for
 from sightmill.artifacts import Card, Examples, Training
-from sightmill.cli.review import desk_for
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.data.splits import ledger

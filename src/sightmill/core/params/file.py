@@ -108,6 +108,10 @@ def load(path: Path) -> Params:
     return check(read(path))
 
 
+def load_part(path: Path, prefix: str) -> Params:
+    return check_part(read(path), prefix)
+
+
 def write(path: Path, changes: Mapping[str, Any]) -> None:
     """Set params in the file, keeping its comments."""
     document, present = YAML().load(path.read_text(encoding="utf-8")), read(path)

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from sightmill.artifacts import SPLITS, Copies, Example, Leak, Skipped
+from sightmill.artifacts import SPLITS, Copies, Example, Leak, Skipped, count_classes
 from sightmill.core.errors import some
+from sightmill.data import labels
 from sightmill.data.splits import assignment
 from sightmill.inference import normalise
 
@@ -49,9 +50,10 @@ def too_few(splits: Counts, left_out: Sequence[Skipped], groups: Collection[str]
         yield f"The {empty[0]} split has no image of a class that is trained on. {fix}"
 
 
-def missing_classes(classes: Collection[str], splits: Counts, only_picked: Collection[str]) -> Iterator[str]:
+def missing_classes(files: Sequence[Example], splits: Counts) -> Iterator[str]:
     """Classes that have only picked images have a warning of their own."""
-    untrained = [name for name in classes if name not in splits["train"]]
+    only_picked = labels.only_picked(files)
+    untrained = [name for name in count_classes(entry.label for entry in files) if name not in splits["train"]]
     if tested := [name for name in untrained if name in splits["test"]]:
         yield f"In test but not in train, so each of their test images counts as a mistake: {some(tested, 8)}."
     if untested := [name for name in untrained if name not in splits["test"]]:
@@ -107,12 +109,12 @@ def unused_channel(entries: Sequence[Example], images: Path) -> Iterator[str]:
         )
 
 
-def leaks(placed: Sequence[tuple[Example, str]], pictures: Mapping[str, str]) -> list[Leak]:
+def leaks(placed: Sequence[Example], pictures: Mapping[str, str]) -> list[Leak]:
     """`pictures` maps the digests of near duplicates to one name for the picture that they show."""
     earliest: dict[tuple[str, str], tuple[str, str]] = {}
     leaked = []
-    for entry, split in sorted(placed, key=lambda pair: (SPLITS.index(pair[1]), pair[0].path)):
-        found = []
+    for entry in sorted(placed, key=lambda example: (SPLITS.index(example.split), example.path)):
+        found, split = [], str(entry.split)
         for kind, name in (("exact", entry.digest), ("near", pictures.get(entry.digest)), ("group", entry.group)):
             if name is not None:
                 other, other_split = earliest.setdefault((kind, name), (entry.path, split))

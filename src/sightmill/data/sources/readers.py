@@ -114,11 +114,12 @@ READERS: tuple[Callable[[Tree, DataParams], Listing | Declined], ...] = (binarie
 
 
 def _require_classes(listing: Listing, source: Path, data: DataParams, to_train: bool) -> None:
-    if not listing.files:
+    excluded = task.excluded_labels(data)
+    if not (files := [file for file in listing.files if excluded.isdisjoint(classes_in(file.label))]):
         raise InputError(f"data.exclude_labels leaves none of the images in {source}. Take a label off that list.")
     if not to_train:
         return
-    if not (training := [file for file in listing.files if file.split in (None, "train")]):
+    if not (training := [file for file in files if file.split in (None, "train")]):
         raise InputError(f"{source} has no training images. Put them in train/CLASS/*, or mark their rows as train.")
     if len(classes := {name for file in training for name in classes_in(file.label)}) < 2:
         advice = f"{_LAYOUT} {file_names.advice(file.path for file in training)}"

@@ -1,21 +1,23 @@
-"""Bring a reader's labels to one kind: a name for each image, or a tuple of names for each."""
+"""Bring a reader's labels to one task: a name for each image, or a tuple of names for each."""
 
-import difflib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from sightmill.artifacts import classes_in, written
 from sightmill.core import InputError
-from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import label_cells
 from sightmill.data.sources.listing import Listing, SourceFile, class_name
 
 
+def excluded_labels(data: DataParams) -> set[str]:
+    return {class_name(name, "data.exclude_labels") for name in data.exclude_labels}
+
+
 def settled(listing: Listing, data: DataParams) -> Listing:
     """A reader gives a tuple where the source holds a list, of whatever length, and a name elsewhere."""
-    listing = _without_excluded(_without_placeholders(listing), data.exclude_labels)
+    listing = _marking_excluded(_without_placeholders(listing), excluded_labels(data))
     several = next((file for file in listing.files if len(classes_in(file.label)) > 1), None)
     if several and data.multi_label is False:
         raise InputError(
@@ -56,27 +58,16 @@ def _unlabelled(listing: Listing, files: Sequence[SourceFile], reason: str) -> L
     for file in files:
         listing.pass_over(file.path, reason, file.content)
     gone = set(map(id, files))
-    return _keeping(listing, lambda file: id(file) not in gone)
+    return replace(listing, files=[file for file in listing.files if id(file) not in gone])
 
 
-def _keeping(listing: Listing, keep: Callable[[SourceFile], bool]) -> Listing:
-    return replace(listing, files=list(filter(keep, listing.files)))
+def _marking_excluded(listing: Listing, excluded: Set[str]) -> Listing:
+    """An image that the table of examples will leave out keeps only that label, and so has no say in the task."""
 
+    def marked(file: SourceFile) -> SourceFile:
+        return replace(file, label=min(names)) if (names := excluded & set(classes_in(file.label))) else file
 
-def _without_excluded(listing: Listing, exclude_labels: Sequence[str]) -> Listing:
-    if not (excluded := {class_name(name, "data.exclude_labels") for name in exclude_labels}):
-        return listing
-    classes = {name for file in listing.files for name in classes_in(file.label)}
-    spellings = {name.casefold(): name for name in sorted(classes)}
-    for name in sorted(excluded - classes):
-        nearest = difflib.get_close_matches(name.casefold(), spellings, n=1, cutoff=0)
-        hint = f" The nearest is {spellings[nearest[0]]!r}." if nearest else ""
-        listing.warnings.append(f"data.exclude_labels has {name!r}, which is no image's label.{hint}")
-    if paths := {file.path for file in listing.files if excluded.intersection(classes_in(file.label))}:
-        listing.warnings.append(
-            f"data.exclude_labels leaves out {len(paths):,} of the images: {some(sorted(excluded & classes), 8)}."
-        )
-    return _keeping(listing, lambda file: file.path not in paths)
+    return replace(listing, files=list(map(marked, listing.files)))
 
 
 def _joined(files: Sequence[SourceFile]) -> list[SourceFile]:

@@ -4,10 +4,10 @@ import os
 import posixpath
 import stat
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from sightmill.core import InputError
@@ -177,3 +177,13 @@ def is_ignored(name: str) -> bool:
 def printable(name: str) -> str:
     """A file name as valid text, even if its bytes are not UTF-8."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def files_in(paths: Sequence[Path], avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The files that a command is given, and those in the folders that it is given. There is at least one."""
+    if missing := [path for path in paths if not path.exists()]:
+        raise InputError(f"{missing[0]} does not exist. Give image files, or a folder of them.")
+    found = (file for path in paths for file in (walk(path, avoid) if path.is_dir() else [path]) if file.is_file())
+    if (first := next(found, None)) is None:
+        raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
+    return chain([first], found)

@@ -6,8 +6,8 @@ are outside the pool, and go to training or nowhere.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from scipy.cluster.hierarchy import DisjointSet
@@ -28,21 +28,17 @@ T = TypeVar("T", int, str)
 
 @dataclass(frozen=True)
 class Assignment:
-    placed: list[tuple[Example, str]]
+    placed: list[Example]
     left_out: list[Skipped]
     # What the ledger should say from now on.
     ledger: dict[str, str]
 
 
 def assign(
-    entries: Sequence[Example],
-    near: Iterable[tuple[str, str]],
-    ledger: Mapping[str, str],
-    shares: SplitParams,
-    picked: Set[str] = frozenset(),
+    entries: Sequence[Example], near: Iterable[tuple[str, str]], ledger: Mapping[str, str], shares: SplitParams
 ) -> Assignment:
     """A picked image's entry has no split."""
-    first: dict[str, Label] = {}
+    picked, first = {entry.digest for entry in entries if entry.picked}, dict[str, Label]()
     disputed = {entry.digest for entry in entries if first.setdefault(entry.digest, entry.label) != entry.label}
     # The user's own test split is scored whole, whatever is wrong with it.
     kept = [entry for entry in entries if entry.digest not in disputed or entry.split == "test"]
@@ -82,11 +78,11 @@ def assign(
         if entry.digest in disputed and entry.split != "test":
             result.left_out.append(Skipped(entry.path, TWO_LABELS))
         elif entry.split in _HELD_OUT:
-            result.placed.append((entry, entry.split))
+            result.placed.append(entry)
         elif entry.digest in reasons:
             result.left_out.append(Skipped(entry.path, reasons[entry.digest]))
         else:
-            result.placed.append((entry, chosen[entry.digest]))
+            result.placed.append(replace(entry, split=chosen[entry.digest]))
     return result
 
 

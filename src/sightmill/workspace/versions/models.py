@@ -23,7 +23,7 @@ def open_store(workspace: Workspace) -> "Store":
 
     require_not_lost(workspace)
     # Only the name is read, so that a mistake elsewhere in params.yaml does not stop predictions.
-    name = params_file.check_part(params_file.read(workspace.params), "registry.name").registry.name
+    name = params_file.load_part(workspace.params, "registry.name").registry.name
     return Store(workspace.store, name, _downloads(workspace))
 
 

@@ -1,7 +1,6 @@
-"""`sightmill pick`."""
+"""`sightmill pick` and `sightmill review`."""
 
 import json
-import os
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from sightmill.cli.options import Format, FormatOption, WorkspaceOption
-from sightmill.core import progress, tables, terminal
+from sightmill.cli.options import Format, FormatOption, WorkspaceOption, open_quietly, port_option
+from sightmill.core import InputError, progress, tables, terminal
 from sightmill.core.errors import some
-from sightmill.workspace.layout import Workspace
 
 if TYPE_CHECKING:
     from sightmill.review.picking import Chosen
 
 _COLUMNS = ("path", "label", "confidence", "reason")
+_PATHS = "Images to label, or folders of them. One file alone is shown even if it has a label."
 
 
 def pick(
@@ -34,15 +33,13 @@ def pick(
     output: FormatOption = Format.table,
 ) -> None:
     """Choose the images to label next: those that the champion is unsure of, or has seen nothing like."""
-    workspace = Workspace.open(folder)
-    terminal.divert_libraries(workspace.log("pick"))
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    workspace = open_quietly(folder, "pick")
+    from sightmill.api import labelling
     from sightmill.artifacts import written
     from sightmill.data.sources.trees import printable
     from sightmill.inference.classifier import label_in
-    from sightmill.review import picking
 
-    chosen = picking.pick(workspace, paths or (), count)
+    chosen = labelling.pick(workspace, paths or (), count)
     rows = [
         {"path": printable(str(p.file)), **p.answer, "confidence": round(p.answer["confidence"], 6), "reason": p.reason}
         for p in chosen.picks
@@ -60,6 +57,28 @@ def pick(
         terminal.console(terminal.stdout()).print(table)
     unread = [printable(file.name) for file in chosen.unreadable]
     progress.heading(_summary(chosen, unread, "" if folder == Path() else f" -w {shlex.quote(str(folder))}"))
+
+
+def review(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH]...", help=_PATHS, show_default="the picks and the suspects")
+    ] = None,
+    folder: WorkspaceOption = Path(),
+    port: Annotated[int, port_option("The port.")] = 5002,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Only write the labels, with the decisions, as a manifest.")
+    ] = None,
+) -> None:
+    """Label new images, and decide the suspected wrong labels, on a local page."""
+    workspace = open_quietly(folder, f"review-{port}")
+    from sightmill.api import labelling
+
+    if export and paths:
+        raise InputError("--export writes every label of the workspace, so it takes no PATH. Leave that out.")
+    if export:
+        progress.result(f"Wrote {labelling.export_labels(workspace, export):,} rows to {export}")
+    else:
+        labelling.review(workspace, paths or [], port)
 
 
 def _summary(chosen: "Chosen", unread: list[str], option: str) -> str:

@@ -1,0 +1,56 @@
+"""`sightmill pick` and `sightmill review`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sightmill.api import outputs
+from sightmill.core import InputError, ports, processes, progress, tables
+from sightmill.exporting import loading
+from sightmill.inference.classifier import Classifier
+from sightmill.review import candidates, labels_csv, picking, server
+from sightmill.review.desk import Desk
+from sightmill.review.suggestions import Suggester
+from sightmill.workspace import source
+from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions import models
+from sightmill.workspace.writer import upgrade_if_due
+
+
+def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> picking.Chosen:
+    upgrade_if_due(workspace)
+    return picking.pick(workspace, paths, count)
+
+
+def review(workspace: Workspace, paths: Sequence[Path], port: int) -> None:
+    """Serve the page until Ctrl-C."""
+    desk = desk_for(workspace, paths)
+    upgrade_if_due(workspace)
+    with ports.listen(ports.LOOPBACK, port, "--port") as listener, suppress(KeyboardInterrupt):
+        processes.interrupt_on_signals()
+        progress.result(
+            f"Open http://{ports.LOOPBACK}:{port} to review. Each decision is saved at once, and the next run uses it. "
+            "Ctrl-C stops it."
+        )
+        server.serve(desk, listener)
+
+
+def desk_for(workspace: Workspace, paths: Sequence[Path]) -> Desk:
+    def load() -> Classifier:
+        champion = models.locate(workspace, "champion")
+        return loading.load(champion.folder, champion.version)
+
+    files, suggester = candidates.files(workspace, paths), Suggester(load)
+    if paths:
+        return Desk(workspace, suggester, files, (), "any" if len(paths) == 1 and paths[0].is_file() else "unlabelled")
+    return Desk(workspace, suggester, files, source.journal_of(workspace).picks().picks)
+
+
+def export_labels(workspace: Workspace, target: Path) -> int:
+    """Returns the number of rows."""
+    if target.suffix.lower() != ".csv" or target.is_dir():
+        raise InputError(f"--export {target} is not a CSV file's name. Give one such as labels.csv.")
+    outputs.require_outside(target, workspace)
+    outputs.require_writable(target)
+    tables.write_csv(target, labels_csv.HEADER, rows := labels_csv.rows(workspace))
+    return len(rows)

@@ -1,0 +1,99 @@
+"""The table of examples. Whatever needs an image's label, split or group asks here, so no two commands disagree.
+
+source -> decisions, picks and exclusions -> groups and splits -> examples
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sightmill.artifacts import SPLITS, Copies, Example, Findings, Index, Skipped, Task, count_classes
+from sightmill.core.params.schema import SplitParams
+from sightmill.data import labels
+from sightmill.data.audit import checks, duplicates
+from sightmill.data.pixels import PixelCache
+from sightmill.data.splits import assignment
+
+
+@dataclass(frozen=True)
+class Table:
+    # Each has its split.
+    examples: list[Example]
+    # The files that are unreadable or left out, for which the findings have the reason, and those that are excluded.
+    unused: list[Example]
+    excluded: list[Example]
+    findings: Findings
+    # What the ledger should say from now on.
+    ledger: dict[str, str]
+    # What it was made from. The paths start from `images`, and every example is in `pixels`.
+    index: Index
+    images: Path
+    pixels: PixelCache
+
+
+def assemble(
+    index: Index, images: Path, pixels: PixelCache, ledger: Mapping[str, str], shares: SplitParams, max_skipped: float
+) -> Table:
+    labelled = labels.apply(index)
+    unreadable = pixels.fill(labelled.files, images)
+    readable = [entry for entry in labelled.files if entry.digest not in unreadable]
+    near = duplicates.near_pairs({entry.digest: entry.label for entry in readable}, pixels)
+    assigned = assignment.assign(readable, near, ledger, shares)
+
+    # An image that is left out no longer joins those on either side of it.
+    used = {example.digest for example in assigned.placed}
+    leaks = checks.leaks(assigned.placed, _pictures(pair for pair in near if used.issuperset(pair)))
+    leaking = {(leak.path, leak.split) for leak in leaks}
+    examples = [replace(e, leaked=True) if (e.path, e.split) in leaking else e for e in assigned.placed]
+
+    classes = count_classes(entry.label for entry in readable)
+    splits = {split: count_classes(e.label for e in examples if e.split == split) for split in SPLITS}
+    copies = _copies(readable, _pictures(near))
+    conflicts = [files for files in copies if len(set(files.labels)) > 1]
+    left_out = assigned.left_out + [Skipped(entry.path, reason) for entry, reason in labelled.left_out.items()]
+    skipped = index.skipped + labelled.lost
+    skipped += [Skipped(e.path, unreadable[e.digest]) for e in labelled.files if e.digest in unreadable]
+    findings = Findings(
+        classes=classes,
+        splits=splits,
+        skipped=skipped + index.unlabelled,
+        left_out=left_out,
+        duplicates=copies,
+        conflicts=conflicts,
+        leaks=leaks,
+        warnings=[
+            *index.warnings,
+            *labels.warnings(index, labelled),
+            *checks.similar_names(classes),
+            *checks.missing_classes(labelled.files, splits),
+            *checks.unused_bits(readable, images, pixels.image.bits),
+            *checks.unused_channel(readable, images),
+            *checks.copies_in_two_classes(conflicts),
+        ],
+        errors=[
+            *checks.too_many_skipped(skipped, len(readable), max_skipped),
+            *checks.too_few(splits, left_out, {entry.group for entry in readable if entry.group}),
+        ],
+        multi_label=index.task is Task.SEVERAL_LABELS,
+        images={split: sum(example.split == split for example in examples) for split in SPLITS},
+        without_label=sum(not example.label for example in examples),
+    )
+    paths = {example.path for example in examples}
+    unused = [replace(e, split=None) for e in (*labelled.files, *labelled.left_out) if e.path not in paths]
+    return Table(examples, unused, labelled.excluded, findings, assigned.ledger, index, images, pixels)
+
+
+def _pictures(near: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return {digest: digests[0] for digests in assignment.connected(near) for digest in digests}
+
+
+def _copies(entries: Sequence[Example], pictures: Mapping[str, str]) -> list[Copies]:
+    by_picture = defaultdict(list)
+    for entry in entries:
+        by_picture[pictures.get(entry.digest, entry.digest)].append(entry)
+    return [
+        Copies("near" if picture in pictures else "exact", [e.path for e in files], [e.label for e in files])
+        for picture, files in by_picture.items()
+        if len(files) > 1
+    ]
