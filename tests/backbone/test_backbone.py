@@ -1,10 +1,12 @@
 """The default for photos, whose frozen backbone sees each image once."""
 
+import io
 import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 from support import (
     COLOURS,
     copy_workspace,
@@ -17,19 +19,19 @@ from support import (
     write_image,
 )
 
-from sightmill.artifacts import CHECKPOINT, VALIDATION, Examples, Results, Training
-from sightmill.artifacts.records import key_of
-from sightmill.backbone import cache
+from sightmill.artifacts import CHECKPOINT, VALIDATION, Card, Results, Training
+from sightmill.artifacts.records import key_of, shards
+from sightmill.backbone import cache, features
+from sightmill.backbone.features import Backbone, ExportedBackbone, Frozen, NetworkBackbone
 from sightmill.core import storage
 from sightmill.core.params import file as params_file
-from sightmill.data import records
 from sightmill.inference.classifier import Classifier
+from sightmill.inference.normalise import normalise
 from sightmill.networks import catalogue
 from sightmill.networks.weight_files import read_checkpoint, read_start
-from sightmill.training import frozen
+from sightmill.training.features import read_records
 from sightmill.workspace.setup import prepare
 from sightmill.workspace.versions.explanation import explain
-from sightmill.workspace.versions.head import HeadScorer
 from sightmill.workspace.versions.models import open_store
 from sightmill.workspace.weights import locate
 
@@ -38,20 +40,21 @@ SIZE = (70, 84)
 
 
 class Passes:
-    """Counts the images that go through the backbone: for training, for scoring, or in a plain prediction."""
+    """Counts the images that go through frozen layers: the network's, an export's, or in a plain prediction."""
 
     def __init__(self, patch):
-        self._counts = Counter()
-        for owner, name in ((frozen._Tower, "run"), (HeadScorer, "_run"), (Classifier, "answers")):
-            patch.setattr(owner, name, self._counting(owner, getattr(owner, name)))
+        self._counts, run, answer = Counter(), Backbone._run, Classifier.answers
 
-    def _counting(self, owner, real):
-        def counted(instance, images, *rest):
-            images = images if isinstance(images, dict) else list(images)
-            self._counts[owner.__name__.strip("_")] += len(images)
-            return real(instance, images, *rest)
+        def counted_run(backbone, device, pngs, *rest):
+            self._counts[type(backbone).__name__] += len(pngs)
+            return run(backbone, device, pngs, *rest)
 
-        return counted
+        def counted_answers(classifier, images):
+            self._counts["Classifier"] += len(images := list(images))
+            return answer(classifier, images)
+
+        patch.setattr(Backbone, "_run", counted_run)
+        patch.setattr(Classifier, "answers", counted_answers)
 
     def take(self):
         counts, self._counts = dict(self._counts), Counter()
@@ -94,21 +97,20 @@ def train_again(workspace, settings):
 
 
 def test_backbone_sees_each_image_once_and_its_weights_are_stored_once(first, workspace, tmp_path, monkeypatch):
-    # Each evaluation also sends four test images through the whole export, to check that it agrees.
-    check, photos, passes = {"HeadScorer": 4}, tmp_path / "photos", Passes(monkeypatch)
-    assert read_json(first / "passes.json") == {"Tower": 42} | check
+    photos, passes = tmp_path / "photos", Passes(monkeypatch)
+    assert read_json(first / "passes.json") == {"NetworkBackbone": 42}
 
     write_image(photos / "train/red/new.png", COLOURS["red"], SIZE)
     write_image(photos / "test/red/newer.png", COLOURS["red"], SIZE)
     run_stages(workspace)
-    assert passes.take() == {"Tower": 2} | check
+    assert passes.take() == {"NetworkBackbone": 2}
     assert [verdict(workspace)[key] for key in ("version", "base")] == [2, None]
     assert verdict(workspace)["comparison"]["images"] == 13
 
     (photos / "train/red/new.png").rename(photos / "train/blue/new.png")
     set_params(workspace, {"train.learning_rate": 0.002})
     run_stages(workspace)
-    assert passes.take() == check
+    assert passes.take() == {}
     assert verdict(workspace)["version"] == 3
 
     files = [file.stat() for file in workspace.store.rglob("*") if file.is_file()]
@@ -156,8 +158,7 @@ def test_damaged_features_or_no_room_for_them_change_only_the_time(workspace, mo
 def test_head_standardises_with_the_statistics_of_the_training_images_alone(workspace):
     backbone = Training.read(workspace.training).backbone
     stored = cache.FeatureCache(workspace.cache("features") / backbone.key, backbone.shape)
-    digests = {example.digest for example in Examples.read(workspace.examples).examples if example.split == "train"}
-    pngs = records.fetch(digests, workspace.records).values()
+    pngs = [record["image"] for record in read_records(shards(workspace.records, "train"))]
     tokens = stored.read([key_of(png) for png in pngs])[:, ::8].astype(np.float32)
     found = weights(workspace)
     assert found["fc_tokens/mean"] == pytest.approx(tokens.mean((0, 1)), abs=1e-4)
@@ -168,31 +169,6 @@ def test_refit_changes_the_weights_and_not_the_answers_that_calibration_uses(wor
     answers = (workspace.training / VALIDATION).read_bytes()
     assert train_again(workspace, {"train.refit": False}) > 1e-3
     assert (workspace.training / VALIDATION).read_bytes() == answers
-
-
-@pytest.mark.parametrize("strategy", ["mirrored", pytest.param("multi_worker", marks=pytest.mark.soak)])
-def test_replicas_share_out_the_frozen_pass(first, workspace, strategy, monkeypatch, capsys):
-    towers, run = set(), frozen._Tower.run
-    monkeypatch.setattr(
-        frozen._Tower, "run", lambda tower, *rest: towers.add(tower.features.device) or run(tower, *rest)
-    )
-    monkeypatch.setattr(frozen, "_BATCH_PIXELS", 1)
-    shutil.rmtree(workspace.cache("features"))
-    set_params(workspace, {"runtime.strategy": strategy, "runtime.replicas": 2})
-    run_stages(workspace, "train", "train")
-    said = capsys.readouterr().err
-    if strategy == "mirrored":
-        assert towers == {"/device:CPU:0", "/device:CPU:1"}
-    else:
-        shares = [int(line.split()[-2]) for line in said.splitlines() if "ran the frozen layers" in line]
-        assert len(shares) == 2
-        assert sum(shares) == 42
-        assert towers == set()
-    made, alone = (
-        {f.parts[-2:] for f in root.glob(".sightmill/cache/features/*/*")} for root in (workspace.root, first / "ws")
-    )
-    assert made == alone
-    assert Training.read(workspace.training).history.best.val_accuracy == 1
 
 
 @pytest.mark.parametrize(
@@ -222,3 +198,52 @@ def test_move_to_another_network_takes_its_preset_and_meets_the_old_champion(wor
     assert verdict(workspace)["version"] == 2
     assert verdict(workspace)["comparison"]["version"] == 1
     assert len(open_store(workspace).model_versions()) == 2
+
+
+@pytest.mark.parametrize("strategy", ["mirrored", pytest.param("multi_worker", marks=pytest.mark.soak)])
+def test_replicas_make_the_same_features_and_workers_share_them_out(first, workspace, strategy, capsys):
+    shutil.rmtree(workspace.cache("features"))
+    set_params(workspace, {"runtime.strategy": strategy, "runtime.replicas": 2, "train.refit": False})
+    run_stages(workspace, "train", "train")
+    shares = [int(line.split()[-2]) for line in capsys.readouterr().err.splitlines() if "ran the frozen layers" in line]
+    if strategy == "multi_worker":
+        assert len(shares) == 2
+        assert sum(shares) == 42
+    made, alone = (
+        {f.parts[-2:] for f in root.glob(".sightmill/cache/features/*/*")} for root in (workspace.root, first / "ws")
+    )
+    assert made == alone
+    assert Training.read(workspace.training).history.best.val_accuracy == 1
+
+
+def test_network_and_export_give_the_same_features_on_any_device_and_mirror_as_pillow_does(
+    workspace, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(features, "_BATCH_PIXELS", 1)
+    card, model = Card.read(workspace.export), params_file.load(workspace.params).model
+    frozen = Frozen(model, weights(workspace), card.image, card.pixels, "float32")
+    network = NetworkBackbone(frozen, tmp_path / "a", ["/cpu:0", "/device:CPU:0"])
+    exported = ExportedBackbone(workspace.export, card.backbone, card.image, tmp_path / "b")
+    pngs = [normalise(file, **card.image) for file in sorted(workspace.images.glob("test/*/test0.png"))]
+    mirrored = [io.BytesIO() for _ in pngs]
+    for png, file in zip(pngs, mirrored, strict=True):
+        ImageOps.mirror(Image.open(io.BytesIO(png))).save(file, "PNG")
+
+    assert network.info == card.backbone
+    np.testing.assert_allclose(list(network.features(pngs)), list(exported.features(pngs)), atol=0.02)
+    assert len(network._towers) == 2
+    expected = list(exported.features((file.getvalue() for file in mirrored), keep=False))
+    np.testing.assert_allclose(list(network.features(pngs, mirrored=True)), expected, atol=0.02)
+    assert len(list(network.cache.folder.iterdir())) == 6
+    assert len(list(exported.cache.folder.iterdir())) == 3
+
+
+def test_features_that_do_not_give_the_exports_answers_are_discarded(workspace, capsys):
+    before, backbone = read_json(workspace.metrics), Card.read(workspace.export).backbone
+    stored = cache.FeatureCache(workspace.cache("features") / backbone.key, backbone.shape)
+    for file in list(stored.folder.iterdir()):
+        stored.write(file.name, np.zeros(backbone.shape, np.float16))
+    shutil.rmtree(workspace.cache("predictions"))
+    run_stages(workspace, "evaluate", "evaluate")
+    assert "so they are discarded" in capsys.readouterr().err
+    assert read_json(workspace.metrics) == pytest.approx(before, abs=1e-4)

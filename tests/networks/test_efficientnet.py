@@ -7,7 +7,7 @@ from test_networks import build, model, photos
 from sightmill.artifacts import Card
 from sightmill.networks import catalogue
 from sightmill.networks.weight_files import read_timm
-from sightmill.training.loading import load
+from sightmill.training.model import load
 from sightmill.workspace import weights
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ from sightmill.networks.layers import Convolution, Layers
 from sightmill.networks.spec import EMBEDDING, QUERIES
 from sightmill.networks.weight_files import fitting, read_start, read_timm
 from sightmill.networks.weights import local_file
-from sightmill.training.loading import load
+from sightmill.training.model import load
 from sightmill.workspace import weights
 
 needs_bfloat16 = pytest.mark.skipif("_bf16" not in Path("/proc/cpuinfo").read_text(), reason="this CPU lacks bfloat16")

@@ -11,7 +11,7 @@ from sightmill.networks import catalogue
 from sightmill.stages.train import make_plan
 from sightmill.training import augment, inputs, optimizer
 from sightmill.training.devices import Placement
-from sightmill.training.loading import transform_layer
+from sightmill.training.inputs import transform_layer
 
 
 @pytest.fixture

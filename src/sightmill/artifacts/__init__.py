@@ -5,7 +5,7 @@ from sightmill.artifacts.card import (
     FEATURES,
     HEAD_MODEL,
     SAVED_MODEL,
-    Backbone,
+    BackboneInfo,
     Card,
     Exported,
     ModelFormat,

@@ -25,7 +25,7 @@ class PixelStatistics:
 
 
 @dataclass(frozen=True)
-class Backbone:
+class BackboneInfo:
     """The frozen layers, as the feature cache knows them."""
 
     # A hash of their operations in float32, their weights and the pixel statistics. It names the cache's folder.
@@ -56,7 +56,7 @@ class Card(Stored):
     seen: ByClass
     # Format 1 alone. Test images can change under a model, so they are now kept with its MLflow run.
     tested: dict[str, list[str]] = field(default_factory=dict)
-    backbone: Backbone | None = None
+    backbone: BackboneInfo | None = None
     # The least familiarity of an image that is `familiar`. Models of earlier releases measure none.
     familiar_from: float | None = None
     task: StoredTask = Task.ONE_LABEL

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field
 
-from sightmill.artifacts.card import Backbone, PixelStatistics
+from sightmill.artifacts.card import BackboneInfo, PixelStatistics
 from sightmill.artifacts.history import History
 from sightmill.artifacts.labels import Label
 from sightmill.artifacts.stored import Stored
@@ -80,4 +80,4 @@ class Training(Stored):
     history: History
     # Format 1 called them doubts.
     suspects: Annotated[list[SuspectLabel], Field(validation_alias=AliasChoices("suspects", "doubts"))]
-    backbone: Backbone | None = None
+    backbone: BackboneInfo | None = None

@@ -34,17 +34,18 @@ class FeatureCache:
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()
 
-    def has_intact(self, name: str) -> bool:
-        """It reads the whole file, and deletes one that is damaged."""
+    def checked(self, name: str) -> np.ndarray | None:
+        """One image's features. A file that is damaged is deleted."""
         if not self.has(name):
-            return False
+            return None
         content = memoryview((self.folder / name).read_bytes())
         if content[self.image_bytes :] != _checksum(content[: self.image_bytes]):
-            (self.folder / name).unlink()
-        return self.has(name)
+            (self.folder / name).unlink(missing_ok=True)
+            return None
+        return np.frombuffer(content[: self.image_bytes], np.float16).reshape(self.shape)
 
     def read(self, names: Sequence[str]) -> np.ndarray:
-        """Each image's features are one read, straight into the batch."""
+        """For files that have been checked. Each image's features are one read, straight into the batch."""
         batch = np.empty([len(names), *self.shape], np.float16)
         for name, row in zip(names, batch, strict=True):
             with (self.folder / name).open("rb") as file:

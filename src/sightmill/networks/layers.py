@@ -43,12 +43,12 @@ def _rows(x: tf.Tensor) -> tf.Tensor:
 class Layers:
     """Names follow timm's, so that a weight has one name in files, checkpoints and exports.
 
-    Weights are float32. Convolutions and BatchNorm compute in the type of their input.
+    A name that is used again has the same weights, which are float32. Layers compute in the type of their input.
     """
 
     def __init__(self, *, training: bool, seed: int = 0) -> None:
         self.training, self._seed = training, seed
-        self._made: list[tf.keras.layers.Layer] = []
+        self._made: dict[str, tf.keras.layers.Layer] = {}
         self._own: dict[str, tf.Variable] = {}
         self.values_per_image = 0
         # Tensors within the network that explain its answer, by the names in spec.py.
@@ -92,7 +92,8 @@ class Layers:
                 return tf.fill(shape, float(mean))
             return tf.random.stateless_truncated_normal(shape, [self._seed_for(name), 0], mean, deviation)
 
-        self._own[name] = tf.Variable(initial, trainable, name=name)
+        if name not in self._own:
+            self._own[name] = tf.Variable(initial, trainable, name=name)
         return self._own[name]
 
     def dense(self, name: str, x: tf.Tensor, units: int) -> tf.Tensor:
@@ -107,7 +108,7 @@ class Layers:
     def weights(self) -> dict[str, tf.Variable]:
         return self._own | {
             f"{layer.name}/{weight.name.rpartition('/')[2].partition(':')[0]}": weight
-            for layer in self._made
+            for layer in self._made.values()
             for weight in layer.weights
         }
 
@@ -118,20 +119,20 @@ class Layers:
     @property
     def updates(self) -> list[tf.Operation]:
         """BatchNorm's moving averages, which Keras does not add to UPDATE_OPS."""
-        return [update for layer in self._made for update in layer.updates]
+        return [update for layer in self._made.values() for update in layer.updates]
 
     def _call(self, layer: tf.keras.layers.Layer, x: tf.Tensor, **options: Any) -> tf.Tensor:
-        self._made.append(layer)
-        output = layer(x, **options)
+        output = self._made.setdefault(layer.name, layer)(x, **options)
         self.values_per_image += output.shape[1:].num_elements()
         return output
 
     def _folded(self, convolution: Convolution, norm: tf.keras.layers.Layer, x: tf.Tensor) -> tf.Tensor:
         """BatchNorm's fixed scale goes into the kernel, and its shift becomes a bias."""
+        convolution, norm = (self._made.setdefault(layer.name, layer) for layer in (convolution, norm))
         for layer, shape in ((convolution, x.shape), (norm, convolution.compute_output_shape(x.shape))):
-            self._made.append(layer)
-            with tf.name_scope(layer.name):
-                layer.build(shape)
+            if not layer.built:
+                with tf.name_scope(layer.name):
+                    layer.build(shape)
         scale = norm.gamma * tf.math.rsqrt(norm.moving_variance + norm.epsilon)
         kernel, bias = (tf.cast(v, x.dtype) for v in (convolution.kernel * scale, norm.beta - norm.moving_mean * scale))
         return tf.nn.bias_add(tf.nn.conv2d(x, kernel, convolution.strides, convolution.padding.upper()), bias)

@@ -37,9 +37,7 @@ def run(workspace: Workspace, params: Params) -> None:
     plan.data.require_recall_class(params.export.recall_class)
     version = fingerprints.of_version(plan.folder.name, params)
     with closing(LiveRun(lambda: open_store(workspace), partial(unfinished.begin, workspace, params, version))) as live:
-        history, backbone = loop.train(
-            plan, placement, workspace.cache("features"), _Watch(plan, live), workspace.training
-        )
+        history, backbone = loop.train(plan, placement, _Watch(plan, live), workspace.training)
     if params.train.crop and backbone and len(backbone.shape) == 1:
         progress.note("train.crop has no effect when the head is trained on pooled features")
     origin = Origin(plan.data.fingerprint, plan.recipe, plan.data.validation, base.version if base else None)
@@ -66,7 +64,7 @@ def make_plan(workspace: Workspace, params: Params, placement: devices.Placement
         [fingerprints.of_stage(stage, params.model.name) for stage in ("preprocess", "train")],
     )
     folder = workspace.cache("checkpoints") / storage.digest(data.fingerprint, recipe)
-    paths = workspace.records, workspace.transform, folder, weights.locate(workspace, params.model)
+    paths = workspace.records, workspace.transform, workspace.caches, folder, weights.locate(workspace, params.model)
     analysis = Analysis.read(workspace.transform)
     return Plan(
         params.model, params.train, params.runtime, data, analysis, *paths, precision, recipe, workspace.test_records

@@ -14,7 +14,8 @@ from sightmill.networks.spec import EMBEDDING
 from sightmill.networks.weight_files import Arrays
 from sightmill.preprocessing.transform import decode, standardise
 from sightmill.training import devices
-from sightmill.training.loading import load
+from sightmill.training.features import read_records
+from sightmill.training.model import load
 from sightmill.training.plan import Plan
 
 _MOST = {"train": 4000, "val": 2000}
@@ -39,14 +40,12 @@ def embed(plan: Plan, weights: Arrays, placement: devices.Placement) -> Arrays:
             }
             # An image that is in both splits is listed only as a validation image.
             wanted = set(sample(members, most) or sample(plan.data.seen, most))
-            records = progress.track(_records(plan, split, wanted), "Embedding", len(wanted))
-            digests, rows = list[str](), []
-            while batch := dict(islice(records, size)):
-                inputs = (
-                    plan.features.read(list(map(bytes.decode, batch.values()))) if plan.features else [*batch.values()]
-                )
-                digests += batch
-                rows.append(session.run(layers.taps[EMBEDDING], {given: inputs}))
+            digests = list[str]()
+            pngs = _images(plan, split, wanted, digests)
+            inputs = plan.backbone.features(pngs, rough=True, keep=plan.is_cached) if plan.backbone else pngs
+            remaining, rows = progress.track(inputs, "Embedding", len(wanted)), []
+            while batch := list(islice(remaining, size)):
+                rows.append(session.run(layers.taps[EMBEDDING], {given: batch}))
             found[f"{split}/embeddings"] = np.concatenate(rows).astype(np.float16)
             found[f"{split}/digests"] = np.array([list(digest.encode()) for digest in digests], np.uint8)
     return found
@@ -58,24 +57,22 @@ def sample(classes: Mapping[str, Sequence[str]], most: int) -> list[str]:
 
 
 def _network(plan: Plan) -> tuple[tf.Tensor, Layers]:
-    """Its input is cached features, or PNGs if there is no cache."""
+    """Its input is the backbone's features, or PNGs if nothing is frozen."""
     layers, image, pixels = Layers(training=False), plan.data.image, plan.analysis.pixels
-    if plan.features:
-        x = given = tf.compat.v1.placeholder(tf.float16, [None, *plan.features.shape])
+    if plan.backbone:
+        x = given = tf.compat.v1.placeholder(tf.float16, [None, *plan.backbone.info.shape])
     else:
         given = tf.compat.v1.placeholder(tf.string, [None])
         x = standardise(decode(given, image["height"], image["width"]), pixels.mean, pixels.deviation)
-        if plan.model.trainable != "all":
-            x = tf.cast(plan.network.frozen(plan.model, layers, tf.cast(x, plan.precision)), tf.float16)
     plan.network.logits(plan.model, layers, tf.cast(x, tf.float32), len(plan.analysis.classes), plan.data.task)
     return given, layers
 
 
-def _records(plan: Plan, split: str, wanted: set[str]) -> Iterator[tuple[str, bytes]]:
-    """Each wanted digest once, with its name in the feature cache, or its PNG."""
-    field, suffix, remaining = "key" if plan.features else "image", plan.feature_suffix.encode(), set(wanted)
-    for record in chain.from_iterable(map(tf.compat.v1.io.tf_record_iterator, shards(plan.records, split))):
-        values = tf.train.Example.FromString(record).features.feature
-        if (digest := values["digest"].bytes_list.value[0].decode()) in remaining:
+def _images(plan: Plan, split: str, wanted: set[str], found: list[str]) -> Iterator[bytes]:
+    """Each wanted image once. Its digest is added to `found`."""
+    remaining = set(wanted)
+    for record in read_records(shards(plan.records, split)):
+        if (digest := record["digest"].decode()) in remaining:
             remaining.remove(digest)
-            yield digest, values[field].bytes_list.value[0] + suffix
+            found.append(digest)
+            yield record["image"]

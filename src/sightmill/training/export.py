@@ -16,7 +16,7 @@ from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
 from sightmill.networks.spec import EMBEDDING
 from sightmill.training import task
-from sightmill.training.loading import transform_layer
+from sightmill.training.inputs import transform_layer
 from sightmill.training.tf_config import without_tf_config
 
 _NEAREST = 4

@@ -1,22 +1,21 @@
 """The Estimator's input functions."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
+import tensorflow_transform as tft
 
 from sightmill.artifacts.records import features, shards
-from sightmill.backbone.cache import FeatureCache
+from sightmill.backbone.features import Backbone
 from sightmill.preprocessing.transform import decode, standardise
 from sightmill.training import augment
-from sightmill.training.loading import transform_layer
 from sightmill.training.plan import Plan
 
 Batch = dict[str, tf.Tensor]
-# Marks the cached features of an image's mirror image.
-MIRRORED = ".mirrored"
 _SHUFFLE_BYTES = 256 << 20
 _PARALLEL_READS = 4
 
@@ -39,7 +38,7 @@ def training_input(plan: Plan, first_step: int) -> Callable[..., tf.data.Dataset
 def shuffled_records(plan: Plan, context: tf.distribute.InputContext, seed: int) -> tf.data.Dataset:
     """This worker's share of each epoch, for ever."""
     files, count = plan.training_shards, plan.training_images
-    record_bytes = 300 if plan.features else sum(Path(file).stat().st_size for file in files) // count
+    record_bytes = 300 if plan.is_cached else sum(Path(file).stat().st_size for file in files) // count
     # Every worker orders the files alike, so that taking each nth record gives disjoint shares.
     # Cached keys keep their first order, so where layers are frozen, a training with no cache does too.
     reorders = plan.model.trainable == "all"
@@ -71,19 +70,19 @@ def _ahead(batches: tf.data.Dataset, prepare: Callable[..., tuple[Batch, tf.Tens
 
 def _parsed(plan: Plan, files: tf.data.Dataset | list[str]) -> tf.data.Dataset:
     """Without the validation images of a class that has no training image."""
-    wanted = features("label", "digest", "key" if plan.features else "image")
+    wanted = features("label", "digest", "key" if plan.is_cached else "image")
     records = tf.data.TFRecordDataset(files, num_parallel_reads=_PARALLEL_READS)
     records = records.batch(64).map(lambda batch: tf.io.parse_example(batch, wanted)).unbatch()
     if plan.data.counts["val"].keys() - set(plan.analysis.classes):
         records = records.filter(lambda record: plan.task.can_learn(record["label"]))
     # Keys are small, and are not worth reading every image again for.
-    return records.cache() if plan.features else records
+    return records.cache() if plan.is_cached else records
 
 
 def _as_transformed(plan: Plan, records: Batch) -> Batch:
     """The pixels that the transform graph gives. That graph is slow to load."""
     outputs = {}
-    if "image" in records:
+    if not plan.backbone:
         pixels = decode(records["image"], plan.data.image["height"], plan.data.image["width"])
         outputs["pixels"] = standardise(pixels, plan.analysis.pixels.mean, plan.analysis.pixels.deviation)
     return outputs
@@ -96,9 +95,8 @@ def _preparer(
         transformed = transform({name: value for name, value in records.items() if name in ("image", "label")})
         flipping = augmenting and plan.train.flip
         flipped = tf.random.stateless_uniform(tf.shape(records["label"]), tf.random.fold_in(seed, 0)) < 0.5
-        if plan.features:
-            names = records["key"] + plan.feature_suffix
-            x = _read_features(plan.features, names + tf.where(flipped, MIRRORED, "") if flipping else names)
+        if plan.backbone:
+            x = _features(plan.backbone, plan.is_cached, records, flipped & flipping)
         else:
             x = augment.flip(transformed["pixels"], flipped) if flipping else transformed["pixels"]
         if augmenting and plan.train.crop and plan.model.trainable == "all":
@@ -112,7 +110,29 @@ def _preparer(
     return prepare
 
 
-def _read_features(cache: FeatureCache, names: tf.Tensor) -> tf.Tensor:
+def _features(backbone: Backbone, is_cached: bool, records: Batch, flipped: tf.Tensor) -> tf.Tensor:
     """Only a few batches are in memory at a time. TensorFlow's own file reading would copy each three times."""
-    batch = tf.numpy_function(lambda found: cache.read(found.astype(str)), [names], tf.float16, stateful=False)
-    return tf.ensure_shape(batch, [None, *cache.shape])
+
+    def read(keys: np.ndarray, flips: np.ndarray) -> np.ndarray:
+        pairs = zip(keys.astype(str), flips.tolist(), strict=True)
+        return backbone.cache.read([backbone.name(key, rough=True, mirrored=flip) for key, flip in pairs])
+
+    def compute(pngs: np.ndarray, flips: np.ndarray) -> np.ndarray:
+        sides = [
+            backbone.features(pngs[flips == flip], rough=True, mirrored=flip, keep=False) for flip in (False, True)
+        ]
+        return np.stack([next(sides[flip]) for flip in flips.tolist()])
+
+    function, given = (read, records["key"]) if is_cached else (compute, records["image"])
+    batch = tf.numpy_function(function, [given, flipped], tf.float16, stateful=False)
+    return tf.ensure_shape(batch, [None, *backbone.info.shape])
+
+
+def transform_layer(folder: Path) -> Callable[[Mapping[str, tf.Tensor]], dict[str, tf.Tensor]]:
+    layer = tft.TFTransformOutput(str(folder)).transform_features_layer()
+    # It must live as long as the graph. Its lookup table adds an op to the graph when it is collected,
+    # which deadlocks if the collector happens to run while another op is being added.
+    # A collection whose key is not a string is left out of saved graphs.
+    tf.compat.v1.add_to_collection(("transform layers",), layer)
+    # It has no Python control flow on tensors, and AutoGraph would take over a second to find that out.
+    return tf.autograph.experimental.do_not_convert(lambda inputs: layer(inputs))

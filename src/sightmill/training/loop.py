@@ -1,16 +1,17 @@
 """Take one training from wherever it stands to its best checkpoint."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from sightmill.artifacts import CHECKPOINT, EMBEDDINGS, VALIDATION, Backbone, History
+from sightmill.artifacts import CHECKPOINT, EMBEDDINGS, VALIDATION, BackboneInfo, History
 from sightmill.core import InputError, progress, storage
 from sightmill.networks.weight_files import Arrays, read_start
-from sightmill.training import cluster, embeddings, estimator, frozen, hooks, tf_config
+from sightmill.training import cluster, embeddings, estimator, features, hooks, tf_config
 from sightmill.training.devices import Placement
 from sightmill.training.history import HistoryWriter, Watcher, discard_if_damaged
 from sightmill.training.plan import Plan
@@ -20,26 +21,24 @@ _COPIES = 11
 _SPARE_MEGABYTES = 50
 
 
-def train(
-    plan: Plan, placement: Placement, feature_cache: Path, watch: Watcher, output: Path
-) -> tuple[History, Backbone | None]:
+def train(plan: Plan, placement: Placement, watch: Watcher, output: Path) -> tuple[History, BackboneInfo | None]:
     """Write the whole network, as it was after its best epoch, to a checkpoint in `output`."""
     _require_even_shares(plan, placement)
     start = read_start(plan.network, plan.start_weights, plan.analysis.classes)
     discard_if_damaged(plan)
     plan.folder.mkdir(parents=True, exist_ok=True)
-    writer, backbone = HistoryWriter(plan, watch), frozen.identify(plan, start)
+    alone = placement.alone if placement.strategy == "multi_worker" else placement
+    writer, plan = HistoryWriter(plan, watch), features.with_backbone(plan, start, alone)
     if writer.history.finished:
         progress.note("This training has already finished; reusing its best epoch")
     else:
         _require_space(plan)
-        plan = frozen.with_cache(plan, backbone, feature_cache) if backbone else plan
+        plan = features.with_cache(plan)
         if step := estimator.checkpoint_step(plan):
             progress.note(f"Resuming from the checkpoint at step {step:,} of {plan.steps:,}")
         fit = _fit_on_workers if placement.strategy == "multi_worker" else _fit_here
-        alone = placement.alone if placement.strategy == "multi_worker" else placement
         if plan.refit_after(0).folder.exists():
-            frozen.fill(plan, start, alone)
+            features.fill(plan)
         else:
             fit(plan, placement, start, writer)
         if plan.train.refit:
@@ -49,18 +48,18 @@ def train(
         writer.finish()
     _discard_checkpoints(plan)
     weights, answers = writer.best()
-    # With cached features the frozen layers are in no training checkpoint, so they come from the start.
+    # The frozen layers are in no training checkpoint, so they come from the start.
     unchanged = {name: v for name, v in start.items() if name not in weights or np.array_equal(v, weights[name])}
     trained = {name: v for name, v in weights.items() if name not in unchanged}
     _write_checkpoint([unchanged, trained | {"global_step": np.array(writer.history.best.step)}], output)
     save_file(answers, output / VALIDATION)
     shutil.copyfile(plan.folder / EMBEDDINGS, output / EMBEDDINGS)
-    return writer.history, backbone
+    return writer.history, plan.backbone.info if plan.backbone else None
 
 
 def _fit_here(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:
-    frozen.fill(plan, start, placement)
-    start = frozen.with_head(plan, start, placement)
+    features.fill(plan)
+    start = features.with_head(plan, start)
     built, step = estimator.build(plan, placement, start), estimator.checkpoint_step(plan)
 
     def stalled() -> bool:
@@ -79,7 +78,7 @@ def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, writer: His
     """A cluster's own evaluator would see only the latest checkpoint, so the epochs are validated here."""
     # Other hosts share this folder, but not the place where the weights were downloaded to.
     save_file({name: np.ascontiguousarray(array) for name, array in start.items()}, plan.workers_start)
-    cluster.run_workers(plan, placement, writer.add_step)
+    cluster.run_workers(replace(plan, backbone=None), placement, writer.add_step)
     with tf_config.without_tf_config():
         built = estimator.build(plan, placement.alone, start)
         with estimator.validating(plan, built, writer) as validate:

@@ -1,17 +1,17 @@
 """The Estimator's model function, for training and validation."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from sightmill.core import InputError
 from sightmill.networks.layers import Layers
-from sightmill.networks.weight_files import Arrays
+from sightmill.networks.weight_files import Arrays, fitting
 from sightmill.training import augment, margins, optimizer
 from sightmill.training.inputs import Batch
-from sightmill.training.loading import load
 from sightmill.training.plan import Plan
 
 Modes = tf.estimator.ModeKeys
@@ -24,9 +24,9 @@ ANSWERS = "answers"
 def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str], tf.estimator.EstimatorSpec]:
     def model_fn(features: Batch, labels: tf.Tensor, mode: str) -> tf.estimator.EstimatorSpec:
         training = mode == Modes.TRAIN
-        frozen, trained = Layers(training=False), Layers(training=training, seed=plan.train.seed)
+        trained = Layers(training=training, seed=plan.train.seed)
         with tf.variable_creator_scope(_read_without_other_workers):
-            logits = _logits(plan, features, frozen, trained, training)
+            logits = _logits(plan, features, trained, training)
         kind, smoothing = plan.task, plan.train.label_smoothing
         margins.observe(features["digest"], *kind.doubts(labels, logits, plan.data))
         if not training:
@@ -45,8 +45,7 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
         tf.compat.v1.summary.scalar(LEARNING_RATE, rate)
         update = optimizer.update(plan.train, rate, plan.network.backbone_rate, loss, trained.trainable)
         # Runs only when there is no checkpoint to resume from.
-        variables = frozen.weights | trained.weights
-        scaffold = tf.compat.v1.train.Scaffold(init_fn=lambda _, session: load(session, variables, start))
+        scaffold = tf.compat.v1.train.Scaffold(init_fn=lambda _, session: load(session, trained.weights, start))
         return tf.estimator.EstimatorSpec(
             mode, loss=loss, train_op=tf.group(update, trained.updates), scaffold=scaffold
         )
@@ -61,11 +60,8 @@ def out_of_memory(plan: Plan) -> InputError:
     )
 
 
-def _logits(plan: Plan, features: Batch, frozen: Layers, trained: Layers, training: bool) -> tf.Tensor:
+def _logits(plan: Plan, features: Batch, trained: Layers, training: bool) -> tf.Tensor:
     network, x = plan.network, features["x"]
-    if plan.model.trainable != "all" and not plan.features:
-        # Rounded as the cache would. Going without it then changes nothing in float32, and last digits in bfloat16.
-        x = tf.cast(network.frozen(plan.model, frozen, tf.cast(x, plan.precision)), tf.float16)
     if training and plan.train.crop and plan.model.trainable != "all" and x.shape.rank > 2:
         x = augment.crop_maps(x, network.map_crop, features["seed"])
     x = tf.cast(x, tf.float32 if plan.model.trainable == "head" else plan.precision)
@@ -88,3 +84,14 @@ def _require_memory(plan: Plan, trained: Layers) -> None:
     least = 4 * trained.values_per_image * plan.train.batch_size // tf.distribute.get_strategy().num_replicas_in_sync
     if least > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
         raise out_of_memory(plan)
+
+
+def load(session: tf.compat.v1.Session, variables: Mapping[str, tf.Variable], arrays: Mapping[str, np.ndarray]) -> None:
+    """The arrays are fed to the initializers: as constants they would be copied into every saved graph."""
+    feeds = {
+        copy.initializer: value
+        for name, value in fitting(arrays, variables).items()
+        # A mirrored variable has a copy on each device.
+        for copy in getattr(variables[name], "values", [variables[name]])
+    }
+    session.run(list(feeds), {initializer.inputs[1]: value for initializer, value in feeds.items()})

@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pydantic import InstanceOf
+
 from sightmill.artifacts import Analysis, Summary
 from sightmill.artifacts.records import shards
-from sightmill.backbone.cache import FeatureCache
+from sightmill.backbone.features import Backbone
 from sightmill.core.params.schema import Metric, ModelParams, RuntimeParams, TrainParams
 from sightmill.networks import catalogue
 from sightmill.networks.spec import Network
@@ -25,6 +27,7 @@ class Plan:
     analysis: Analysis
     records: Path
     transform: Path
+    caches: Path
     # Checkpoints and TensorBoard events. It is named by the fingerprint, so only the same training resumes.
     folder: Path
     start_weights: Path | None
@@ -34,9 +37,10 @@ class Plan:
     recipe: str
     # Only their features are made, for the stages that follow.
     test_records: Path | None = None
-    # The frozen layers' cached outputs, and what follows an image's key in the name of its file there.
-    features: FeatureCache | None = None
-    feature_suffix: str = ""
+    # None if nothing is frozen, and when the plan is handed on, since each process makes its own.
+    backbone: InstanceOf[Backbone] | None = None
+    # Whether the disk has room for all of the backbone's features.
+    is_cached: bool = False
     # It goes on from the best epoch, and trains on the validation images too.
     is_refit: bool = False
 

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 from sightmill.artifacts import StepMetrics
 from sightmill.core import Failure, progress, storage
-from sightmill.training import cluster, devices, estimator, frozen, hooks, tf_config
+from sightmill.training import cluster, devices, estimator, features, hooks, tf_config
 from sightmill.training.plan import Plan
 
 
@@ -23,9 +23,10 @@ def work(plan: Plan) -> None:
     runtime = plan.runtime.model_copy(update={"gpus": "auto", "device": None})
     placement, start = devices.place(runtime, len(devices.usable_gpus())), load_file(plan.workers_start)
     devices.claim(runtime, placement.gpus)
-    if count := frozen.fill(plan, start, placement, tf_config.member()):
+    plan = features.with_backbone(plan, start, placement)
+    if count := features.fill(plan, tf_config.member()):
         progress.note(f"Worker {tf_config.rank()} ran the frozen layers on {count:,} images")
-    built = estimator.build(plan, placement, frozen.with_head(plan, start, placement))
+    built = estimator.build(plan, placement, features.with_head(plan, start))
     step_hooks: list[tf.estimator.SessionRunHook] = [hooks.Timing(plan, _report)]
     if tf_config.rank() == 0:
         step_hooks.append(hooks.EpochCopies(plan))

@@ -15,8 +15,6 @@ from sightmill.artifacts import (
     Explanation,
     Results,
 )
-from sightmill.artifacts.records import key_of
-from sightmill.backbone.cache import FeatureCache
 from sightmill.core import progress
 
 _BATCH = 4
@@ -42,12 +40,14 @@ def explain(export: Path, files: Sequence[Path], caches: Path | None = None) -> 
     # Imported late: where every answer is cached and right, a stage needs no TensorFlow.
     import tensorflow as tf
 
+    from sightmill.backbone.features import ExportedBackbone
+
     card, normalise = Card.read(export), runpy.run_path(str(export / "normalise.py"))["normalise"]
     pngs = [normalise(file, **card.image) for file in files]
-    backbone, keys = card.backbone, list(map(key_of, pngs))
-    cache = caches and backbone and FeatureCache(caches / "features" / backbone.key, backbone.shape)
-    if cache and len(cache.shape) > 1 and all(map(cache.has_intact, keys)):
-        folder, given, inputs = HEAD_MODEL, FEATURES, tf.constant(cache.read(keys))
+    # Features that are pooled have lost their places.
+    if caches and card.backbone and len(card.backbone.shape) > 1:
+        features = ExportedBackbone(export, card.backbone, card.image, caches).features(pngs, keep=False)
+        folder, given, inputs = HEAD_MODEL, FEATURES, tf.stack(list(features))
     else:
         folder, given, inputs = SAVED_MODEL, "image", tf.constant(pngs)
     model = tf.saved_model.load(str(export / folder))

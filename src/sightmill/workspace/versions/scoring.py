@@ -29,9 +29,9 @@ def by_digest(
 
     def ask(missing: list[str]) -> Iterator[np.ndarray]:
         # Imported late: where every answer is cached, TensorFlow is not needed.
-        from sightmill.workspace.versions.head import HeadScorer
+        from sightmill.workspace.versions import head
 
-        known = HeadScorer(export, card, card.backbone, caches).score(missing, check, rough) if card.backbone else {}
+        known = head.score(export, card, card.backbone, missing, caches, check, rough) if card.backbone else {}
         if rest := [digest for digest in missing if digest not in known]:
             answers = progress.track(Classifier(export).answers(files[d] for d in rest), "Scoring", len(rest))
             for answer, digest in zip(answers, rest, strict=True):
