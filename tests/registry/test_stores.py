@@ -15,8 +15,7 @@ from support import copy_workspace, run_stages, set_params, verdict, write_class
 from sightmill.core import InputError
 from sightmill.registry import location
 from sightmill.registry.store import Store
-from sightmill.workspace.versions.models import open_store
-from sightmill.workspace.versions.registration import promote
+from sightmill.workspace.versions.models import open_store, promote
 
 
 def test_versions_outlive_their_deleted_runs(registered, tmp_path):

@@ -17,9 +17,8 @@ from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.registry import listing, location
 from sightmill.workspace import dvc
-from sightmill.workspace.versions.models import open_store
+from sightmill.workspace.versions.models import open_store, promote
 from sightmill.workspace.versions.prune import prune
-from sightmill.workspace.versions.registration import promote
 from sightmill.workspace.versions.tags import Tags
 
 CLASSES = COLOURS | {"grey": (120, 120, 120)}

@@ -8,8 +8,7 @@ from support import COLOURS, copy_workspace, run_stages, set_params, verdict, wr
 
 from sightmill.core import InputError
 from sightmill.registry import champions, listing, location
-from sightmill.workspace.versions.models import open_store
-from sightmill.workspace.versions.registration import promote
+from sightmill.workspace.versions.models import open_store, promote
 
 
 def said(workspace, *keys):

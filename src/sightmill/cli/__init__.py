@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sightmill.cli import check, evaluate, export, labelling, models, monitor, pipeline, predict, serve, up
+from sightmill.cli import check, evaluate, labelling, models, pipeline, predict, servers
 from sightmill.core import processes
 
 app = typer.Typer(
@@ -33,17 +33,17 @@ app.command(cls=pipeline.RunCommand)(pipeline.run)
 _MODEL_COMMANDS = (
     predict.predict,
     evaluate.evaluate,
-    export.export,
+    models.export,
     models.models,
     models.promote,
     models.push,
     models.prune,
-    serve.serve,
-    monitor.monitor,
+    servers.serve,
+    servers.monitor,
     labelling.pick,
     labelling.review,
 )
-for command in (pipeline.init, check.check, *_MODEL_COMMANDS, up.up, pipeline.doctor):
+for command in (pipeline.init, check.check, *_MODEL_COMMANDS, servers.up, pipeline.doctor):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)
 

@@ -1,19 +1,19 @@
-"""The commands that look after versions: `models`, `promote`, `push` and `prune`."""
+"""The commands that look after versions: `models`, `promote`, `push`, `prune` and `export`."""
 
 import json
-import os
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Table
 
-from sightmill.cli.options import WorkspaceOption
-from sightmill.core import InputError, progress, secrets, terminal
-from sightmill.workspace.layout import Workspace
+from sightmill.cli.options import WorkspaceOption, open_quietly
+from sightmill.core import InputError, progress, terminal
 
 if TYPE_CHECKING:
     from sightmill.registry.listing import Version
@@ -23,19 +23,20 @@ _EXPLAINED = 5
 _SCORES = {"ACCURACY": "accuracy", "BALANCED": "balanced_accuracy", "MEAN AP": "mean_average_precision"}
 
 
+class ModelFormat(StrEnum):
+    onnx = "onnx"
+    tflite = "tflite"
+    savedmodel = "savedmodel"
+
+
 def models(
     folder: WorkspaceOption = Path(), as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 ) -> None:
     """List the versions, with their scores and verdicts, and the champion."""
-    workspace = Workspace.open(folder)
-    terminal.divert_libraries(workspace.log("models"))
-    from sightmill.registry import listing, location
-    from sightmill.workspace.versions import unfinished
-    from sightmill.workspace.versions.models import open_store, require_not_lost
+    workspace = open_quietly(folder, "models")
+    from sightmill.api.versions import list_versions
 
-    require_not_lost(workspace)
-    versions = listing.versions(open_store(workspace)) if location.store_exists(workspace.store) else []
-    unfinished.close(workspace, unfinished.abandoned(workspace), "KILLED")
+    versions = list_versions(workspace)
     if as_json:
         progress.result(json.dumps([asdict(version) for version in versions], indent=1))
     elif not versions:
@@ -50,45 +51,20 @@ def promote(
     number: Annotated[str, typer.Argument(metavar="N", help="The version's number.")], folder: WorkspaceOption = Path()
 ) -> None:
     """Make a version the champion: approve it, or roll back to it."""
-    workspace = Workspace.open(folder)
+    workspace = open_quietly(folder, "promote")
     if not number.lower().removeprefix("v").isdecimal():
         raise InputError(f"{number} is not a version's number. `sightmill models` lists them.")
-    terminal.divert_libraries(workspace.log("promote"))
-    # The version is tried on the CPU, so that a training keeps its card.
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    from sightmill.registry import champions
-    from sightmill.workspace.versions.models import open_store
-    from sightmill.workspace.versions.registration import promote
-    from sightmill.workspace.writer import upgrade_if_due
+    from sightmill.api import versions
 
-    upgrade_if_due(workspace)
-    store = open_store(workspace)
-    version, before = promote(workspace, store, number)
-    if before == int(version.version):
-        progress.result(f"Version {before} is the champion already.")
-        return
-    progress.result(f"Version {version.version} is now the champion" + (f", in place of {before}." if before else "."))
-    if version.tags.get("verdict") == "rejected":
-        progress.heading(f"The gate had rejected it: {version.tags['reason']}.")
-    if champions.last_rollback(store):
-        progress.heading("New versions will now wait for your approval, until you promote one.")
-    if (best := champions.best(store)) not in (None, int(version.version)):
-        progress.heading(f"New versions must also come within gate.margin of version {best}, the best past champion.")
+    versions.promote(workspace, number)
 
 
 def push(folder: WorkspaceOption = Path()) -> None:
     """Send the champion, the latest outputs and every version's images to the DVC remote, as a nightly run does."""
-    from sightmill.core.params import file as params_file
-    from sightmill.workspace.versions import remote
-    from sightmill.workspace.writer import writing
+    workspace = open_quietly(folder, "push")
+    from sightmill.api import versions
 
-    with writing(workspace := Workspace.open(folder)):
-        if not (address := remote.address(workspace)):
-            raise InputError(
-                "The workspace has no default DVC remote. Add one with `dvc remote add --default NAME URL`."
-            )
-        progress.heading(f"Pushing to {secrets.without_passwords(address)}")
-        remote.push(workspace, address, params_file.load(workspace.params).registry.name)
+    versions.push(workspace)
     progress.result("The remote has it all. To send the versions' tags too, run `git push --tags`.")
 
 
@@ -97,19 +73,41 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
 ) -> None:
     """Free the disk space of old versions. Images, records and what a rollback needs are kept."""
-    from sightmill.core.params import file as params_file
+    workspace = open_quietly(folder, "prune")
+    from sightmill.api import versions
 
-    workspace = Workspace.open(folder)
-    params = params_file.load(workspace.params)
-    terminal.divert_libraries(workspace.log("prune"))
-    from sightmill.workspace.versions import prune as pruning
-
-    result = pruning.prune(workspace, params, dry_run)
+    result = versions.prune(workspace, dry_run)
     lines = [f"{'Would free' if dry_run else 'Freed'} {result}."]
     for heading, numbers in (("Versions that lose their model", result.removed), ("Versions kept whole", result.kept)):
         if numbers:
             lines.append(f"{heading}: {', '.join(map(str, numbers))}")
     progress.result("\n".join(lines))
+
+
+def export(
+    target: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder, or an earlier export.")],
+    folder: WorkspaceOption = Path(),
+    model: Annotated[str, typer.Option(metavar="champion|N", help="The version to export.")] = "champion",
+    model_format: Annotated[
+        ModelFormat, typer.Option("--format", case_sensitive=False, help="The model's format.")
+    ] = ModelFormat.onnx,
+    int8: Annotated[bool, typer.Option("--int8", help="Quantise it to about a quarter of the size.")] = False,
+) -> None:
+    """Write a folder that classifies images without Sightmill, TensorFlow or the workspace."""
+    # Not the export stage's log.
+    workspace, target = open_quietly(folder, "export-command"), target.expanduser()
+    from sightmill.api import exports as exporting
+
+    result = exporting.export(workspace, model, target, model_format.value, int8)
+    requirements, script = (shlex.quote(str(target / name)) for name in ("requirements.txt", "predict.py"))
+    progress.result(
+        f"Exported  version {result.exported.version} to {target}, as {model_format}{', in 8 bits' * int8}\n"
+        f"Size      {result.bytes / 1e6:,.1f} MB\n"
+        f"Speed     {1000 * result.agreement.seconds:,.1f} ms an image here, without decoding it\n"
+        f"Agreement with the original on {result.checked_on}: {result.agreement}\n"
+        f"Next      pip install -r {requirements}\n"
+        f"          python {script} IMAGE_OR_FOLDER"
+    )
 
 
 def _table(versions: Sequence["Version"]) -> Table:

@@ -40,20 +40,21 @@ def overrides_option(purpose: str) -> Any:
 
 def open_quietly(folder: Path, log: str) -> Workspace:
     """For a command that is not a run."""
-    keep_quiet((workspace := Workspace.open(folder)).log(log))
+    _keep_quiet((workspace := Workspace.open(folder)).log(log))
     return workspace
 
 
-def open_for_model(folder: Path, model: str, log: str | None) -> Workspace | None:
+def open_for_model(folder: Path, model: str, log: str | None, gpu: bool = False) -> Workspace | None:
     """As `open_quietly`, unless the model is an exported folder, which needs no workspace."""
     from sightmill.workspace.versions.models import workspace_of
 
     workspace = workspace_of(folder, model)
-    keep_quiet(workspace.log(log) if workspace and log else None)
+    _keep_quiet(workspace.log(log) if workspace and log else None, gpu)
     return workspace
 
 
-def keep_quiet(log: Path | None) -> None:
+def _keep_quiet(log: Path | None, gpu: bool = False) -> None:
     terminal.divert_libraries(log)
     # Models answer on the CPU, as in evaluation, so that the two agree and a training keeps its card.
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if not gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -1,4 +1,4 @@
-"""Open a workspace's MLflow store, and find the model that `--model` names. MLflow is imported late, being slow."""
+"""A workspace's MLflow store: the model that `--model` names, and its champion. MLflow is slow to import."""
 
 import atexit
 import re
@@ -13,8 +13,11 @@ from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.registry import location
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions.tags import Tags
 
 if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion
+
     from sightmill.registry.store import Store
 
 
@@ -92,3 +95,16 @@ def locate(workspace: Workspace | None, model: str) -> Located:
         )
     exported = Exported.read(folder)
     return Located(exported.name, exported.version, folder.resolve())
+
+
+def promote(workspace: Workspace, store: "Store", which: str) -> tuple["ModelVersion", int | None]:
+    """Returns the version, and the champion before."""
+    from sightmill.registry import champions
+
+    tags = Tags(workspace.root, store.name)
+    # So that a repository that cannot be read stops this before anything has changed.
+    tags.champion()
+    with store.lock:
+        version, before = champions.promote(store, which)
+        tags.mark_champion(int(version.version))
+    return version, before

@@ -14,7 +14,6 @@ from sightmill.core import storage
 from sightmill.core.params.schema import Params
 from sightmill.data.audit import text
 from sightmill.registry import champions, runs, versions
-from sightmill.registry.store import Store
 from sightmill.reports import model_report
 from sightmill.workspace import dvc
 from sightmill.workspace.layout import STAGES, Workspace
@@ -216,14 +215,3 @@ class Registration:
 def _ruling_of(version: ModelVersion) -> Ruling:
     """The gist of the gate's, which an approval does not change."""
     return Ruling(version.tags["verdict"].replace(champions.APPROVED, "needs approval"), version.tags["reason"])
-
-
-def promote(workspace: Workspace, store: Store, which: str) -> tuple[ModelVersion, int | None]:
-    """Returns the version, and the champion before."""
-    tags = Tags(workspace.root, store.name)
-    # So that a repository that cannot be read stops this before anything has changed.
-    tags.champion()
-    with store.lock:
-        version, before = champions.promote(store, which)
-        tags.mark_champion(int(version.version))
-    return version, before

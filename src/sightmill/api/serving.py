@@ -1,4 +1,4 @@
-"""`sightmill serve`."""
+"""`sightmill serve` and `sightmill monitor`."""
 
 import gc
 import os
@@ -6,52 +6,40 @@ from contextlib import ExitStack, suppress
 from importlib import import_module
 from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from sightmill.cli.options import ModelOption, WorkspaceOption, port_option
-from sightmill.core import InputError, ports, processes, progress, terminal
+from sightmill.artifacts import SAVED_MODEL
+from sightmill.core import InputError, ports, processes, progress, storage
+from sightmill.core.params import file as params_file
+from sightmill.exporting import loading
+from sightmill.monitoring.recording import Recorder
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions import models
 
 if TYPE_CHECKING:
-    from sightmill.monitoring.recording import Recorder
+    from sightmill.monitoring.page import Watched
 
 
-def serve(
-    folder: WorkspaceOption = Path(),
-    model: ModelOption = "champion",
-    port: Annotated[int, port_option("The port.")] = 5001,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="0.0.0.0 opens it to the network, with no authentication.")
-    ] = ports.LOOPBACK,
-    gpu: Annotated[bool, typer.Option("--gpu", help="Use a GPU, which training may then not have to itself.")] = False,
-) -> None:
-    """Serve a model over HTTP. With the champion, it follows promotions and rollbacks."""
-    from sightmill.workspace.versions import models
-
-    workspace = models.workspace_of(folder, model)
+def serve(workspace: Workspace | None, which: str, host: str, port: int, gpu: bool) -> None:
+    """Until Ctrl-C."""
     with ports.listen(host, port, "--port") as listener, suppress(KeyboardInterrupt), ExitStack() as stack:
-        terminal.divert_libraries(workspace.log(f"serve-{port}") if workspace else None)
         processes.interrupt_on_signals()
-        os.environ.update({"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if gpu else {"CUDA_VISIBLE_DEVICES": ""})
         # TensorFlow's own allocator would never give back the memory of a model that has been replaced.
         os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
-        from sightmill.exporting import loading
+        # Imported late: a port that is taken is reported at once.
         from sightmill.serving import server
         from sightmill.serving.champion import Champion, Model
-        from sightmill.workspace.versions.models import trained_store
 
         recorder = _recorder(workspace) if workspace else None
-        located = models.locate(workspace, model)
+        located = models.locate(workspace, which)
         if gpu:
             _require_gpu(located.folder)
-        if workspace and model.lower() == "champion":
+        if workspace and which.lower() == "champion":
             # Before the freeze, so that it covers TensorFlow's objects and not those of a model that may be replaced.
             import_module("tensorflow")
             # A collection stops every thread, and would spend most of its time on the libraries' own objects.
             gc.freeze()
-            in_service = stack.enter_context(Champion(trained_store(workspace)).following())
+            in_service = stack.enter_context(Champion(models.trained_store(workspace)).following())
         else:
             in_service = repeat(Model(located.version, loading.load(located.folder, located.version))).__next__
             gc.freeze()
@@ -64,11 +52,19 @@ def serve(
         server.serve(in_service, listener, stack.enter_context(recorder.running()).add if recorder else None)
 
 
-def _recorder(workspace: Workspace) -> "Recorder | None":
-    from sightmill.core import storage
-    from sightmill.core.params import file as params_file
-    from sightmill.monitoring.recording import Recorder
+def monitor(workspace: Workspace) -> "tuple[Watched | None, bool]":
+    """Also whether its page was written, which it is not in a read-only workspace."""
+    # Imported late: a server has no use for Matplotlib or SciPy.
+    from sightmill.monitoring import page, watch
 
+    watched = watch.compare(workspace)
+    if watched and storage.can_write_in(workspace.reports):
+        page.write(workspace.monitor_report, watched)
+        return watched, True
+    return watched, False
+
+
+def _recorder(workspace: Workspace) -> Recorder | None:
     settings = params_file.load_part(workspace.params, "monitor.").monitor
     if not storage.can_write_in(workspace.served.parent):
         progress.heading("The workspace is read-only, so no answers are recorded for `monitor`")
@@ -77,7 +73,7 @@ def _recorder(workspace: Workspace) -> "Recorder | None":
 
 
 def _require_gpu(export: Path) -> None:
-    from sightmill.artifacts import SAVED_MODEL
+    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
     from sightmill.training import devices
 
     if not (export / SAVED_MODEL).is_dir():

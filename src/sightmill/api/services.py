@@ -4,27 +4,19 @@ import os
 import shlex
 import time
 from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-from sightmill.cli.options import WorkspaceOption, port_option
-from sightmill.core import InputError, ports, processes, progress, terminal
+from sightmill.core import InputError, locks, ports, processes, progress, secrets, storage, terminal
+from sightmill.registry.location import server_uri
+from sightmill.services import addresses
+from sightmill.services.prefect_server import API_VARIABLE, server_command, using
+from sightmill.services.servers import Services, answers
+from sightmill.workspace import setup
 from sightmill.workspace.layout import Workspace
-
-if TYPE_CHECKING:
-    from sightmill.services.servers import Services
+from sightmill.workspace.versions.models import open_store
 
 
-def up(
-    folder: WorkspaceOption = Path(),
-    prefect_port: Annotated[int, port_option("Prefect's server and UI.")] = 4200,
-    mlflow_port: Annotated[int | None, port_option("MLflow's UI.", "as in mlflow/server.env")] = None,
-) -> None:
-    """Run Prefect, its worker and schedules, and MLflow's UI, until Ctrl-C."""
-    from sightmill.core import locks
-    from sightmill.services.servers import Services
-
-    workspace = Workspace.open(folder)
+def up(workspace: Workspace, prefect_port: int, mlflow_port: int | None) -> None:
+    """Until Ctrl-C."""
 
     def refuse() -> None:
         raise InputError(f"`sightmill up` is already running for {workspace.root}.")
@@ -42,15 +34,8 @@ def up(
 
 
 def _start(
-    workspace: Workspace, stack: ExitStack, services: "Services", prefect_port: int, mlflow_port: int | None
+    workspace: Workspace, stack: ExitStack, services: Services, prefect_port: int, mlflow_port: int | None
 ) -> None:
-    from sightmill.core import locks, secrets, storage
-    from sightmill.registry.location import server_uri
-    from sightmill.services import addresses
-    from sightmill.services.prefect_server import API_VARIABLE, server_command, using
-    from sightmill.services.servers import answers
-    from sightmill.workspace import setup
-
     setup.bring_up_to_date(workspace)
     own_api, given = f"http://{ports.LOOPBACK}:{prefect_port}/api", os.environ.get(API_VARIABLE)
     # The line that this prints may still be set in the shell from the last time.
@@ -70,8 +55,8 @@ def _start(
     settings = addresses.prefect_settings(workspace) | {API_VARIABLE: api} if own_prefect else {}
     if own_prefect:
         services.start("prefect", server_command(prefect_port), settings)
+    # Imported late, so that the server starts meanwhile.
     from sightmill.services import deployments
-    from sightmill.workspace.versions.models import open_store
 
     stack.enter_context(using(settings))
     pools, store = deployments.pools(workspace), open_store(workspace)
