@@ -36,18 +36,7 @@ class Reporter(AbstractContextManager["Reporter"]):
     def publish(self) -> Verdict:
         workspace = self._workspace
         verdict = Verdict.read(workspace.verdict)
-        if verdict.new:
-            self.headline = f"Version {verdict.version}: {verdict.outcome}"
-            classes = verdict.classes and str(verdict.classes) and f"Classes: {verdict.classes}"
-            details = [str(part) for part in (classes, verdict.reason, verdict.comparison, verdict.drift) if part]
-        elif verdict.scored_again:
-            self.headline, details = f"Version {verdict.version} was scored again, and nothing was trained", []
-        else:
-            self.headline, details = f"Nothing changed since version {verdict.version}, so nothing was trained", []
-        if verdict.champion != verdict.version:
-            details.append(
-                f"The champion is version {verdict.champion}" if verdict.champion else "There is no champion"
-            )
+        self.headline, details = headline(verdict), _details(verdict)
         link = addresses.mlflow_page(addresses.mlflow_ui(workspace), verdict.experiment_id, verdict.run_id)
         get_run_logger().info("%s", self.headline)
         summary = [f"## {self.headline}", "\n".join(f"- {as_text(line)}" for line in details), f"[MLflow run]({link})"]
@@ -74,6 +63,22 @@ class Reporter(AbstractContextManager["Reporter"]):
             progress.heading(warning)
             return False
         return True
+
+
+def headline(verdict: Verdict) -> str:
+    if verdict.new:
+        return f"Version {verdict.version}: {verdict.outcome}"
+    if verdict.scored_again:
+        return f"Version {verdict.version} was scored again, and nothing was trained"
+    return f"Nothing changed since version {verdict.version}, so nothing was trained"
+
+
+def _details(verdict: Verdict) -> list[str]:
+    classes = verdict.classes and str(verdict.classes) and f"Classes: {verdict.classes}"
+    parts = [classes, verdict.reason, verdict.comparison, verdict.drift] if verdict.new else []
+    if verdict.champion != verdict.version:
+        parts.append(f"The champion is version {verdict.champion}" if verdict.champion else "There is no champion")
+    return [str(part) for part in parts if part]
 
 
 def why_not_sent(error: Exception, block: object) -> str:

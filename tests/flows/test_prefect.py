@@ -8,10 +8,11 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
+from sightmill.artifacts import Verdict
 from sightmill.core import InputError, guard, locks, storage
 from sightmill.services import addresses, deployments
 from sightmill.services.prefect_server import using
-from sightmill.tasks.outcome import why_not_sent
+from sightmill.tasks.outcome import headline, why_not_sent
 
 
 @pytest.fixture
@@ -55,6 +56,15 @@ def test_links_to_mlflow_name_the_port_of_up_or_else_the_one_that_is_set(workspa
     assert addresses.mlflow_ui(workspace) == "http://127.0.0.1:5050"
     with locks.hold(workspace.services_lock, pytest.fail):
         assert addresses.mlflow_ui(workspace) == "http://127.0.0.1:6000"
+
+
+@pytest.mark.parametrize(
+    ("new", "scored_again", "words"),
+    [(True, True, "Version 2: promoted"), (False, True, "scored again"), (False, False, "Nothing changed")],
+)
+def test_headline_says_what_the_run_did(new, scored_again, words):
+    names = {"fingerprint": "a", "experiment_id": "1", "run_id": "b", "version": 2}
+    assert words in headline(Verdict("promoted", "it is better", **names, new=new, scored_again=scored_again))
 
 
 def test_missing_credentials_are_found_though_the_health_check_needs_none(mock_server):

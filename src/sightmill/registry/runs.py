@@ -21,8 +21,6 @@ from sightmill.inference.classifier import is_familiar
 from sightmill.registry.store import Store
 
 T = TypeVar("T")
-# MLflow's limit for one request.
-_BATCH = 1000
 _NAMING_SECTIONS = ("image.", "model.", "train.", "export.")
 _CHANGES_NAMED = 2
 _REPORTS = ("metrics.json", "predictions.csv", "classes.csv", "history.csv", "suspects.csv", "data.json")
@@ -161,9 +159,7 @@ def _changes(store: Store, params: _Settings) -> list[str]:
 
 def _log(store: Store, run_id: str, points: Sequence[tuple[str, float, int]], moment: float) -> None:
     now = int(moment * 1000)
-    for start in range(0, len(points), _BATCH):
-        batch = [Metric(name, value, now, step) for name, value, step in points[start : start + _BATCH]]
-        store.client.log_batch(run_id, metrics=batch)
+    store.client.log_batch(run_id, metrics=[Metric(name, value, now, step) for name, value, step in points])
 
 
 def log_baseline(store: Store, run_id: str, answers: Sequence[Answer], card: Card) -> None:
