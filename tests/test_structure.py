@@ -81,7 +81,7 @@ def test_import_linter_finds_an_upward_import_inside_a_function(source):
     [
         ("networks/architectures/cnn.py", {"train", "export"}),
         ("networks/architectures/resnet.py", set()),
-        ("preprocessing/transform.py", {"preprocess", "train", "export"}),
+        ("preprocessing/transform.py", {"preprocess", "train", "export", "evaluate"}),
         ("training/optimizer.py", {"train"}),
         ("training/export.py", {"export"}),
         ("artifacts/history.py", {"train"}),

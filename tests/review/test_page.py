@@ -15,7 +15,7 @@ from support import BIN, background, kill, read_until, run_stages, verdict, writ
 from sightmill.artifacts import Card
 from sightmill.core import InputError, ports
 from sightmill.core.storage import file_digest as digest
-from sightmill.review import desk, pictures
+from sightmill.review import desk
 from sightmill.workspace.source import journal_of
 from sightmill.workspace.versions.models import export_of
 from sightmill.workspace.writer import writing
@@ -188,4 +188,4 @@ def test_workspace_that_has_never_run_is_refused(workspace):
 def test_picture_is_upright_and_keeps_its_shape(kind):
     (exif := Image.Exif())[0x0112] = 6
     Image.new("RGB", (400, 100)).save(content := io.BytesIO(), kind, exif=exif)
-    assert Image.open(io.BytesIO(pictures.render(content.getvalue(), 200, 16)[0])).size == (50, 200)
+    assert Image.open(io.BytesIO(desk.picture_of(content.getvalue(), 200, 16)[0])).size == (50, 200)

@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from sightmill.api import outputs
@@ -113,7 +112,7 @@ def _score(table: Table, model: Located) -> Evaluation:
     for warning in table.index.warnings:
         progress.heading(f"Warning: {warning}")
     # The table of a workspace's source also has the images that were added in review.
-    given, seen = {entry.path for entry in table.index.files}, set(chain(*card.seen.values()))
+    given, seen = {entry.path for entry in table.index.files}, card.learned
     images = [example for example in table.examples if example.path in given]
     if decided := sum(bool(example.decision) for example in images):
         progress.heading(f"The labels decided in review are used, for {decided:,} of the images")

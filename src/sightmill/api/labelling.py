@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sightmill.api import outputs
 from sightmill.core import InputError, ports, processes, progress, tables
 from sightmill.exporting import loading
 from sightmill.inference.classifier import Classifier
-from sightmill.review import candidates, labels_csv, picking, server
+from sightmill.review import candidates, labels_csv, server
 from sightmill.review.desk import Desk
 from sightmill.review.suggestions import Suggester
 from sightmill.workspace import source
@@ -16,8 +17,14 @@ from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import models
 from sightmill.workspace.writer import upgrade_if_due
 
+if TYPE_CHECKING:
+    from sightmill.review.picking import Chosen
 
-def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> picking.Chosen:
+
+def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> "Chosen":
+    # Imported late, so that the review page opens sooner.
+    from sightmill.review import picking
+
     upgrade_if_due(workspace)
     return picking.pick(workspace, paths, count)
 

@@ -63,6 +63,11 @@ class Card(Stored):
     # With several labels an image, in place of a temperature: the slope and the shift of each class's logit.
     scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
 
+    @property
+    def learned(self) -> set[str]:
+        """The content hashes of `seen`."""
+        return set().union(*self.seen.values())
+
 
 @dataclass(frozen=True)
 class Exported(Stored):

@@ -60,13 +60,13 @@ class ChampionComparison:
             champion, holds = None, [*holds, change]
         best = best if best and Card.read(best.export).task == self._card.task else None
         rivals = [self._rival(model, answers) if model else None for model in (champion, best)]
-        decision = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules, holds)
-        return replace(decision, drift=self._drift(champion)) if champion else decision
+        ruling = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules, holds)
+        return replace(ruling, drift=self._drift(champion)) if champion else ruling
 
     def _rival(self, model: Champion, candidate: Sequence[Answer]) -> gate.Rival:
         version, export = model.version, model.export
         card = Card.read(export)
-        changes, learned = self._changes(card), set(chain(*card.seen.values()))
+        changes, learned = self._changes(card), card.learned
         seen, shared = learned.union(*self._card.seen.values()), set(changes.kept.values())
         fair = [n for n, e in enumerate(self._tests) if e.digest not in seen and self._kind.is_about(e.label, shared)]
         answers = self._renamed(export, [self._tests[n] for n in fair], changes)
@@ -87,7 +87,7 @@ class ChampionComparison:
         # A picked image was chosen for being hard, so it would look like drift.
         sample = [e for e in new if self._kind.is_about(e.label, shared) and not e.picked][:_DRIFT_SAMPLE]
         on_old, on_new = tally(self._renamed(export, old, changes)), tally(self._renamed(export, sample, changes, True))
-        sizes = len(set(chain(*card.seen.values()))), len(new)
+        sizes = len(card.learned), len(new)
         return Drift(version, dict(old_mix), dict(new_mix), on_old, on_new, sizes)
 
     def _changes(self, card: Card) -> ClassChanges:

@@ -63,11 +63,11 @@ def decide(
     trusted = [c for c in (record, comparison) if c and c.images >= LEAST_COMPARABLE]
     bettered_by = next((c.version for c in trusted if c.champion > c.candidate + _ROUNDING), None)
 
-    def decision(outcome: Outcome, reason: str) -> Ruling:
+    def ruling(outcome: Outcome, reason: str) -> Ruling:
         return Ruling(outcome, reason, comparison, champion.classes if champion else None, None, bettered_by)
 
     if fault := _fault_of_its_own(answers, metric, rules):
-        return decision("rejected", fault)
+        return ruling("rejected", fault)
     falls = [c for c in reversed(trusted) if c.candidate < c.champion - rules.margin - _ROUNDING]
 
     def fall(result: Comparison) -> str:
@@ -75,9 +75,9 @@ def decide(
         return f"{_scores(result, note)}, and gate.margin allows a fall of {rules.margin:.1%}"
 
     if clear := next((result for result in falls if result.high < 0), None):
-        return decision("rejected", fall(clear))
+        return ruling("rejected", fall(clear))
     if champion and (fault := next(_faults_in_a_class(answers, champion, rules), None)):
-        return decision("rejected", fault)
+        return ruling("rejected", fault)
     merit = _scores(comparison) if comparison else f"it scores {_against_guessing(answers, metric)}"
     doubts = [*holds, *(_doubts(answers, champion) if champion else ())]
     if champion and not intervals.MEASURES[metric].sees_thresholds:
@@ -90,8 +90,8 @@ def decide(
         doubts.append(
             f"{fall(falls[0])}, but chance could explain this one; about {needed:,} test images would settle it"
         )
-        return decision("needs approval", "; ".join(doubts))
-    return decision("needs approval", "; ".join([*doubts, merit])) if doubts else decision("promoted", merit)
+        return ruling("needs approval", "; ".join(doubts))
+    return ruling("needs approval", "; ".join([*doubts, merit])) if doubts else ruling("promoted", merit)
 
 
 def _fault_of_its_own(answers: Sequence[Answer], metric: Metric, rules: GateParams) -> str | None:

@@ -1,6 +1,7 @@
 """Which image to show next, and what to say of it. A file is opened only when its turn is near."""
 
 import hashlib
+import io
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,23 +12,28 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
+from PIL import Image
+
 from sightmill.artifacts import Decision, Index, Label, Pick, Task, Training, classes_in, count_classes, written
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.data import labels
 from sightmill.data.audit.checks import plain_name
+from sightmill.data.pixels import upright_size
 from sightmill.data.sources.listing import Unreadable, class_name
 from sightmill.data.sources.trees import DiskFile, printable
 from sightmill.decisions.journal import Outdated
 from sightmill.inference import normalise
 from sightmill.inference.classifier import label_in
-from sightmill.review import pictures
 from sightmill.review.suggestions import Suggester, Suggestions
 from sightmill.workspace import dataset, source
 from sightmill.workspace.layout import Workspace
 
 Pile = Literal["new", "suspects"]
 _EXAMPLES = 3
+_LARGE, _SMALL = 1400, 200
+# JPEG would smear an image that is shown much enlarged.
+_LARGEST_PNG = 128
 
 
 class SimilarName(InputError):
@@ -90,8 +96,8 @@ class Desk:
         self._picks = {pick.digest: pick for pick in picks}
         self._unopened = chain(((pick.file, pick) for pick in picks), ((file, None) for file in files))
         self._found, self._finding = dict[str, Path](), threading.Lock()
-        self.picture = lru_cache(maxsize=8)(lambda digest: self._render(digest, pictures.LARGE))
-        self.thumbnail = lru_cache(maxsize=2000)(lambda digest: self._render(digest, pictures.SMALL))
+        self.picture = lru_cache(maxsize=8)(lambda digest: self._render(digest, _LARGE))
+        self.thumbnail = lru_cache(maxsize=2000)(lambda digest: self._render(digest, _SMALL))
 
     def next(self, pile: Pile, passed: Collection[str]) -> Item | None:
         """The first that is neither decided nor `passed`, which a page has in hand or has skipped."""
@@ -211,7 +217,7 @@ class Desk:
         return Item(digest, name, reason, label, top, decision.at if decision else 0, given, data.index.task, answered)
 
     def _render(self, digest: str, side: int) -> tuple[bytes, str]:
-        return pictures.render(self._content(digest), side, self._bits)
+        return picture_of(self._content(digest), side, self._bits)
 
     def _content(self, digest: str) -> bytes:
         """Only ever the bytes that have this hash, from whichever place still has them."""
@@ -243,3 +249,14 @@ def _read(file: Path) -> bytes | None:
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def picture_of(content: bytes, side: int, bits: int) -> tuple[bytes, str]:
+    """As the model gets it, but large and in its own shape, with its media type. Raises `UnreadableImage`."""
+    height, width = upright_size(content)
+    scale = min(1, side / max(height, width))
+    png = normalise.normalise(content, max(1, round(height * scale)), max(1, round(width * scale)), bits, False)
+    if max(height, width) <= _LARGEST_PNG:
+        return png, "image/png"
+    Image.open(io.BytesIO(png)).save(jpeg := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+    return jpeg.getvalue(), "image/jpeg"

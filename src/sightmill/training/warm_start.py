@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 
 from sightmill.artifacts import Card, SuspectLabel, Training, classes_by_image
@@ -47,9 +46,9 @@ class Base:
             return f"the images are those of version {self.version}"
         if not before <= now:
             known = {digest for _, digest in now}
-            change = "relabelled" if known >= self._digests() else "removed, changed or moved out of training"
+            change = "relabelled" if known >= self.card.learned else "removed, changed or moved out of training"
             return f"images that version {self.version} learned from have been {change}"
-        if set(origin.validation) != set(plan.data.validation) & self._digests():
+        if set(origin.validation) != set(plan.data.validation) & self.card.learned:
             return f"images have changed split since version {self.version}"
         if set(self.card.classes) != set(plan.analysis.classes):
             return f"there is a new class since version {self.version}"
@@ -69,12 +68,9 @@ class Base:
 
     def merge(self, suspects: list[SuspectLabel]) -> list[SuspectLabel]:
         """The base has memorised its own images' labels, so for those only its suspects mean anything."""
-        known = self._digests()
+        known = self.card.learned
         merged = [*self.training.suspects, *(suspect for suspect in suspects if suspect.digest not in known)]
         return sorted(merged, key=lambda suspect: suspect.margin)[: len(suspects)]
-
-    def _digests(self) -> set[str]:
-        return set(chain(*self.card.seen.values()))
 
 
 def _labelled(seen: dict[str, list[str]]) -> set[tuple[tuple[str, ...], str]]:

@@ -1,16 +1,18 @@
 """A workspace's table of examples: as of its snapshot, as the next run would make it, or for other images."""
 
+from __future__ import annotations
+
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sightmill.artifacts import Decision, Index, Reviewed
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import DataParams, Params
 from sightmill.data import snapshot
-from sightmill.data.examples import Table, assemble
 from sightmill.data.pixels import PixelCache
 from sightmill.data.sources.file_names import group_in
 from sightmill.data.sources.listing import Listing
@@ -19,6 +21,9 @@ from sightmill.data.splits import ledger
 from sightmill.decisions import copies
 from sightmill.workspace import source
 from sightmill.workspace.layout import Workspace
+
+if TYPE_CHECKING:
+    from sightmill.data.examples import Table
 
 
 def of_snapshot(workspace: Workspace, params: Params) -> Table:
@@ -104,6 +109,9 @@ def _group(workspace: Workspace, data: DataParams, decision: Decision) -> str | 
 
 
 def _table(index: Index, images: Path, cache: Path, splits: Mapping[str, str], params: Params) -> Table:
+    # Imported late: `ingest` and the review page have no use for SciPy.
+    from sightmill.data.examples import assemble
+
     return assemble(index, images, PixelCache(cache, params.image), splits, params.split, params.data.max_skipped)
 
 

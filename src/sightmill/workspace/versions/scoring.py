@@ -1,15 +1,23 @@
 """A model's answers, cached so that it sees each image once."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from sightmill.artifacts import Answer, Card, Example
+from sightmill.artifacts import HEAD_MODEL, Answer, BackboneInfo, Card, Example
 from sightmill.core import progress
+from sightmill.core.params.schema import ImageParams
 from sightmill.data.arrays import cached
+from sightmill.data.pixels import PixelCache
 from sightmill.evaluation import task
-from sightmill.inference.classifier import Classifier, Scores, rule_of
+from sightmill.inference.classifier import Classifier, Scores, by_image, rule_of
+
+_BATCH = 8
+# This many images also go through the whole export, and no probability may differ by more than the tolerance.
+_CHECKED, _TOLERANCE = 4, 1e-3
 
 
 def score(
@@ -28,10 +36,7 @@ def by_digest(
     measures, count = card.familiar_from is not None, len(card.classes)
 
     def ask(missing: list[str]) -> Iterator[np.ndarray]:
-        # Imported late: where every answer is cached, TensorFlow is not needed.
-        from sightmill.workspace.versions import head
-
-        known = head.score(export, card, card.backbone, missing, caches, check, rough) if card.backbone else {}
+        known = _from_features(export, card, card.backbone, missing, caches, check, rough) if card.backbone else {}
         if rest := [digest for digest in missing if digest not in known]:
             answers = progress.track(Classifier(export).answers(files[d] for d in rest), "Scoring", len(rest))
             for answer, digest in zip(answers, rest, strict=True):
@@ -54,3 +59,39 @@ def answer_of(example: Example, scores: Scores, card: Card) -> Answer:
     predicted, confidence = rule_of(vars(card)).answer(probabilities) if probabilities.any() else ("", 0.0)
     kept = task.of(card.task).kept(probabilities, card.classes)
     return Answer(example.path, example.digest, example.label, predicted, round(confidence, 6), familiarity, kept)
+
+
+def _from_features(
+    export: Path, card: Card, info: BackboneInfo, digests: Sequence[str], caches: Path, check: bool, rough: bool
+) -> dict[str, Scores]:
+    """By digest. It leaves out the images that no run has normalised as this export does."""
+    # Imported late: where every answer is cached, TensorFlow is not needed.
+    import tensorflow as tf
+
+    from sightmill.backbone.features import ExportedBackbone
+
+    pixels = PixelCache(caches / "pixels", ImageParams(**card.image), export / "normalise.py")
+    if not (ready := list(filter(pixels.has, digests))):
+        return {}
+    backbone, model = ExportedBackbone(export, info, card.image, caches), tf.saved_model.load(str(export / HEAD_MODEL))
+    head = tf.function(
+        lambda features: model.signatures["serving_default"](features=features),
+        input_signature=[tf.TensorSpec([None, *info.shape], tf.float16)],
+        autograph=False,
+    )
+    pngs = (pixels.path(digest).read_bytes() for digest in ready)
+    features = backbone.features(pngs, rough=rough, keep=backbone.cache.has_room(len(ready)))
+    remaining, scores = progress.track(features, "Scoring", len(ready)), []
+    while batch := list(islice(remaining, _BATCH)):
+        scores += by_image(head(np.stack(batch)))
+    found = dict(zip(ready, scores, strict=True))
+
+    # Those that the model is least sure of show a difference soonest.
+    if sample := sorted(found, key=lambda digest: found[digest].probabilities.max())[: _CHECKED if check else 0]:
+        whole = backbone.model.prune("image:0", "probabilities:0")
+        expected = whole(tf.constant([pixels.path(digest).read_bytes() for digest in sample]))
+        if not np.allclose(expected, [found[digest].probabilities for digest in sample], 0, _TOLERANCE):
+            progress.note("The cached features do not give the export's answers, so they are discarded")
+            shutil.rmtree(backbone.cache.folder)
+            return {}
+    return found
