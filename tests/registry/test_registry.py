@@ -61,6 +61,8 @@ def test_run_with_nothing_to_do_leaves_the_store_and_the_report_alone(registered
         files = [location.database(registered.store), registered.report, *registered.store.glob("artifacts/**/*")]
         return {path: storage.stamp_of(path.stat()) for path in files}
 
+    # The first use of a copy corrects its store's addresses.
+    open_store(registered)
     before = stamps()
     run_stages(registered, "register")
     assert stamps() == before

@@ -30,6 +30,7 @@ _PRELOADED = (
     *(f"sightmill.stages.{name}" for name in (*STAGES, "runner")),
     "sightmill.workspace.writer",
     "sightmill.reports.data_report",
+    "sightmill.reports.model_report",
     "mlflow.store.tracking.sqlalchemy_store",
     "mlflow.store.model_registry.sqlalchemy_store",
 )

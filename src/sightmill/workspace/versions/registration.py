@@ -14,7 +14,6 @@ from sightmill.core import storage
 from sightmill.core.params.schema import Params
 from sightmill.data.audit import text
 from sightmill.registry import champions, runs, versions
-from sightmill.reports import model_report
 from sightmill.workspace import dvc
 from sightmill.workspace.layout import STAGES, Workspace
 from sightmill.workspace.versions import unfinished
@@ -171,6 +170,9 @@ class Registration:
         )
 
     def _publish(self, verdict: Verdict, to_mlflow: bool) -> Verdict:
+        # Imported late, since its libraries would double the time of a run with nothing to do.
+        from sightmill.reports import model_report
+
         workspace, client = self._workspace, self._store.client
         verdict = replace(verdict, evaluation=self._evaluation, rules=self._rules, accuracy=self._scores["accuracy"])
         findings = Findings.read(workspace.findings)
