@@ -7,6 +7,8 @@ import asyncio
 import resource
 import socket
 import time
+from operator import attrgetter
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -34,8 +36,8 @@ class _Connection(H11Protocol):
         files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         if len(self.connections) > max(1, min(MOST_CONNECTIONS, (files - _SPARE_FILES) // 2)):
             # The client that has been silent longest gives way, so a health check always gets in.
-            waiting = (each for each in self.connections if isinstance(each, _Connection) and each.awaits_client())
-            min(waiting, key=lambda each: each.heard).drop()
+            by_silence = sorted(cast(set[_Connection], self.connections), key=attrgetter("heard"))
+            next(filter(_Connection.awaits_client, by_silence)).drop()
 
     def data_received(self, data: bytes) -> None:
         # A request has the whole time, however long the connection had been idle.
