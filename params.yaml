@@ -125,8 +125,6 @@ export:
   # answers the likeliest class.
   recall_class: null
   target_recall: 0.95
-  # Also write a TensorFlow Lite model with its labels, checked against the SavedModel.
-  tflite: false
 
 gate:
   # The least score, on train.metric, that a champion may have. 0.9 is 90%.

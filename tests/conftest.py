@@ -142,11 +142,11 @@ def trained(built_once, _preprocessed, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def recalling(built_once, trained):
-    """As `trained`, with a second version that has a recall class and TensorFlow Lite. Tests must not change it."""
+    """As `trained`, with a second version that has a recall class. Tests must not change it."""
 
     def build(folder):
         workspace = copy_workspace(trained.root, folder)
-        set_params(workspace, {"export.recall_class": "blue", "export.target_recall": 0.99, "export.tflite": True})
+        set_params(workspace, {"export.recall_class": "blue", "export.target_recall": 0.99})
         with pytest.MonkeyPatch.context() as patch, redirect_stderr(said := io.StringIO()):
             # Three clear images would set a threshold so high that it never decides anything.
             fit = calibration.threshold

@@ -72,18 +72,28 @@ def test_params_yaml_explains_every_param_and_shows_its_default():
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("a:\n  # Its own.\n  old: 1  # Too.\n  # Kept.\n  b: 2\n", "a:\n  # Kept.\n  b: 2\n"),
-        ("a:\n  b: 2  # Kept.\n  # Its own.\n  old:\n\n# Kept.\nc:\n", "a:\n  b: 2  # Kept.\n\n# Kept.\nc:\n"),
-        ("a:\n  old:\n  - 1\n  - [2,\n     3]\n  b: 2\n", "a:\n  b: 2\n"),
-        ("# Kept.\na: {old: 1, b: null}\n", "# Kept.\na: {b: null}\n"),
-        ("a:\n  b: 2\nc:\n  old: 1\n", "a:\n  b: 2\nc:\n  old: 1\n"),
+        ("export:\n  # Its own.\n  tflite: 1  # Too.\n  # Kept.\n  b: 2\n", "export:\n  # Kept.\n  b: 2\n"),
+        (
+            "export:\n  b: 2  # Kept.\n  # Its own.\n  tflite:\n\n# Kept.\nc:\n",
+            "export:\n  b: 2  # Kept.\n\n# Kept.\nc:\n",
+        ),
+        ("export:\n  tflite:\n  - 1\n  - [2,\n     3]\n  b: 2\n", "export:\n  b: 2\n"),
+        ("# Kept.\nexport: {tflite: 1, b: null}\n", "# Kept.\nexport: {b: null}\n"),
+        ("export:\n  b: 2\nc:\n  tflite: 1\n", "export:\n  b: 2\nc:\n  tflite: 1\n"),
     ],
     ids=["first", "last", "lines", "braces", "absent"],
 )
 def test_dropping_a_param_takes_only_its_own_comment(tmp_path, before, after):
     (path := tmp_path / "params.yaml").write_text(before)
-    params_file.drop(path, "a.old")
+    params_file.drop_retired(path)
     assert path.read_text() == after
+
+
+def test_retired_param_in_an_old_file_is_passed_over_and_a_command_that_sets_it_is_told_what_to_use(tmp_path):
+    (path := tmp_path / "params.yaml").write_text("export:\n  tflite: true\n")
+    assert params_file.load(path) == params_file.check({})
+    with pytest.raises(InputError, match="sightmill export OUT --format tflite"):
+        params_file.check({"export.tflite": True})
 
 
 def test_early_stopping_is_refused_under_multi_worker():

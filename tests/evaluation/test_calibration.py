@@ -7,11 +7,11 @@ from PIL import Image
 from scipy.special import softmax
 from support import COLOURS, answers, command, run_stages, set_params, verdict, write_image
 
+from sightmill.api.exports import export
 from sightmill.artifacts import Card
 from sightmill.core import InputError
 from sightmill.evaluation import calibration, metrics, task
 from sightmill.inference.classifier import Classifier
-from sightmill.workspace.versions.models import open_store
 
 
 def honest_logits(count, seed=0):
@@ -93,7 +93,7 @@ def test_threshold_and_temperature_travel_with_every_form_of_the_model(recalling
     serve = tf.saved_model.load(str(recalling.export / "servo")).signatures["serving_default"]
     assert serve(image=tf.constant([f.read_bytes() for f in files]))["label"].numpy().astype(str).tolist() == labels
 
-    folder = open_store(recalling).export_of(2) / "tflite"
+    export(recalling, "2", folder := tmp_path / "out", "tflite", int8=False)
     interpreter, names = tf.lite.Interpreter(str(folder / "model.tflite")), (folder / "labels.txt").read_text().split()
     interpreter.allocate_tensors()
     outputs = {output["name"]: output["index"] for output in interpreter.get_output_details()}

@@ -1,4 +1,4 @@
-"""Write TFRecords, and read images back from them."""
+"""Write the examples as TFRecords."""
 
 import hashlib
 import math
@@ -8,7 +8,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from sightmill.artifacts import Examples, Label, Summary, classes_in, count_classes
-from sightmill.artifacts.records import SEPARATOR, features, key_of, shards
+from sightmill.artifacts.records import SEPARATOR, key_of
 from sightmill.core import progress
 from sightmill.data.pixels import PixelCache
 
@@ -41,17 +41,6 @@ def write(examples: Examples, pixels: PixelCache, folder: Path, test_folder: Pat
     summary = Summary(fingerprint.hexdigest()[:16], image, counts, seen, validation, examples.task, sizes)
     summary.write(folder)
     return summary
-
-
-def fetch(digests: set[str], *folders: Path) -> dict[str, bytes]:
-    """The images with these digests, read back from the shards."""
-    found: dict[str, bytes] = {}
-    files = [shard for folder in folders for shard in shards(folder)]
-    for batch in tf.data.TFRecordDataset(files).batch(64) if files else ():
-        parsed = tf.io.parse_example(batch, features("digest", "image"))
-        pairs = zip(parsed["digest"].numpy(), parsed["image"].numpy(), strict=True)
-        found |= {name.decode(): png for name, png in pairs if name.decode() in digests}
-    return found
 
 
 def _record(png: bytes, label: Label, digest: str) -> bytes:

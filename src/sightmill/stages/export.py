@@ -1,10 +1,7 @@
 """Export the best checkpoint, calibrated, with all that is needed to answer with it."""
 
 import shutil
-import tempfile
 from dataclasses import asdict
-from itertools import chain
-from pathlib import Path
 
 from safetensors.numpy import load_file
 
@@ -12,18 +9,11 @@ from sightmill.artifacts import CHECKPOINT, VALIDATION, Analysis, Card, Summary,
 from sightmill.artifacts.reference import Sample
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import ExportParams, Params
-from sightmill.data import records
 from sightmill.evaluation import calibration, familiarity, task
-from sightmill.exporting import agreement
-from sightmill.exporting.folder import furnish
 from sightmill.inference import normalise
-from sightmill.inference.classifier import Classifier
-from sightmill.training import pixel_graph
 from sightmill.training.export import export
 from sightmill.workspace import fingerprints
 from sightmill.workspace.layout import Workspace
-
-_IMAGES_CHECKED = 32
 
 
 def run(workspace: Workspace, params: Params) -> None:
@@ -66,23 +56,6 @@ def run(workspace: Workspace, params: Params) -> None:
     shutil.copyfile(normalise.__file__, folder / "normalise.py")
     card.write(folder)
     training.write(folder)
-    if params.export.tflite:
-        _add_tflite(folder, card, workspace.records)
-
-
-def _add_tflite(export: Path, card: Card, shards: Path) -> None:
-    pngs = records.fetch(set(sorted(chain(*card.seen.values()))[:_IMAGES_CHECKED]), shards)
-    (kept := export / "tflite").mkdir()
-    with tempfile.TemporaryDirectory(dir=export) as scratch:
-        trial = Path(scratch)
-        (trial / "model.tflite").write_bytes(pixel_graph.to_tflite(pixel_graph.freeze(export, 1), int8=False))
-        furnish(trial, export, "tflite")
-        agreed = agreement.require(
-            Classifier(export), Classifier(trial), list(pngs.values()), False, "export.tflite=false"
-        )
-        for name in ("model.tflite", "labels.txt"):
-            (trial / name).rename(kept / name)
-    progress.note(f"Against the SavedModel, outputs/export/tflite gives {agreed}")
 
 
 def _for_recall(

@@ -1,6 +1,7 @@
 """Workspaces of earlier formats, as the releases that wrote them left them. make_fixture.py says what each holds."""
 
 import json
+import re
 import tarfile
 from dataclasses import asdict
 from pathlib import Path
@@ -22,9 +23,10 @@ from support import (
 )
 
 import sightmill
+from sightmill.api import audit
 from sightmill.api.exports import export
 from sightmill.api.labelling import desk_for
-from sightmill.artifacts import Card, Examples, Training
+from sightmill.artifacts import Card, Examples, Findings, Index, Training
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.data.splits import ledger
@@ -76,9 +78,9 @@ def assert_models_answer_as_they_did(workspace, answers):
 
 
 def only_added_to(before, after):
-    """A release's new params are added to the file."""
+    """A release's new params are added to the file, and a retired one is dropped with its comment."""
     lines = iter(after.splitlines())
-    return all(line in lines for line in before.splitlines())
+    return all(line in lines for line in before.splitlines() if not re.search("tflite|TensorFlow Lite", line))
 
 
 @pytest.mark.slow
@@ -135,6 +137,37 @@ def test_run_upgrades_keeps_all_that_was_there_and_gates_against_the_old_champio
         assert len(list(old.images.glob("train/red/*"))) == images
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("old", [4], indirect=True, ids="format {}".format)
+def test_decisions_picks_answers_and_a_rollback_are_kept_and_the_workspace_trains_on(old, answers, capsys):
+    def file(path):
+        return storage.file_digest(old.root / path)
+
+    assert "tflite: true" in old.params.read_text()
+    assert json.loads(command("sightmill", "monitor", "--json", cwd=old.root).stdout) == answers["monitor"]
+    # It was picked before the upgrade, and is labelled in the source after it.
+    (old.root / "new/green/0.png").rename(picked := old.root / "photos/test/green/picked.png")
+    checked = audit.check(None, old.root, {})
+    assert old.format_file.read_text() == "4\n"
+
+    run_stages(old)
+    assert "Removed export.tflite from params.yaml" in capsys.readouterr().err
+    assert "tflite" not in old.params.read_text()
+    assert Findings.read(old.findings) == checked
+    used = {example.digest: (example.label, example.split) for example in Examples.read(old.examples).examples}
+    assert used[file("new/red/0.png")] == ("red", "train")
+    assert used[file("new/blue/0.png")] == ("blue", "train")
+    assert used[file(picked)] == ("green", "train")
+    assert used[file("photos/train/red/0.png")][0] == "blue"
+    assert file("photos/train/red/1.png") not in used
+    found = verdict(old)
+    assert found["version"] == 4
+    assert found["champion"] == 2
+    assert found["reason"].startswith("version 3 was rolled back to 2")
+    assert (export_of(old, 3) / "tflite/model.tflite").is_file()
+    assert json.loads(command("sightmill", "monitor", "--json", cwd=old.root).stdout) == answers["monitor"]
+
+
 def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old, capsys):
     before = contents(old)
     for _ in range(2):
@@ -160,7 +193,9 @@ def test_old_snapshot_takes_decisions(old):
     run_stages(old, last="convert")
     examples = Examples.read(old.examples).examples
     assert [example.digest for example in examples if example.label == "new"] == [suspect.digest]
-    assert {e.digest: e.split for e in examples} == splits
+    used = {example.digest: example.split for example in examples}
+    left_out = {decision.digest for decision in Index.read(old.index).reviewed.decisions if decision.label is None}
+    assert {image: used.get(image) for image in splits} == splits | dict.fromkeys(left_out)
     assert old.format_file.read_text() == f"{FORMAT}\n"
 
 
@@ -187,6 +222,6 @@ def test_old_artifacts_are_read_whole_and_later_ones_are_refused(old):
     stored, training = read_json(old.export / "training.json"), Training.read(old.export)
     assert len(training.suspects) == len(stored["doubts"]) > 0
     assert len(training.history.steps) == len(stored["history"]["paces"]) > 0
-    storage.save(old.export / "card.json", read_json(old.export / "card.json") | {"format": FORMAT + 1})
+    storage.save(old.export / "card.json", read_json(old.export / "card.json") | {"format": 99})
     with pytest.raises(InputError, match=r"card\.json is from a later release"):
         Card.read(old.export)

@@ -15,11 +15,13 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap
 
-from sightmill.core import InputError, storage
+from sightmill.core import InputError, progress, storage
 from sightmill.core.params.schema import Params
 
 # Params by dotted name, as in `-S train.epochs=5`.
 Settings = dict[str, Any]
+# Retired params, which the params.yaml of an earlier version's git tag still has, and what to do instead.
+_REPLACED = {"export.tflite": "For TensorFlow Lite, use `sightmill export OUT --format tflite`."}
 
 
 def defaults() -> Settings:
@@ -28,6 +30,10 @@ def defaults() -> Settings:
 
 def read(path: Path) -> Settings:
     """What the file sets, unchecked."""
+    return {key: value for key, value in _read_all(path).items() if key not in _REPLACED}
+
+
+def _read_all(path: Path) -> Settings:
     try:
         text = path.read_text(encoding="utf-8")
         document = deepcopy(_parsed(text))
@@ -128,10 +134,16 @@ def write(path: Path, changes: Mapping[str, Any]) -> None:
     _save(path, _as_text(document))
 
 
-def drop(path: Path, key: str) -> None:
-    """Take a param out of the file, if it is there, with the comment above it."""
-    if key not in read(path):
-        return
+def drop_retired(path: Path) -> None:
+    for key, value in _read_all(path).items():
+        if key in _REPLACED:
+            _drop(path, key)
+            if value:
+                progress.heading(f"Removed {key} from {path.name}, since it is no longer a param. {_REPLACED[key]}")
+
+
+def _drop(path: Path, key: str) -> None:
+    """Take a param out of the file, with the comment above it."""
     section, _, name = key.partition(".")
     document = YAML().load(text := path.read_text(encoding="utf-8"))
     if document[section].fa.flow_style():
@@ -233,7 +245,7 @@ def _unknown(key: str, known: list[str]) -> str:
         return f"{key} is a section, not a param. Set one of its params, such as {example}."
     nearest = meant_by(key) or _nearest(key, known)
     hint = f"Did you mean {nearest}?" if nearest else "params.yaml lists them all."
-    return f"There is no param {key}. {hint}"
+    return f"There is no param {key}. {_REPLACED.get(key, hint)}"
 
 
 def _out_of_range(section: str, name: str, value: object) -> str:

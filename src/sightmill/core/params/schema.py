@@ -139,7 +139,6 @@ class RuntimeParams(Section):
 class ExportParams(Section):
     recall_class: Annotated[Text | None, _is("a class's name, or null")] = None
     target_recall: Annotated[Portion, _is("above 0 and at most 1 (0.95 is 95%)")] = 0.95
-    tflite: Flag = False
 
 
 class GateParams(Section):
