@@ -15,6 +15,7 @@ from filelock import FileLock
 from forks import server as fork_server
 from forks.sitecustomize import VARIABLE as FORKS
 from playwright.sync_api import sync_playwright
+from samples import SAMPLES
 from support import SHARED, copy_workspace, make_workspace, run_stages, set_params, write_classes
 
 from sightmill.evaluation import calibration
@@ -22,6 +23,8 @@ from sightmill.registry import location
 from sightmill.registry.store import Store
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import open_store
+
+SLOW_FIXTURES = {"_preprocessed", "_one_version", "learned", "analysed", "warm", "page"}
 
 
 def pytest_configure(config):
@@ -38,9 +41,7 @@ def pytest_collection_modifyitems(items):
     gc.freeze()
     gc.set_threshold(50_000)
     for item in items:
-        if {"trained", "registered", "two_versions", "recalling", "warm", "_preprocessed", "analysed", "page"} & set(
-            item.fixturenames
-        ):
+        if SLOW_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -155,6 +156,20 @@ def recalling(built_once, trained):
         (folder / "said.txt").write_text(said.getvalue())
 
     return Workspace.at(built_once("recalling", build))
+
+
+@pytest.fixture
+def learned(built_once, empty_store, tmp_path):
+    """Makes a copy of a workspace whose champion was trained on a task's sample."""
+
+    def copy(task):
+        def build(folder):
+            workspace = make_workspace(folder / "ws", SAMPLES[task].write(folder / "images"), SAMPLES[task].settings)
+            run_stages(empty_store(workspace), charts=True)
+
+        return copy_workspace(built_once(task.name, build) / "ws", tmp_path / "ws")
+
+    return copy
 
 
 @pytest.fixture(scope="session")

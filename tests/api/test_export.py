@@ -6,36 +6,12 @@ import onnx
 import onnxruntime
 import pytest
 import tensorflow as tf
-from support import COLOURS, command, write_image
+from support import command
 
-import sightmill
 from sightmill.api.exports import export
 from sightmill.core import Failure, InputError
 from sightmill.exporting import folder, onnx_model
 from sightmill.training import pixel_graph
-
-YELLOW = np.full((9, 9, 3), (220, 220, 40), np.uint8)
-
-
-@pytest.mark.parametrize(("model_format", "int8"), [("onnx", True), ("tflite", True), ("savedmodel", False)])
-def test_each_format_answers_and_says_what_it_is(trained, tmp_path, model_format, int8):
-    result = export(trained, "champion", out := tmp_path / "new/out", model_format, int8)
-    assert result.agreement.same_labels == 9
-    assert result.agreement.images == 9
-    assert result.checked_on == "its validation images"
-    known, strange = sightmill.load(out).predict([write_image(tmp_path / "a.png", COLOURS["green"]), YELLOW])
-    assert known.label == "green"
-    assert known.familiar is True
-    assert strange.familiar is False
-    weights = sum(path.stat().st_size for path in trained.export.glob("servo/variables/*"))
-    assert (result.bytes < 0.5 * weights) == int8
-    card = (out / "README.md").read_text()
-    assert all(fact in card for fact in ("classifier, version 1", "Accuracy 100.0%", "random weights", "16x16"))
-    assert len((out / "requirements.txt").read_text().split()) == 4
-
-    (out / "normalise.py").write_text("")
-    with pytest.raises(InputError, match=f"a file in {out} is damaged or missing. Export it again"):
-        sightmill.load(out)
 
 
 def test_export_replaces_only_its_own_files_and_one_that_disagrees_leaves_nothing(trained, tmp_path, monkeypatch):

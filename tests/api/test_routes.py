@@ -41,9 +41,7 @@ def as_array(path):
     return np.asarray(image.convert("RGBA") if image.mode == "P" else image)
 
 
-@pytest.mark.parametrize(
-    "version", [pytest.param(1, marks=pytest.mark.soak), 2], ids=["likeliest class", "recall class"]
-)
+@pytest.mark.parametrize("version", [1, 2], ids=["likeliest class", "recall class"])
 def test_every_route_gives_the_answers_of_predict(recalling, files, tmp_path, version):
     workspace, data = copy_workspace(recalling.root, tmp_path / "ws"), tmp_path / "data"
     printed = command("sightmill", "predict", data, "--model", version, "--format", "json", cwd=workspace.root).stdout

@@ -74,7 +74,8 @@ def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed):
     # The verdict is no longer new.
     assert dict(made.items() - dvc.current(workspace.dvc_lock).items()).keys() == {"reports/verdict.json"}
     lock = (workspace.root / "dvc.lock").read_text()
-    second = command("sightmill", "run", cwd=workspace.root, env=env)
+    # With the checkout's code, which is the same.
+    second = command("sightmill", "run", cwd=workspace.root)
     assert second.stderr.count("Up to date") == 5
     assert "nothing new to register" in second.stdout
     assert (workspace.root / "dvc.lock").read_text() == lock
@@ -125,4 +126,4 @@ def test_ctrl_c_says_how_to_go_on_and_leaves_no_process(workspace):
         output, _ = run.communicate(timeout=120)
         assert survivors(family) == []
     assert run.returncode == 130, output
-    assert output.splitlines()[-1][:11] == "Interrupted", output
+    assert output.splitlines()[-1].startswith("Interrupted"), output

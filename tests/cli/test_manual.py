@@ -19,12 +19,12 @@ RUN_ELSEWHERE = ("sightmill up", "dvc repro", "sightmill review", "sightmill run
 
 
 @pytest.mark.slow
-def test_readme_commands_work(tmp_path, warm):
+def test_readme_commands_work(tmp_path):
     write_classes(tmp_path / "photos")
     write_classes(tmp_path / "last_week", 3, prefix="new")
     write_classes(tmp_path / "unlabelled", 2, prefix="loose")
     write_image(tmp_path / "new.jpg", COLOURS["blue"])
-    env, folder, said, port = {"HOME": str(tmp_path), **warm}, CHECKOUT, {}, str(ports.free())
+    env, folder, said, port = {"HOME": str(tmp_path)}, CHECKOUT, {}, str(ports.free())
     blocks = re.findall(r"```sh\n(.*?)```", readme := PAGES[0].read_text(), re.DOTALL)
     with ExitStack() as stack:
         for line in (line.partition("#")[0].strip() for block in blocks for line in block.splitlines()):

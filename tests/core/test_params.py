@@ -175,7 +175,10 @@ def test_every_param_is_listed_by_a_stage_but_those_that_only_flows_read():
 )
 def test_preset_suits_the_images_and_the_chosen_network(survey, chosen, expected):
     params = params_file.check(presets.choose(survey, chosen).settings)
-    assert (params.model.name, params.model.trainable, params.image.height) == expected
+    name, trainable, height = expected
+    assert params.model.name == name
+    assert params.model.trainable == trainable
+    assert params.image.height == height
 
 
 def test_size_that_the_network_for_photos_cannot_take_is_refused(tmp_path):

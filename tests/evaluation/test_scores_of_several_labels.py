@@ -101,7 +101,7 @@ def test_gate_holds_a_model_that_ranks_as_well_and_raises_false_alarms():
         [replace(answer, predicted=tuple(sorted({*answer.predicted, "c"}))) for answer in champion], champion
     )
     assert decision.outcome == "needs approval"
-    assert decision.reason[:23] == "every label is right on"
+    assert decision.reason.startswith("every label is right on")
 
 
 def test_class_that_goes_with_another_is_not_taken_for_its_new_name():

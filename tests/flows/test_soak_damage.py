@@ -33,7 +33,7 @@ def one_of_each_kind(root):
 @pytest.mark.parametrize("share", [0, 0.5])
 def test_commands_work_or_name_the_file(workspace, warm, share):
     """All are damaged at once. Each file that a command names is restored, until the command works."""
-    before, root = (read_json(workspace.metrics), verdict(workspace)["fingerprint"]), workspace.root
+    metrics, fingerprint, root = read_json(workspace.metrics), verdict(workspace)["fingerprint"], workspace.root
     probe = shutil.copy(workspace.images / "blue/0.png", root.parent)
     whole = {path: path.read_bytes() for path in one_of_each_kind(root)}
     assert len(whole) > 80
@@ -47,8 +47,9 @@ def test_commands_work_or_name_the_file(workspace, warm, share):
             places = {root / word.strip("'`,()").rstrip(".") for word in said.split() if "/" in word} - {root}
             named = [path for path in whole if places & {path, *path.parents} - set(root.parents)]
             assert result.returncode == 2, result.stderr
-            assert bool(named), result.stderr
+            assert named, result.stderr
             for path in named:
                 path.write_bytes(whole.pop(path))
         assert arguments[0] != "predict" or "blue " in result.stdout
-    assert (read_json(workspace.metrics), verdict(workspace)["fingerprint"]) == before
+    assert read_json(workspace.metrics) == metrics
+    assert verdict(workspace)["fingerprint"] == fingerprint

@@ -12,11 +12,11 @@ _MODULES = ("dvc", "mlflow", "prefect", "uvicorn", "sightmill.api", "sightmill.s
 # `sightmill up`, and the servers that it starts by these words, are tested as a tree of processes.
 _NEVER = {"up", "server", "worker"}
 # Python or a library reads these as it starts, so a fork would ignore a test's own values.
-_READ_AT_START = ("PYTHON", "HF_", "MALLOC_")
+_READ_AT_START = ("PYTHONPATH", "PYTHONPROFILEIMPORTTIME", "HF_ENDPOINT", "HF_HOME")
 
 
 def read_at_start():
-    return sorted(f"{name}={value}" for name, value in os.environ.items() if name.startswith(_READ_AT_START))
+    return [os.environ.get(name) for name in _READ_AT_START]
 
 
 def _hand_over(arguments):

@@ -94,7 +94,7 @@ def test_requests_are_answered_while_recording_hangs_or_fails(two_versions, monk
         running(lambda: model, recorder) as web,
     ):
         assert web.ask(image, "predict")[0] == 200
-        assert entered.wait(60) is True
+        assert entered.wait(60)
         assert web.ask(image, "predict")[0] == 200
         released.set()
     assert "".join(said).count("will miss these answers: The disk is full") == 1
@@ -130,7 +130,9 @@ def test_monitor_tells_when_the_images_in_service_change(copied, tmp_path):
     set_params(copied, {"monitor.window": 30})
     result = command("sightmill", "monitor", "--json", cwd=copied.root)
     found = json.loads(result.stdout)
-    assert [found[key] for key in ("answers", "unfamiliar", "drifted")] == [30, 30, True]
+    assert found["answers"] == 30
+    assert found["unfamiliar"] == 30
+    assert found["drifted"] is True
     assert found["reasons"][0].startswith("100% of the images are unlike the training images")
     page = copied.monitor_report.read_text()
     assert found["reasons"][0] in page

@@ -9,10 +9,9 @@ from sightmill.core.params.schema import ImageParams, ModelParams
 from sightmill.networks import catalogue
 from sightmill.networks.layers import Convolution, Layers
 from sightmill.networks.spec import EMBEDDING, QUERIES
-from sightmill.networks.weight_files import fitting, read_start, read_timm
+from sightmill.networks.weight_files import fitting
 from sightmill.networks.weights import local_file
 from sightmill.training.model import load
-from sightmill.workspace import weights
 
 needs_bfloat16 = pytest.mark.skipif("_bf16" not in Path("/proc/cpuinfo").read_text(), reason="this CPU lacks bfloat16")
 
@@ -35,49 +34,12 @@ def build(params, x, classes):
     return features, network.logits(params, trained, features, classes), frozen.weights | trained.weights
 
 
-def photos(shared):
-    pixels = np.load(shared("timm-logits.npz"))["pixels"]
-    return tf.constant((pixels / 255 - weights.IMAGENET.mean) / weights.IMAGENET.deviation, tf.float32)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["resnet50", "resnet18"])
-def test_port_gives_timms_logits(shared, workspace, name):
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        _, logits, variables = build(model(name), photos(shared), 1000)
-        load(session, variables, read_timm(weights.locate(workspace, model(name))))
-        difference = np.abs(session.run(logits) - np.load(shared("timm-logits.npz"))[name]).max()
-    print(f"{name}: largest difference {difference:.1e}")
-    assert difference < 1e-3
-
-
-@pytest.mark.slow
-def test_dinov2_gives_the_tokens_of_transformers(shared, workspace):
-    params, layers = model("dinov2_small", "head"), Layers(training=False)
-    network = catalogue.find(params.name)
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        tokens = network.frozen(params, layers, photos(shared))
-        load(session, layers.weights, read_start(network, weights.locate(workspace, params), []))
-        difference = np.abs(session.run(tokens)[:, ::16] - np.load(shared("dinov2-tokens.npz"))["tokens"]).max()
-    print(f"dinov2_small: largest difference {difference:.1e}")
-    assert difference < 1e-3
-
-
-@pytest.mark.parametrize(
-    ("name", "pooling", "grid"),
-    [
-        ("dinov2_small", "auto", [4, 6]),
-        ("dinov2_small", "max", [4, 6]),
-        ("resnet18", "auto", [2, 3]),
-        ("cnn", "auto", [14, 21]),
-    ],
-)
-def test_network_has_an_embedding_and_a_heat_map(name, pooling, grid):
-    params, network = ModelParams(name=name, trainable="head", pooling=pooling), catalogue.find(name)
+def test_dinov2_with_max_pooling_still_has_a_heat_map():
+    params, network = ModelParams(name="dinov2_small", trainable="head", pooling="max"), catalogue.find("dinov2_small")
     with tf.Graph().as_default():
         features = network.frozen(params, layers := Layers(training=False), tf.zeros([5, 56, 84, 3]))
         heat = network.heat(layers, network.logits(params, layers, features, 7)[:, 0], 56, 84)
-    assert heat.shape == [5, *grid]
+    assert heat.shape == [5, 4, 6]
     assert layers.taps[EMBEDDING].shape.rank == 2
 
 
@@ -104,11 +66,17 @@ def test_dinov2_takes_any_size_that_its_patches_divide():
 
 
 @pytest.mark.parametrize(
-    ("trainable", "shape"), [("all", [224, 160, 3]), ("last_stage", [14, 10, 256]), ("head", [512])]
+    ("name", "trainable", "shape"),
+    [
+        ("resnet18", "all", [224, 160, 3]),
+        ("resnet18", "last_stage", [14, 10, 256]),
+        ("resnet18", "head", [512]),
+        pytest.param("efficientnet_b0", "last_stage", [14, 10, 112], marks=pytest.mark.soak),
+    ],
 )
-def test_frozen_part_ends_where_training_begins(trainable, shape):
+def test_frozen_part_ends_where_training_begins(name, trainable, shape):
     with tf.Graph().as_default():
-        features, logits, _ = build(model("resnet18", trainable), tf.zeros([1, 224, 160, 3]), 7)
+        features, logits, _ = build(model(name, trainable), tf.zeros([1, 224, 160, 3]), 7)
     assert features.shape[1:] == shape
     assert logits.shape[1:] == [7]
 

@@ -20,7 +20,7 @@ def test_run_holds_params_curves_results_and_reports(trained):
     client = open_store(trained).client
     run = client.get_run(verdict(trained)["run_id"])
     assert run.info.status == "FINISHED"
-    assert run.info.run_name[:8] == "v1 cnn ("
+    assert run.info.run_name.startswith("v1 cnn (")
     assert run.data.params["train.epochs"] == "2"
     assert run.data.metrics["accuracy"] == read_json(trained.metrics)["accuracy"]
     assert {"loss", "learning_rate", "images_per_second", "step_seconds"} <= run.data.metrics.keys()

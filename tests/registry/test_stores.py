@@ -24,7 +24,9 @@ def test_versions_outlive_their_deleted_runs(registered, tmp_path):
     store.client._tracking_client.store._hard_delete_run(verdict(registered)["run_id"])
     write_classes(tmp_path / "images/test", 1, prefix="new")
     synthetic.run(registered)
-    assert [verdict(registered)[key] for key in ("version", "outcome", "champion")] == [1, "promoted", 1]
+    assert verdict(registered)["version"] == 1
+    assert verdict(registered)["outcome"] == "promoted"
+    assert verdict(registered)["champion"] == 1
 
     set_params(registered, {"gate.manual_approval": True})
     synthetic.run(registered, temperature=2)

@@ -88,12 +88,11 @@ def test_deployments_train_report_and_guard_and_sigterm_stops_everything(
         served.add(workspace.served, [Served(time.time(), 1, Said("red", 0.4, 0.1, False))] * 100)
         state = services.run("retrain/nightly")
         assert state["type"] == "COMPLETED"
-        assert state["message"][:15] == "Nothing changed"
+        assert state["message"].startswith("Nothing changed")
 
         script = "from sightmill.flows.train import train; print(train()['run_id'])"
-        assert (
-            run_id in command("python", "-c", script, cwd=workspace.root, env={"PREFECT_API_URL": services.api}).stdout
-        )
+        called = command("python", "-c", script, cwd=workspace.root, env={"PREFECT_API_URL": services.api})
+        assert run_id in called.stdout
 
         shutil.rmtree(images / "blue")
         state = services.run("retrain/nightly")

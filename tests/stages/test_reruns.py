@@ -31,16 +31,16 @@ from sightmill.registry import listing
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import open_store
 
+pytestmark = pytest.mark.slow
 SCORING = ["ingest", "convert", "evaluate", "register"]
 
 
-@pytest.fixture
-def repro(warm):
-    return lambda workspace, env=warm: stages_run(command("dvc", "repro", cwd=workspace.root, env=env).stdout)
+def repro(workspace, env=None):
+    return stages_run(command("dvc", "repro", cwd=workspace.root, env=env).stdout)
 
 
 @pytest.fixture
-def workspace(built_once, empty_store, warm, tmp_path):
+def workspace(built_once, empty_store, tmp_path):
     """With one version, and no checkpoint left from which a training could be taken up."""
 
     def build(root):
@@ -49,7 +49,7 @@ def workspace(built_once, empty_store, warm, tmp_path):
         made = empty_store(make_workspace(root, root.parent / "photos"))
         (root.parent / "photos").rename(root / "photos")
         set_params(made, {"data.path": "photos"})
-        command("dvc", "repro", cwd=root, env=warm)
+        command("dvc", "repro", cwd=root)
         shutil.rmtree(made.cache("checkpoints"))
 
     return copy_workspace(built_once("reproduced", build), tmp_path / "ws")
@@ -59,7 +59,7 @@ def scores(workspace):
     return [(version.examples, version.accuracy) for version in listing.versions(open_store(workspace))]
 
 
-def test_new_test_images_and_a_changed_test_label_train_nothing_and_make_no_version(workspace, repro):
+def test_new_test_images_and_a_changed_test_label_train_nothing_and_make_no_version(workspace):
     write_classes(tests := workspace.root / "photos/test", 1, prefix="new")
     assert repro(workspace) == SCORING
     assert scores(workspace) == [(18, 1)]
@@ -70,7 +70,7 @@ def test_new_test_images_and_a_changed_test_label_train_nothing_and_make_no_vers
     assert not workspace.cache("checkpoints").exists()
 
 
-def test_export_param_trains_nothing(workspace, repro):
+def test_export_param_trains_nothing(workspace):
     set_params(workspace, {"export.recall_class": "red"})
     assert repro(workspace) == ["ingest", "export", "evaluate", "register"]
     assert list(read_json(open_store(workspace).export_of(2) / "card.json")["thresholds"]) == ["red"]
@@ -80,7 +80,7 @@ def test_export_param_trains_nothing(workspace, repro):
     assert not workspace.cache("checkpoints").exists()
 
 
-def test_edited_docstrings_and_an_absent_prune_keep_invalidate_nothing(workspace, repro, tmp_path):
+def test_edited_docstrings_and_an_absent_prune_keep_invalidate_nothing(workspace, tmp_path):
     source = shutil.copytree(
         CHECKOUT / "src/sightmill", tmp_path / "source/sightmill", ignore=shutil.ignore_patterns("__pycache__")
     )
@@ -95,35 +95,37 @@ def test_edited_docstrings_and_an_absent_prune_keep_invalidate_nothing(workspace
     assert repro(workspace, env) == ["ingest", "register"]
 
 
-def test_train_param_reruns_from_train_and_a_failure_leaves_the_champion(workspace, warm):
+def test_train_param_reruns_from_train_and_a_failure_leaves_the_champion(workspace):
     before = scores(workspace)
     set_params(workspace, {"runtime.gpus": [63]})
-    failed = command("dvc", "repro", cwd=workspace.root, env=warm, check=False)
+    failed = command("dvc", "repro", cwd=workspace.root, check=False)
     assert stages_run(failed.stdout) == ["ingest", "train"]
     assert "asks for GPU 63" in failed.stderr
     assert scores(workspace) == before
     assert open_store(workspace).champion() == 1
 
 
-def test_new_images_retrain_from_the_last_version_and_each_tag_restores_its_own(workspace, warm):
+def test_new_images_retrain_from_the_last_version_and_each_tag_restores_its_own(workspace):
     photos, params = workspace.root / "photos/train", workspace.params.read_bytes()
     write_image(photos / "blue/new.png", COLOURS["blue"])
     (photos / "red/broken.jpg").write_text("not a photo")
     workspace.log("convert").unlink()
-    with background(BIN / "dvc", "repro", cwd=workspace.root, env=warm) as run:
+    with background(BIN / "dvc", "repro", cwd=workspace.root) as run:
         wait_for(workspace.log("convert").exists, run)
         write_image(photos / "blue/late.png", COLOURS["blue"])
         output, _ = run.communicate(timeout=600)
     assert run.returncode == 0, output
     assert stages_run(output) == list(STAGES), output
     assert "red/broken.jpg" in output, output
-    assert [verdict(workspace)[key] for key in ("version", "base", "outcome")] == [2, 1, "needs approval"]
+    assert verdict(workspace)["version"] == 2
+    assert verdict(workspace)["base"] == 1
+    assert verdict(workspace)["outcome"] == "needs approval"
     assert len(Training.read(workspace.training).history.epochs) == 1
     assert workspace.params.read_bytes() == params
 
     # The image that came during the run is left for the next.
     assert read_json(workspace.findings)["classes"]["blue"] == 18
-    command("dvc", "repro", "convert", cwd=workspace.root, env=warm)
+    command("dvc", "repro", "convert", cwd=workspace.root)
     assert read_json(workspace.findings)["classes"]["blue"] == 19
 
     for number, images in ((1, 10), (2, 11)):
@@ -136,12 +138,10 @@ def test_new_images_retrain_from_the_last_version_and_each_tag_restores_its_own(
 
 
 @pytest.mark.soak
-def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_version_takes_its_place(
-    workspace, warm, tmp_path
-):
+def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_version_takes_its_place(workspace, tmp_path):
     set_params(workspace, {"export.target_recall": 0.5, "gate.manual_approval": True})
     command("dvc", "remote", "add", "--default", "store", tmp_path / "remote", cwd=workspace.root)
-    command("dvc", "repro", cwd=workspace.root, env=warm)
+    command("dvc", "repro", cwd=workspace.root)
     command("sightmill", "push", cwd=workspace.root)
     tag = pygit2.Repository(str(workspace.root)).revparse_single("classifier/v2")
     assert tag.message.startswith("Version 2 of classifier: needs approval\n")
@@ -149,7 +149,7 @@ def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_versi
     recipe = (CHECKOUT / "docs/models.md").read_text().partition("### In a fresh clone")[2].split("```")[1]
     recipe = recipe.removeprefix("sh").replace("GIT_URL ws", f"{workspace.root} clone").replace("cd ws", "cd clone")
     script, env = recipe.replace("REMOTE_URL", str(tmp_path / "remote")), {"PATH": f"{BIN}:{os.environ['PATH']}"}
-    with background("bash", "-ec", script, cwd=tmp_path, env=warm | env) as process:
+    with background("bash", "-ec", script, cwd=tmp_path, env=env) as process:
         said = process.communicate(timeout=600)[0]
     assert process.returncode == 0, said
     assert stages_run(said) == ["register"], said
@@ -163,6 +163,7 @@ def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_versi
     command("dvc", "pull", cwd=other.root)
     (other.images / "mine.png").write_bytes(b"the only copy")
     run_stages(other, "register")
-    assert [verdict(other)[key] for key in ("version", "champion")] == [2, None]
+    assert verdict(other)["version"] == 2
+    assert verdict(other)["champion"] is None
     assert "cannot be compared with version 1" in verdict(other)["reason"]
     assert [path.read_bytes() for path in other.root.glob("snapshot/not_used/*/mine.png")] == [b"the only copy"]

@@ -68,9 +68,9 @@ def test_collecting_garbage_adds_no_op_to_a_graph_under_construction(plan):
 def test_lopsided_classes_switch_the_metric_and_the_weights(plan):
     lopsided = replace(plan, data=replace(plan.data, counts={"train": {"good": 98, "bad": 2}}))
     assert plan.metric == "accuracy"
-    assert plan.weighs_classes is False
+    assert not plan.weighs_classes
     assert lopsided.metric == "balanced_accuracy"
-    assert lopsided.weighs_classes is True
+    assert lopsided.weighs_classes
 
 
 def test_map_crops_are_windows_at_every_offset():
@@ -124,4 +124,5 @@ def test_weight_decay_shrinks_kernels_and_not_biases(name):
     train = params_file.check({"train.optimizer": name, "train.weight_decay": 0.5}).train
     kernel, bias = tf.Variable([[1.0]]), tf.Variable([1.0])
     optimizer.build(train, tf.constant(0.1)).apply_gradients((tf.zeros_like(v), v) for v in (kernel, bias))
-    assert (kernel.numpy().item(), bias.numpy().item()) == pytest.approx((0.95, 1))
+    assert kernel.numpy().item() == pytest.approx(0.95)
+    assert bias.numpy().item() == pytest.approx(1)

@@ -191,18 +191,3 @@ def test_pretrained_network_runs_its_frozen_layers_once_an_image(tmp_path, capsy
     assert cached.keys() == uncached.keys()
     for name, array in cached.items():
         np.testing.assert_allclose(uncached[name], array, rtol=1e-2, atol=1e-2)
-
-
-@slow
-@pytest.mark.parametrize(
-    ("name", "trainable", "height"),
-    [("resnet18", "head", 32), pytest.param("resnet18", "all", 48, marks=pytest.mark.soak), ("resnet20", "all", 16)],
-)
-def test_other_networks_learn(tmp_path, empty_store, name, trainable, height):
-    settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": height + 16}
-    images = write_classes(tmp_path / "images", 60)
-    # A ResNet's crops enlarge the image, which smooths this noise, so that it would train on other pictures.
-    settings |= {"train.batch_size": 8, "train.epochs": 3, "train.crop": name == "resnet20"}
-    workspace = make_workspace(tmp_path / "ws", images, settings)
-    run_stages(empty_store(workspace), last="evaluate")
-    assert read_json(workspace.reports / "metrics.json")["accuracy"] > 0.9

@@ -4,11 +4,14 @@ import pytest
 from support import run_stages, set_params, write_classes
 
 from sightmill.artifacts import SuspectLabel, Training
+from sightmill.core import InputError
 from sightmill.core.params import file as params_file
+from sightmill.registry import champions
 from sightmill.stages import train
 from sightmill.stages.train import make_plan
 from sightmill.training.devices import Placement
 from sightmill.training.warm_start import Base
+from sightmill.workspace.versions.models import open_store
 
 SINGLE = Placement("single", 1, ())
 
@@ -64,14 +67,49 @@ def test_suspects_about_old_images_are_the_bases(base):
     assert merged == [SuspectLabel("new", -2, "red"), old]
 
 
+@pytest.fixture
+def choose(copied, grown, tmp_path):
+    """Adds images, and gives the version that the train stage would go on from."""
+
+    def chosen():
+        write_classes(tmp_path / "images", 1, prefix="new")
+        run_stages(copied, last="convert")
+        plan = replace(grown, recipe=Training.read(copied.export).origin.recipe, folder=tmp_path / "checkpoints")
+        base = train._base(copied, params_file.load(copied.params), plan)
+        return base and base.version
+
+    return chosen
+
+
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [({}, 1), ({"retrain.base": 1}, 1), ({"retrain.base": 9}, None), ({"retrain.warm_start": False}, None)],
 )
-def test_base_follows_the_retrain_params(copied, grown, tmp_path, settings, expected):
-    write_classes(tmp_path / "images", 1, prefix="new")
+def test_base_follows_the_retrain_params(copied, choose, settings, expected):
     set_params(copied, settings)
-    run_stages(copied, last="convert")
-    plan = replace(grown, recipe=Training.read(copied.export).origin.recipe)
-    chosen = train._base(copied, params_file.load(copied.params), plan)
-    assert (chosen and chosen.version) == expected
+    assert choose() == expected
+
+
+def test_nothing_is_retrained_from_a_version_that_was_rolled_back(copied, choose, capsys):
+    set_params(copied, {"export.target_recall": 0.5})
+    run_stages(copied, "export")
+    for number in "21":
+        champions.promote(open_store(copied), number)
+    assert choose() is None
+    assert "Training in full, since version 2 was rolled back" in capsys.readouterr().err
+
+
+def test_version_with_damaged_weights_is_neither_promoted_nor_retrained_from(copied, choose, capsys):
+    set_params(copied, {"export.target_recall": 0.5, "gate.manual_approval": True})
+    run_stages(copied, "export")
+    store = open_store(copied)
+    weights = max(store.export_of(2).glob("servo/variables/*.data-*"), key=lambda path: path.stat().st_size)
+    half = weights.read_bytes()[: weights.stat().st_size // 2]
+    # It is a hard link, which version 1 shares.
+    weights.unlink()
+    weights.write_bytes(half)
+    with pytest.raises(InputError, match="Version 2 cannot be loaded"):
+        champions.promote(store, "2")
+    assert store.champion() == 1
+    assert choose() is None
+    assert "Training in full, since the weights of version 2 are damaged" in capsys.readouterr().err

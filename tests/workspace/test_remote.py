@@ -15,10 +15,10 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def versioned(workspace, images, warm):
+def versioned(workspace, images):
     for number in (1, 2):
         write_classes(images, 1, prefix=f"new-{number}-")
-        command("dvc", "repro", "convert", cwd=workspace.root, env=warm)
+        command("dvc", "repro", "convert", cwd=workspace.root)
         tag_files(workspace.root, (*TRACKED_FILES, "dvc.lock"), f"classifier/v{number}", f"Version {number}")
     return workspace
 

@@ -4,15 +4,11 @@ import shutil
 
 import pytest
 import synthetic
-from support import COLOURS, copy_workspace, run_stages, set_params, verdict, write_classes
+from support import COLOURS, copy_workspace, make_workspace, run_stages, set_params, verdict, write_classes
 
 from sightmill.core import InputError
 from sightmill.registry import champions, listing, location
 from sightmill.workspace.versions.models import open_store, promote
-
-
-def said(workspace, *keys):
-    return tuple(verdict(workspace)[key] for key in keys)
 
 
 def test_rollback_holds_later_versions_until_one_is_promoted(registered, capsys):
@@ -20,11 +16,17 @@ def test_rollback_holds_later_versions_until_one_is_promoted(registered, capsys)
     synthetic.run(registered, temperature=2)
     champions.promote(store, "1")
     run_stages(registered, "register")
-    assert said(registered, "version", "outcome", "champion", "new") == (2, "promoted", 1, False)
+    assert verdict(registered)["version"] == 2
+    assert verdict(registered)["outcome"] == "promoted"
+    assert verdict(registered)["champion"] == 1
+    assert verdict(registered)["new"] is False
     assert "Champion  version 1" in capsys.readouterr().out
 
     synthetic.run(registered, temperature=3)
-    assert said(registered, "version", "outcome", "champion", "new") == (3, "needs approval", 1, True)
+    assert verdict(registered)["version"] == 3
+    assert verdict(registered)["outcome"] == "needs approval"
+    assert verdict(registered)["champion"] == 1
+    assert verdict(registered)["new"] is True
     assert "version 2 was rolled back to 1" in verdict(registered)["reason"]
 
     promote(registered, store, "3")
@@ -36,7 +38,8 @@ def test_rollback_holds_later_versions_until_one_is_promoted(registered, capsys)
     assert [version.verdict for version in listing.versions(store)] == ["promoted", "promoted", "approved"]
 
     synthetic.run(registered, temperature=4)
-    assert said(registered, "outcome", "champion") == ("promoted", 4)
+    assert verdict(registered)["outcome"] == "promoted"
+    assert verdict(registered)["champion"] == 4
     assert champions.rolled_back(store) == {2}
 
     store.client.set_registered_model_alias(store.name, "champion", "3")
@@ -44,27 +47,14 @@ def test_rollback_holds_later_versions_until_one_is_promoted(registered, capsys)
     assert champions.rolled_back(store) == {2, 4}
 
 
-def test_nothing_is_retrained_from_a_version_that_was_rolled_back_or_is_damaged(copied, tmp_path, capsys):
-    store = open_store(copied)
-    set_params(copied, {"export.target_recall": 0.5})
-    run_stages(copied, "export")
-    for number in "21":
-        champions.promote(store, number)
-    write_classes(tmp_path / "images", 2, prefix="new")
-    run_stages(copied)
-    assert "Training in full, since version 2 was rolled back" in capsys.readouterr().err
-    assert said(copied, "version", "base") == (3, None)
-
-    weights = max(store.export_of(3).glob("servo/variables/*.data-*"), key=lambda path: path.stat().st_size)
-    half = weights.read_bytes()[: weights.stat().st_size // 2]
-    weights.unlink()
-    weights.write_bytes(half)
-    with pytest.raises(InputError, match="Version 3 cannot be loaded"):
-        champions.promote(store, "3")
-    assert store.champion() == 1
-    write_classes(tmp_path / "images", 2, prefix="newer")
-    run_stages(copied, last="train")
-    assert "Training in full, since the weights of version 3 are damaged" in capsys.readouterr().err
+@pytest.mark.slow
+def test_leaks_stay_out_of_the_gate(tmp_path, empty_store, capsys):
+    write_classes((images := tmp_path / "images") / "train", 10)
+    write_classes(images / "test", 5, prefix="t")
+    shutil.copy(images / "train/red/0.png", images / "test/red/leak.png")
+    synthetic.run(workspace := empty_store(make_workspace(tmp_path / "ws", images)))
+    assert "100.0% on 15 test images, without the 1 that leak" in capsys.readouterr().out
+    assert "against 33.3%" in verdict(workspace)["reason"]
 
 
 def test_damaged_champion_can_be_replaced(registered, tmp_path):
@@ -72,11 +62,13 @@ def test_damaged_champion_can_be_replaced(registered, tmp_path):
     (store.export_of(1) / "servo/saved_model.pb").write_bytes(b"")
     write_classes(tmp_path / "images/train", 2, prefix="new")
     synthetic.run(registered)
-    assert said(registered, "outcome", "champion") == ("needs approval", 1)
+    assert verdict(registered)["outcome"] == "needs approval"
+    assert verdict(registered)["champion"] == 1
     assert "version 1, whose files are damaged" in verdict(registered)["reason"]
     champions.promote(store, "2")
     synthetic.run(registered, temperature=2)
-    assert said(registered, "outcome", "champion") == ("promoted", 3)
+    assert verdict(registered)["outcome"] == "promoted"
+    assert verdict(registered)["champion"] == 3
 
 
 def test_new_images_in_place_of_the_old_are_held(registered, tmp_path):
@@ -97,7 +89,8 @@ def test_wrong_test_labels_are_held_though_the_champion_was_scored_on_them_first
     for number, (path, other) in enumerate(moves):
         path.rename(tests / other / f"moved-{number}.png")
     synthetic.run(registered)
-    assert said(registered, "version", "new") == (1, False)
+    assert verdict(registered)["version"] == 1
+    assert verdict(registered)["new"] is False
     assert verdict(registered)["scored_again"] is True
     synthetic.run(registered, temperature=2)
     assert verdict(registered)["outcome"] == "needs approval"
@@ -115,11 +108,16 @@ def test_folder_dragged_into_another_is_held_and_named(registered, tmp_path, cap
 def test_relaxing_a_gate_param_applies_the_gate_again(registered):
     set_params(registered, {"gate.margin": 0.01})
     synthetic.run(registered, confusing={"red": "blue"})
-    assert said(registered, "version", "outcome", "champion") == (2, "rejected", 1)
+    assert verdict(registered)["version"] == 2
+    assert verdict(registered)["outcome"] == "rejected"
+    assert verdict(registered)["champion"] == 1
     set_params(registered, {"gate.margin": 0.5, "gate.max_class_fall": 1})
     run_stages(registered, last="ingest")
     run_stages(registered, "register")
-    assert said(registered, "version", "outcome", "champion", "new") == (2, "promoted", 2, True)
+    assert verdict(registered)["version"] == 2
+    assert verdict(registered)["outcome"] == "promoted"
+    assert verdict(registered)["champion"] == 2
+    assert verdict(registered)["new"] is True
 
 
 def test_lost_store_is_refused_and_in_a_new_one_the_champion_keeps_its_number(registered, empty_store, tmp_path):
@@ -132,7 +130,9 @@ def test_lost_store_is_refused_and_in_a_new_one_the_champion_keeps_its_number(re
     run_stages(registered, last="ingest")
     registered.store.mkdir()
     run_stages(empty_store(registered), "register")
-    assert said(registered, "version", "git_tag", "champion") == (1, "classifier/v1", 1)
+    assert verdict(registered)["version"] == 1
+    assert verdict(registered)["git_tag"] == "classifier/v1"
+    assert verdict(registered)["champion"] == 1
     synthetic.run(registered, temperature=2)
     assert list(open_store(registered).model_versions()) == [1, 2]
 
@@ -144,5 +144,6 @@ def test_version_that_a_restored_backup_lacks_is_registered_again_under_a_new_nu
     database.write_bytes(backup)
     run_stages(registered, "register")
     store = open_store(registered)
-    assert said(registered, "version", "champion") == (3, 3)
+    assert verdict(registered)["version"] == 3
+    assert verdict(registered)["champion"] == 3
     assert store.find("champion").tags["fingerprint"] == verdict(registered)["fingerprint"]

@@ -29,15 +29,13 @@ def test_two_threads_cannot_both_hold_a_workspace(workspace, monkeypatch, is_chi
 def test_two_workspaces_can_be_held_at_once_and_the_environment_is_left_alone(workspace, images, tmp_path):
     other, before = make_workspace(tmp_path / "other", images), dict(os.environ)
     with writing(workspace), writing(other):
-        assert enter(workspace) is True
-        assert enter(other) is True
+        assert enter(workspace)
+        assert enter(other)
         assert dict(os.environ) == before
     assert HELD_VARIABLE not in processes.environment()
 
 
 def test_holder_lets_in_the_children_that_it_starts(workspace):
     with writing(workspace):
-        assert (
-            "90 files"
-            in command("sightmill", "stage", "ingest", cwd=workspace.root, env=processes.environment()).stderr
-        )
+        child = command("sightmill", "stage", "ingest", cwd=workspace.root, env=processes.environment())
+    assert "90 files" in child.stderr
