@@ -44,7 +44,7 @@ def test_each_class_has_a_threshold_and_an_average_precision_and_its_mistakes_ar
     assert "per_class_average_precision/red" in logged
     page.goto(several.report.as_uri())
     said = page.inner_text("body")
-    for words in ("mean average precision", "blue missed on 1 of 33", "green given wrongly"):
+    for words in ("mean average precision", "blue missed on 1 of 34", "green given wrongly"):
         assert words in said
     assert "Confusion" not in said
 
@@ -53,7 +53,7 @@ def test_table_and_saved_model_also_give_the_likeliest_label_or_none(several, tm
     files = SAMPLES[Task.SEVERAL_LABELS].write_new(tmp_path / "new")
     printed = command("sightmill", "predict", tmp_path / "new", "--format", "csv", "--top", 1, cwd=several.root).stdout
     rows = list(csv.DictReader(io.StringIO(printed)))
-    assert list(rows[0]) == ["path", "label", "labels", "confidence", "label_1", "confidence_1"]
+    assert list(rows[0]) == ["path", "label", "labels", "confidence", "label_1", "confidence_1", "familiar"]
     assert [tuple(json.loads(row["labels"])) for row in rows] == EVERY_SET
     assert [row["label"] for row in rows[:2]] == ["", "blue"]
     signature = tf.saved_model.load(str(several.export / "servo")).signatures["serving_default"]
