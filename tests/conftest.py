@@ -193,6 +193,8 @@ def registered(_one_version, tmp_path):
     """A workspace whose champion is a synthetic model, with enough test images for the gate to compare."""
     workspace = copy_workspace(_one_version / "ws", tmp_path / "ws")
     set_params(workspace, {"data.path": str(shutil.copytree(_one_version / "images", tmp_path / "images"))})
+    # A copy has its paths corrected when it is first opened.
+    open_store(workspace)
     return workspace
 
 

@@ -7,13 +7,14 @@ import tensorflow as tf
 from PIL import Image
 from support import COLOURS, LAYOUT_FAULTS, command, run_stages, write_image
 
+from sightmill.api import prediction
 from sightmill.artifacts import Example, Explanation, Index, Reviewed
-from sightmill.cli import predict
 from sightmill.core import InputError
 from sightmill.core.params.schema import ModelParams
 from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
 from sightmill.reports import explaining
+from sightmill.workspace.layout import Workspace
 
 
 def test_heat_is_each_places_part_of_the_score():
@@ -88,5 +89,6 @@ def test_report_explains_its_mistakes(copied, tmp_path):
     ],
 )
 def test_what_cannot_be_explained_is_refused_first(tmp_path, page, count, has_workspace, cause):
+    workspace = Workspace.at(tmp_path) if has_workspace else None
     with pytest.raises(InputError, match=cause):
-        predict._check_explain(tmp_path / page, [tmp_path / "photos"], count, has_workspace)
+        prediction._require_explainable(tmp_path / page, [tmp_path / "photos"], count, workspace)
