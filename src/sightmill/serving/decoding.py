@@ -11,11 +11,12 @@ import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import anyio.to_process
 import psutil
-from PIL import Image
+from PIL import AvifImagePlugin, Image
 
 from sightmill.inference.classifier import Classifier
 
@@ -54,10 +55,13 @@ class Memory:
 
     async def decode(self, classifier: Classifier, file: bytes, whole: bool = False) -> bytes | str:
         """As `classifier.normalise`: the pixels, or the reason that there are none."""
-        async with self.using(whole) as size:
+        # By way of the disk, since sending it to a helper would make three copies in memory.
+        async with self.using(whole) as size, anyio.NamedTemporaryFile() as copy:
+            await copy.write(file)
+            await copy.flush()
             try:
                 code, settings = classifier.normalise_code, classifier.image
-                return await anyio.to_process.run_sync(_decode, code, settings, [file], size)
+                return await anyio.to_process.run_sync(_decode, code, settings, Path(copy.name), size)
             # HEIC's decoder aborts when it is refused memory.
             except anyio.BrokenWorkerProcess:
                 return f"it stopped the decoder. If it is sound, {_TOO_LARGE}"
@@ -72,14 +76,13 @@ def return_freed() -> None:
     _libc.malloc_trim(0)
 
 
-def _decode(code: str, settings: dict[str, int], files: list[bytes], size: int) -> bytes | str:
+def _decode(code: str, settings: dict[str, int], file: Path, size: int) -> bytes | str:
     """In a helper, with a version's own copy of normalise.py."""
     copy = _prepared(code)
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + size, hard))
     try:
-        # Out of the list, since an idle helper keeps its last arguments.
-        return copy["normalise"](files.pop(), **settings, compress=False)
+        return copy["normalise"](file, **settings, compress=False)
     # The PNG encoder reports a lack of memory as an OSError.
     except (MemoryError, OSError):
         return _TOO_LARGE
@@ -104,6 +107,8 @@ def _prepared(code: str) -> dict[str, Any]:
     _libc.mallopt(_ARENA_MAX, 1)
     # Now, since Pillow goes without a format whose library it fails to load.
     Image.init()
+    # Each thread's stack counts towards the limit, and it would start one for every core.
+    AvifImagePlugin.DEFAULT_MAX_THREADS = 2
     names: dict[str, Any] = {}
     exec(code, names)
     return names
