@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sightmill.cli import check, evaluate, labelling, models, pipeline, predict, servers
+from sightmill.cli import datasets, labelling, models, pipeline, predict, servers
 from sightmill.core import processes
 
 app = typer.Typer(
@@ -32,7 +32,7 @@ def _options(_: _Version = False) -> None: ...
 app.command(cls=pipeline.RunCommand)(pipeline.run)
 _MODEL_COMMANDS = (
     predict.predict,
-    evaluate.evaluate,
+    datasets.evaluate,
     models.export,
     models.models,
     models.promote,
@@ -43,7 +43,7 @@ _MODEL_COMMANDS = (
     labelling.pick,
     labelling.review,
 )
-for command in (pipeline.init, check.check, *_MODEL_COMMANDS, servers.up, pipeline.doctor):
+for command in (pipeline.init, datasets.check, *_MODEL_COMMANDS, servers.up, pipeline.doctor):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)
 

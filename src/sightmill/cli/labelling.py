@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.table import Table
+from rich.table import Column
 
-from sightmill.cli.options import Format, FormatOption, WorkspaceOption, open_quietly, port_option
+from sightmill.cli.options import FormatOption, WorkspaceOption, open_quietly, port_option, print_table
 from sightmill.core import InputError, progress, tables, terminal
 from sightmill.core.errors import some
 
@@ -30,7 +30,7 @@ def pick(
     ] = None,
     folder: WorkspaceOption = Path(),
     count: Annotated[int, typer.Option("--count", "-n", min=1, max=10_000, metavar="COUNT", help="How many.")] = 50,
-    output: FormatOption = Format.table,
+    output: FormatOption = "table",
 ) -> None:
     """Choose the images to label next: those that the champion is unsure of, or has seen nothing like."""
     workspace = open_quietly(folder, "pick")
@@ -44,17 +44,19 @@ def pick(
         {"path": printable(str(p.file)), **p.answer, "confidence": round(p.answer["confidence"], 6), "reason": p.reason}
         for p in chosen.picks
     ]
-    if output == Format.json:
+    if output == "json":
         progress.result(json.dumps(rows, indent=1))
-    elif output == Format.csv:
+    elif output == "csv":
         tables.write_rows(terminal.stdout(), list(rows[0] if rows else _COLUMNS), [list(row.values()) for row in rows])
     elif rows:
-        table = Table("LABEL", "CONFIDENCE", "REASON", box=None, pad_edge=False)
-        table.add_column("PATH", overflow="fold")
-        for row in rows:
-            path = row["path"].removeprefix(f"{Path.cwd()}/")
-            table.add_row(written(label_in(row)), f"{row['confidence']:10.1%}", row["reason"], path)
-        terminal.console(terminal.stdout()).print(table)
+        here = f"{Path.cwd()}/"
+        print_table(
+            ["LABEL", "CONFIDENCE", "REASON", Column("PATH", overflow="fold")],
+            (
+                [written(label_in(r)), f"{r['confidence']:10.1%}", r["reason"], r["path"].removeprefix(here)]
+                for r in rows
+            ),
+        )
     unread = [printable(file.name) for file in chosen.unreadable]
     progress.heading(_summary(chosen, unread, "" if folder == Path() else f" -w {shlex.quote(str(folder))}"))
 

@@ -5,15 +5,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from rich.table import Table
 
-from sightmill.cli.options import WorkspaceOption, open_quietly
-from sightmill.core import InputError, progress, terminal
+from sightmill.cli.options import JsonOption, WorkspaceOption, open_quietly, print_table
+from sightmill.core import InputError, progress
 
 if TYPE_CHECKING:
     from sightmill.registry.listing import Version
@@ -23,15 +21,7 @@ _EXPLAINED = 5
 _SCORES = {"ACCURACY": "accuracy", "BALANCED": "balanced_accuracy", "MEAN AP": "mean_average_precision"}
 
 
-class ModelFormat(StrEnum):
-    onnx = "onnx"
-    tflite = "tflite"
-    savedmodel = "savedmodel"
-
-
-def models(
-    folder: WorkspaceOption = Path(), as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
-) -> None:
+def models(folder: WorkspaceOption = Path(), as_json: JsonOption = False) -> None:
     """List the versions, with their scores and verdicts, and the champion."""
     workspace = open_quietly(folder, "models")
     from sightmill.api.versions import list_versions
@@ -42,7 +32,7 @@ def models(
     elif not versions:
         progress.result("No versions yet. Train one with `sightmill run`.")
     else:
-        terminal.console(terminal.stdout()).print(_table(versions))
+        _print(versions)
         if notes := list(_notes(versions)):
             progress.result("\n".join(["", *notes]))
 
@@ -89,16 +79,17 @@ def export(
     folder: WorkspaceOption = Path(),
     model: Annotated[str, typer.Option(metavar="champion|N", help="The version to export.")] = "champion",
     model_format: Annotated[
-        ModelFormat, typer.Option("--format", case_sensitive=False, help="The model's format.")
-    ] = ModelFormat.onnx,
+        Literal["onnx", "tflite", "savedmodel"],
+        typer.Option("--format", case_sensitive=False, help="The model's format."),
+    ] = "onnx",
     int8: Annotated[bool, typer.Option("--int8", help="Quantise it to about a quarter of the size.")] = False,
 ) -> None:
     """Write a folder that classifies images without Sightmill, TensorFlow or the workspace."""
     # Not the export stage's log.
     workspace, target = open_quietly(folder, "export-command"), target.expanduser()
-    from sightmill.api import exports as exporting
+    from sightmill.api import exports
 
-    result = exporting.export(workspace, model, target, model_format.value, int8)
+    result = exports.export(workspace, model, target, model_format, int8)
     requirements, script = (shlex.quote(str(target / name)) for name in ("requirements.txt", "predict.py"))
     progress.result(
         f"Exported  version {result.exported.version} to {target}, as {model_format}{', in 8 bits' * int8}\n"
@@ -110,21 +101,21 @@ def export(
     )
 
 
-def _table(versions: Sequence["Version"]) -> Table:
+def _print(versions: Sequence["Version"]) -> None:
     columns = {title: name for title, name in _SCORES.items() if any(getattr(v, name) is not None for v in versions)}
-    headings = ("VERSION", "CREATED", "NETWORK", *columns, "TESTED", "VERDICT")
-    table = Table(*headings, box=None, pad_edge=False)
-    for version in versions:
+
+    def cells(version: "Version") -> list[str | None]:
         mark = "" if version.comparable else "*"
-        table.add_row(
+        return [
             f"{version.version}{' champion' * version.champion}{' pruned' * version.pruned}",
             f"{datetime.fromtimestamp(version.created):%F %R}",
             version.network,
             *("" if score is None else f"{score:.1%}{mark}" for score in map(vars(version).get, columns.values())),
             f"{version.examples:,}" if version.examples else "",
             version.verdict or "undecided",
-        )
-    return table
+        ]
+
+    print_table(["VERSION", "CREATED", "NETWORK", *columns, "TESTED", "VERDICT"], map(cells, versions))
 
 
 def _notes(versions: Sequence["Version"]) -> Iterator[str]:

@@ -1,21 +1,15 @@
-"""What several commands share: options, and opening the workspace that those name."""
+"""What several commands share: options, opening the workspace that those name, and printing a table."""
 
 import os
-from enum import StrEnum
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
+from rich.table import Column, Table
 
 from sightmill.core import terminal
 from sightmill.workspace.layout import Workspace
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-
 
 DATA_HELP = "A folder of class folders, a CSV or TSV manifest, or an archive."
 
@@ -30,7 +24,10 @@ WorkspaceOption = Annotated[
 ModelOption = Annotated[
     str, typer.Option(metavar="champion|N|FOLDER", help="A version, or a folder that `sightmill export` wrote.")
 ]
-FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+FormatOption = Annotated[
+    Literal["table", "csv", "json"], typer.Option("--format", case_sensitive=False, help="How to print.")
+]
 ReportOption = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with the pictures.")]
 
 
@@ -58,3 +55,10 @@ def _keep_quiet(log: Path | None, gpu: bool = False) -> None:
     # Models answer on the CPU, as in evaluation, so that the two agree and a training keeps its card.
     if not gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def print_table(columns: Sequence[Column | str], rows: Iterable[Sequence[str | None]]) -> None:
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    terminal.console(terminal.stdout()).print(table)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sightmill.cli.options import Format, FormatOption, ModelOption, WorkspaceOption, open_for_model
+from sightmill.cli.options import FormatOption, ModelOption, WorkspaceOption, open_for_model
 from sightmill.core import InputError, progress, tables, terminal
 
 Row = dict[str, Any]
@@ -18,7 +18,7 @@ def predict(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders to search for them.")],
     folder: WorkspaceOption = Path(),
     model: ModelOption = "champion",
-    output: FormatOption = Format.table,
+    output: FormatOption = "table",
     min_confidence: Annotated[
         float | None, typer.Option(metavar="P", help="Mark answers less sure than this, such as 0.9, for review.")
     ] = None,

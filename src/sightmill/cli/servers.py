@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sightmill.cli.options import ModelOption, WorkspaceOption, open_for_model, open_quietly, port_option
+from sightmill.cli.options import JsonOption, ModelOption, WorkspaceOption, open_for_model, open_quietly, port_option
 from sightmill.core import ports, progress
 from sightmill.workspace.layout import Workspace
 
@@ -27,9 +27,7 @@ def serve(
     serving.serve(workspace, model, host, port, gpu)
 
 
-def monitor(
-    folder: WorkspaceOption = Path(), as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
-) -> None:
+def monitor(folder: WorkspaceOption = Path(), as_json: JsonOption = False) -> None:
     """Look for drift: compare the answers that `serve` has given with those for the test images."""
     workspace = open_quietly(folder, "monitor")
     from sightmill.api import serving

@@ -1,4 +1,4 @@
-"""`sightmill evaluate`."""
+"""The commands that read labelled images without training: `check` and `evaluate`."""
 
 import json
 from dataclasses import asdict
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.table import Table
+from rich.table import Column
 
 from sightmill.cli.options import (
     DATA_HELP,
@@ -15,14 +15,42 @@ from sightmill.cli.options import (
     WorkspaceOption,
     open_for_model,
     overrides_option,
+    print_table,
 )
 from sightmill.core import progress, terminal
 from sightmill.core.errors import some
 
 if TYPE_CHECKING:
     from sightmill.api.evaluation import Evaluation
+    from sightmill.artifacts import Findings
 
-_MISTAKES_ON_SCREEN = 10
+# Of each kind of fault, and of the mistakes.
+_NAMED_ON_SCREEN = 10
+_WORKSPACE = "Show what the next run there would find, with its params, decisions and splits."
+
+
+def check(
+    data: Annotated[
+        Path | None, typer.Argument(metavar="[DATA]", help=DATA_HELP, show_default="the workspace's own")
+    ] = None,
+    folder: Annotated[Path | None, typer.Option("--workspace", "-w", metavar="DIR", help=_WORKSPACE)] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
+    report: ReportOption = None,
+    overrides: Annotated[list[str] | None, overrides_option("A data, split or image param.")] = None,
+) -> None:
+    """Audit a dataset without training: classes, bad files, duplicates and leaks."""
+    from sightmill.api import audit
+    from sightmill.core.params.file import parse_overrides
+
+    findings = audit.check(data and data.expanduser(), folder, parse_overrides(overrides or ()), report)
+    if as_json:
+        progress.result(json.dumps(asdict(findings), indent=1))
+    else:
+        _print_findings(findings)
+    if report:
+        progress.heading(f"Wrote {report}")
+    elif not as_json:
+        progress.heading("For the pictures, add --report FILE.html.")
 
 
 def evaluate(
@@ -42,7 +70,7 @@ def evaluate(
     if as_json:
         progress.result(json.dumps(_plain(result), indent=1))
     elif result.metrics:
-        _print(result)
+        _print_scores(result)
     lines = result.not_scored() + result.never_labelled()
     if result.unknown_classes:
         lines.append(f"The model knows {some(result.classes, 8)}.")
@@ -54,6 +82,16 @@ def evaluate(
         (progress.heading if as_json else progress.result)("\n" * bool(result.metrics) + "\n".join(lines))
     if report and result.results.classes:
         progress.heading(f"Wrote {report}")
+
+
+def _print_findings(findings: "Findings") -> None:
+    from sightmill.data.audit import text
+
+    counts = {"images": findings.classes, **findings.splits}
+    rows = ([name, *(f"{column.get(name, 0):,}" for column in counts.values())] for name in findings.classes)
+    print_table(["CLASS", *_numeric(*map(str.upper, counts))], rows)
+    faults = [*text.faults(findings, _NAMED_ON_SCREEN), *(f"A run would stop: {error}" for error in findings.errors)]
+    progress.result("\n".join(["", text.sizes(findings), *(faults or ["No bad files, duplicates or leaks found."])]))
 
 
 def _plain(result: "Evaluation") -> dict[str, Any]:
@@ -74,7 +112,7 @@ def _plain(result: "Evaluation") -> dict[str, Any]:
     }
 
 
-def _print(result: "Evaluation") -> None:
+def _print_scores(result: "Evaluation") -> None:
     from sightmill.artifacts import written
 
     console, scores, mistakes = terminal.console(terminal.stdout()), result.metrics, result.results.mistakes()
@@ -87,17 +125,19 @@ def _print(result: "Evaluation") -> None:
         title = name.replace("_", " ").capitalize().replace("f1", "F1")
         console.print(f"{title:{2 + max(map(len, figures))}}{figure}")
     console.print()
-    table = Table("CLASS, WORST FIRST", box=None, pad_edge=False)
-    for heading in ("IMAGES", "PRECISION", "RECALL"):
-        table.add_column(heading, justify="right")
-    for row in result.results.classes:
-        table.add_row(row.name, f"{row.images:,}", f"{row.precision:.1%}", f"{row.recall:.1%}")
-    console.print(table)
+    rows = (
+        [row.name, f"{row.images:,}", f"{row.precision:.1%}", f"{row.recall:.1%}"] for row in result.results.classes
+    )
+    print_table(["CLASS, WORST FIRST", *_numeric("IMAGES", "PRECISION", "RECALL")], rows)
     if mistakes:
-        shown = mistakes[:_MISTAKES_ON_SCREEN]
+        shown = mistakes[:_NAMED_ON_SCREEN]
         lines = [
             f"  {m.path} is labelled {written(m.label)}, answered {written(m.predicted)} ({m.confidence:.0%})"
             for m in shown
         ]
         rest = [f"  and {len(mistakes) - len(shown):,} more, which --json lists"] * (len(mistakes) > len(shown))
         progress.result("\n".join(["", f"Mistakes: {len(mistakes):,}, the most confident first", *lines, *rest]))
+
+
+def _numeric(*headings: str) -> list[Column]:
+    return [Column(heading, justify="right") for heading in headings]
