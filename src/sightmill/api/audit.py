@@ -35,8 +35,8 @@ def check(data: Path | None, folder: Path | None, overrides: Settings, report: P
 @contextmanager
 def examples(data: Path | None, workspace: Workspace | None, overrides: Settings) -> Iterator[Table]:
     if workspace:
-        params, reading = setup.planned(workspace, str(data) if data else None, overrides)
-        making = dataset.today(workspace, params)
+        plan = setup.plan(workspace, str(data) if data else None, overrides)
+        making, reading = dataset.today(workspace, params_file.check(plan.current | plan.changes)), plan.reading
     elif data:
         source.refuse_workspace(data)
         listing = readers.read(data, params_file.check_part(overrides, "data.").data)

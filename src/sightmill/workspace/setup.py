@@ -5,12 +5,12 @@ import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sightmill.core import InputError, progress, storage
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
-from sightmill.core.params.schema import Params
 from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
 from sightmill.networks import catalogue
 from sightmill.workspace import git, presets, source, weights
@@ -20,6 +20,16 @@ from sightmill.workspace.writer import upgrade_if_due, writing
 
 # A user's project may have these already, so they are added to.
 _IGNORE_FILES = (".gitignore", ".dvcignore")
+
+
+class Plan(NamedTuple):
+    """What params.yaml has, and what `prepare` would change in it."""
+
+    current: Settings
+    changes: Settings
+    # How the source was read, which is said once nothing is left to refuse.
+    reading: str = ""
+    preset: presets.Choice | None = None
 
 
 def prepare(folder: Path, data: str | None, overrides: Settings, network: str | None = None) -> Workspace:
@@ -53,14 +63,8 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
             f"TensorFlow, DVC or MLflow would read the {min(special)} in {workspace.root} as part of a pattern or an "
             "address. Choose a workspace path with none of [ ] { } * ? # %."
         )
-    current = params_file.defaults() if is_new else params_file.read(workspace.params)
-    if data is not None:
-        overrides = {**overrides, "data.path": _data_path(workspace, data)}
-    if network is None:
-        changes, preset, reading = _changes(workspace, current, overrides, is_new)
-    else:
-        changes, preset, reading = _move_to(network, workspace, current, overrides)
-    params = params_file.check({**current, **changes})
+    current, changes, reading, preset = plan(workspace, data, overrides, network)
+    params = params_file.check(current | changes)
     weights.identify(workspace, params)
     if reading:
         progress.heading(reading)
@@ -88,12 +92,36 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
     }
 
 
-def planned(workspace: Workspace, data: str | None, overrides: Settings) -> tuple[Params, str]:
-    """The params that `prepare` would leave, and how the source was read. Nothing is written."""
-    current = params_file.read(workspace.params)
-    overrides = overrides if data is None else {**overrides, "data.path": _data_path(workspace, data)}
-    changes, _, reading = _changes(workspace, current, overrides, is_new=False)
-    return params_file.check(current | changes), reading
+def plan(workspace: Workspace, data: str | None, overrides: Settings, network: str | None = None) -> Plan:
+    """Nothing is written."""
+    is_new = not workspace.exists()
+    current = params_file.defaults() if is_new else params_file.read(workspace.params)
+    if data is not None:
+        overrides = overrides | {"data.path": _data_path(workspace, data)}
+    if network is not None:
+        _require_network(network, overrides)
+    wanted = params_file.check_part(current | overrides, "data.").data
+    if wanted.path == source.SAMPLE:
+        # The defaults are the sample's preset, so only another network needs one.
+        found, needs_preset = SAMPLE_SURVEY, is_new and "model.name" in overrides
+    elif network and source.snapshot_stands_in(wanted, workspace):
+        found, needs_preset = survey(source.snapshot_of(workspace).listing()), True
+    elif "data.path" not in overrides and source.snapshot_stands_in(wanted, workspace):
+        return Plan(current, overrides)
+    else:
+        found = survey(source.scan(wanted, workspace))
+        needs_preset = is_new or current.get("data.path") == source.SAMPLE
+
+    if network:
+        preset = presets.choose(found, overrides | {"model.name": network})
+        assumed = {key: params_file.defaults()[key] for key in presets.ASSUMED}
+        return Plan(current, assumed | preset.settings | overrides, found.description, preset)
+    if not needs_preset:
+        return Plan(current, overrides, found.description)
+    first = params_file.defaults() | storage.recall(workspace.first_params, dict, {})
+    edited = {key: value for key, value in current.items() if value != first.get(key)}
+    preset = presets.choose(found, edited | overrides)
+    return Plan(current, preset.settings | edited | overrides, found.description, preset)
 
 
 def bring_up_to_date(workspace: Workspace) -> None:
@@ -105,43 +133,10 @@ def bring_up_to_date(workspace: Workspace) -> None:
     _link_environment(workspace)
 
 
-def _changes(
-    workspace: Workspace, current: Settings, overrides: Settings, is_new: bool
-) -> tuple[Settings, presets.Choice | None, str]:
-    """Also how the source was read, which is said once nothing is left to refuse."""
-    data = params_file.check_part({**current, **overrides}, "data.").data
-    if "data.path" not in overrides and source.snapshot_stands_in(data, workspace):
-        return overrides, None, ""
-    if data.path == source.SAMPLE:
-        # The defaults are the sample's preset, so only another network needs one.
-        found, needs_preset = SAMPLE_SURVEY, is_new and "model.name" in overrides
-    else:
-        found = survey(source.scan(data, workspace))
-        needs_preset = is_new or current.get("data.path") == source.SAMPLE
-    if not needs_preset:
-        return overrides, None, found.description
-    first = params_file.defaults() | storage.recall(workspace.first_params, dict, {})
-    edited = {key: value for key, value in current.items() if value != first.get(key)}
-    preset = presets.choose(found, edited | overrides)
-    return preset.settings | edited | overrides, preset, found.description
-
-
-def _move_to(
-    network: str, workspace: Workspace, current: Settings, overrides: Settings
-) -> tuple[Settings, presets.Choice, str]:
+def _require_network(network: str, overrides: Settings) -> None:
     catalogue.find(network.strip().lower(), "--network")
     if str(overrides.get("model.name", network)).lower() != network.lower():
         raise InputError(f"--network is {network}, and model.name is set to {overrides['model.name']}. Give only one.")
-    data = params_file.check_part({**current, **overrides}, "data.").data
-    if data.path == source.SAMPLE:
-        found = SAMPLE_SURVEY
-    elif source.snapshot_stands_in(data, workspace):
-        found = survey(source.snapshot_of(workspace).listing())
-    else:
-        found = survey(source.scan(data, workspace))
-    preset = presets.choose(found, overrides | {"model.name": network})
-    assumed = {key: params_file.defaults()[key] for key in presets.ASSUMED}
-    return assumed | preset.settings | overrides, preset, found.description
 
 
 def _data_path(workspace: Workspace, data: str) -> str:
