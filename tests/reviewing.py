@@ -3,16 +3,16 @@
 from starlette.testclient import TestClient
 from support import COLOURS, run_stages, write_image
 
-from sightmill.api.labelling import desk_for
 from sightmill.artifacts import Examples, Findings, Pick
 from sightmill.core import storage
 from sightmill.review import server
+from sightmill.review.desk import Desk
 from sightmill.workspace.source import journal_of
 
 
 class Tab:
     def __init__(self, workspace, *paths):
-        app = server.application(desk_for(workspace, list(paths)))
+        app = server.application(Desk(workspace, list(paths)))
         self.client = TestClient(app, base_url="http://127.0.0.1:5002")
 
     def next(self, pile="new", passed=()):

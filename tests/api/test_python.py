@@ -8,7 +8,7 @@ from PIL import Image
 from support import COLOURS, command, write_image
 
 import sightmill
-from sightmill.api.images import as_file
+from sightmill.api.model import as_file
 from sightmill.core import processes
 from sightmill.inference.normalise import normalise
 

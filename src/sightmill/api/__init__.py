@@ -8,7 +8,6 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -84,17 +83,11 @@ def load(path: StrPath = ".", model: int | StrPath = "champion") -> Model:
     if not (folder / Exported.FILE).is_file():
         if which == "champion" and not Workspace.at(folder).exists():
             raise InputError(f"{folder} is neither a Sightmill workspace nor a folder that `sightmill export` wrote.")
-        found = _call(_Located, "locate", workspace=folder, model=which)
-        return Model(found.folder, found.version)
+        export, number = _call(tuple[Path, int], "locate", workspace=folder, model=which)
+        return Model(export, number)
     if which not in ("champion", str(version := Exported.read(folder).version)):
         raise InputError(f"{folder} holds only version {version}. To load version {which}, give its workspace.")
     return Model(folder, version)
-
-
-@dataclass(frozen=True)
-class _Located:
-    version: int
-    folder: Path
 
 
 def _path(given: StrPath, name: str) -> Path:

@@ -28,7 +28,8 @@ def _locate(workspace: str, model: str) -> object:
     from sightmill.workspace.versions import models
 
     terminal.divert_libraries(None)
-    return models.locate(models.workspace_of(Path(workspace), model), model)
+    found = models.locate(models.workspace_of(Path(workspace), model), model)
+    return found.folder, found.version
 
 
 def _call() -> None:

@@ -7,14 +7,9 @@ from typing import TYPE_CHECKING
 
 from sightmill.api import outputs
 from sightmill.core import InputError, ports, processes, progress, tables
-from sightmill.exporting import loading
-from sightmill.inference.classifier import Classifier
-from sightmill.review import candidates, labels_csv, server
+from sightmill.review import labels_csv, server
 from sightmill.review.desk import Desk
-from sightmill.review.suggestions import Suggester
-from sightmill.workspace import source
 from sightmill.workspace.layout import Workspace
-from sightmill.workspace.versions import models
 from sightmill.workspace.writer import upgrade_if_due
 
 if TYPE_CHECKING:
@@ -31,7 +26,7 @@ def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> "Chosen":
 
 def review(workspace: Workspace, paths: Sequence[Path], port: int) -> None:
     """Serve the page until Ctrl-C."""
-    desk = desk_for(workspace, paths)
+    desk = Desk(workspace, paths)
     upgrade_if_due(workspace)
     with ports.listen(ports.LOOPBACK, port, "--port") as listener, suppress(KeyboardInterrupt):
         processes.interrupt_on_signals()
@@ -40,17 +35,6 @@ def review(workspace: Workspace, paths: Sequence[Path], port: int) -> None:
             "Ctrl-C stops it."
         )
         server.serve(desk, listener)
-
-
-def desk_for(workspace: Workspace, paths: Sequence[Path]) -> Desk:
-    def load() -> Classifier:
-        champion = models.locate(workspace, "champion")
-        return loading.load(champion.folder, champion.version)
-
-    files, suggester = candidates.files(workspace, paths), Suggester(load)
-    if paths:
-        return Desk(workspace, suggester, files, (), "any" if len(paths) == 1 and paths[0].is_file() else "unlabelled")
-    return Desk(workspace, suggester, files, source.journal_of(workspace).picks().picks)
 
 
 def export_labels(workspace: Workspace, target: Path) -> int:

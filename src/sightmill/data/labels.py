@@ -92,6 +92,11 @@ def only_picked(files: Sequence[Example]) -> list[str]:
     return [name for name in count_classes(entry.label for entry in files) if name not in unpicked]
 
 
+def plain_name(name: str) -> str:
+    """The same for names that were probably meant to be one."""
+    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
 def warnings(index: Index, labelled: Labelled) -> Iterator[str]:
     yield from _of_exclusions(index, labelled)
     labels, classes = in_source(index), count_classes(entry.label for entry in index.files)

@@ -6,8 +6,8 @@ only those. They are called `inherited` here.
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -60,8 +60,8 @@ class Journal:
             decision = replace(decision, at=_after(last))
             # Before the decision is appended, so that none is without its image.
             if decision.picked and (decision.label is not None or earlier):
-                with _synced(self.images):
-                    storage.write_if_changed(self.images / decision.file_name, image)
+                storage.write_if_changed(self.images / decision.file_name, image)
+                _sync(self.images)
             # One that only the snapshot has would be gone after the next run, and undoing this one needs it.
             self._append([earlier, decision] if earlier and earlier not in own else [decision])
         return decision.at
@@ -93,11 +93,12 @@ class Journal:
         kept = _whole_lines(self.file.read_bytes()) if self.file.exists() else b""
         lines = b"".join(_LINE.dump_json(decision) + b"\n" for decision in decisions)
         try:
-            with _synced(self.folder), self.file.open("ab") as file:
+            with self.file.open("ab") as file:
                 file.truncate(len(kept))
                 file.write(b"\n" + lines if kept and not kept.endswith(b"\n") else lines)
                 file.flush()
                 os.fsync(file)
+            _sync(self.folder)
         except OSError:
             with suppress(OSError):
                 os.truncate(self.file, len(kept))
@@ -136,10 +137,8 @@ def _whole_lines(content: bytes) -> bytes:
     return content
 
 
-@contextmanager
-def _synced(folder: Path) -> Iterator[None]:
+def _sync(folder: Path) -> None:
     """A new file's name survives a power cut only once its folder is on the disk too."""
-    yield
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -4,33 +4,35 @@ import hashlib
 import io
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
 from PIL import Image
 
-from sightmill.artifacts import Decision, Index, Label, Pick, Task, Training, classes_in, count_classes, written
+from sightmill.artifacts import Decision, Index, Label, Task, Training, classes_in, count_classes, written
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.data import labels
-from sightmill.data.audit.checks import plain_name
 from sightmill.data.pixels import upright_size
 from sightmill.data.sources.listing import Unreadable, class_name
 from sightmill.data.sources.trees import DiskFile, printable
 from sightmill.decisions.journal import Outdated
+from sightmill.exporting import loading
 from sightmill.inference import normalise
-from sightmill.inference.classifier import label_in
-from sightmill.review.suggestions import Suggester, Suggestions
+from sightmill.inference.classifier import Classifier, label_in
+from sightmill.review import candidates
 from sightmill.workspace import dataset, source
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions import models
 
 Pile = Literal["new", "suspects"]
 _EXAMPLES = 3
+_SUGGESTIONS = 5
 _LARGE, _SMALL = 1400, 200
 # JPEG would smear an image that is shown much enlarged.
 _LARGEST_PNG = 128
@@ -59,6 +61,44 @@ class Item:
     given: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class Suggestions:
+    # Classes and their probabilities, the likeliest first.
+    top: list[tuple[str, float | None]] = field(default_factory=list)
+    remark: str = ""
+    # The classes that it answers.
+    given: Sequence[str] = ()
+
+
+class _Suggester:
+    """Asks the champion, which is loaded only when first needed, since that takes seconds."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._lock = workspace, threading.Lock()
+
+    def suggest(self, image: bytes) -> Suggestions:
+        with self._lock:
+            if isinstance(model := self._model, str):
+                return Suggestions(remark=f"There are no suggestions. {model}")
+            [scores] = model.answers([image])
+        if isinstance(scores, str):
+            return Suggestions(remark=f"The model cannot read it: {scores}.")
+        answer = model.describe(scores, top=_SUGGESTIONS)
+        remark = "It is unlike the training images." if answer["familiar"] is False else ""
+        return Suggestions(
+            [(row["label"], row["confidence"]) for row in answer["top"]], remark, classes_in(label_in(answer))
+        )
+
+    @cached_property
+    def _model(self) -> Classifier | str:
+        """Or why there is none. Labelling goes on without."""
+        try:
+            champion = models.locate(self._workspace, "champion")
+            return loading.load(champion.folder, champion.version)
+        except InputError as error:
+            return str(error)
+
+
 class _Dataset:
     """What the page needs to know of the snapshot. It is read again when a run has changed it."""
 
@@ -80,16 +120,11 @@ class _Dataset:
 
 
 class Desk:
-    def __init__(
-        self,
-        workspace: Workspace,
-        suggester: Suggester,
-        files: Iterable[Path],
-        picks: Sequence[Pick] = (),
-        shows: Literal["everything", "unlabelled", "any"] = "everything",
-    ) -> None:
-        """`everything` adds the suspects to the unlabelled files, and `any` shows a file even if it has a label."""
-        self.workspace, self._suggester, self._shows = workspace, suggester, shows
+    def __init__(self, workspace: Workspace, paths: Sequence[Path]) -> None:
+        """With no `paths` it shows the picks and the suspects too. One file alone is shown even if it has a label."""
+        self.workspace, self._suggester = workspace, _Suggester(workspace)
+        self._shows_suspects, self._shows_labelled = not paths, len(paths) == 1 and paths[0].is_file()
+        files, picks = candidates.files(workspace, paths), [] if paths else source.journal_of(workspace).picks().picks
         self._bits = params_file.load_part(workspace.params, "image.bits").image.bits
         self._dataset, self._journal = _Dataset(workspace), source.journal_of(workspace)
         self._at_start = self._standing()
@@ -110,7 +145,7 @@ class Desk:
         return None
 
     def has_conflicts(self) -> bool:
-        return self._shows == "everything" and any(map(self._conflict, self._standing().values()))
+        return self._shows_suspects and any(map(self._conflict, self._standing().values()))
 
     def classes(self) -> dict[str, list[str]]:
         """Each class, with the digests of a few of its images."""
@@ -137,7 +172,8 @@ class Desk:
         if label is not None and (label := self._dataset.index.task.fitted(names)) is None:
             raise Outdated("Nothing was saved: the images now have one label each.")
         for new in () if insist else [name for name in names if name not in classes]:
-            if alike := [name for name in (*classes, *names) if name != new and plain_name(name) == plain_name(new)]:
+            plain = labels.plain_name(new)
+            if alike := [name for name in (*classes, *names) if name != new and labels.plain_name(name) == plain]:
                 raise SimilarName(f"There is a class called {alike[0]}, and {new} would be a different one.")
         decision = Decision(
             item.digest,
@@ -163,7 +199,7 @@ class Desk:
 
     def _new(self, standing: Mapping[str, Decision]) -> Iterator[str]:
         found, index = chain(list(self._found), self._open_more()), self._dataset.index
-        if self._shows == "any":
+        if self._shows_labelled:
             return (digest for digest in found if standing.get(digest) == self._at_start.get(digest))
         settled = labels.settled(replace(index, reviewed=replace(index.reviewed, decisions=list(standing.values()))))
         return (digest for digest in found if digest not in settled)
@@ -177,7 +213,7 @@ class Desk:
                 yield digest
 
     def _suspects(self, standing: Mapping[str, Decision]) -> Iterator[str]:
-        if self._shows == "everything":
+        if self._shows_suspects:
             yield from (digest for digest, decision in standing.items() if self._conflict(decision))
             for digest in self._dataset.suspects:
                 if (decision := standing.get(digest)) is None:

@@ -6,7 +6,6 @@ from sightmill.artifacts import Example, Index, Label
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.data.sources.trees import printable
-from sightmill.decisions import copies
 from sightmill.workspace import dataset
 from sightmill.workspace.layout import Workspace
 
@@ -22,7 +21,7 @@ def rows(workspace: Workspace) -> list[tuple[Label, ...]]:
         def place(example: Example) -> str:
             """The user's own file, or else Sightmill's most lasting copy."""
             link = table.images / example.path
-            if example.path.startswith(f"{copies.FOLDER}/"):
+            if example.path.startswith(f"{dataset.REVIEWED}/"):
                 return str(next(filter(Path.is_file, (top / link.name for top in dataset.copy_folders(workspace)))))
             # A manifest cannot hold a name that is not UTF-8.
             if link.is_symlink() and printable(target := str(link.readlink())) == target:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sightmill.artifacts import Decision, Index, Reviewed
+from sightmill.artifacts import Decision, Example, Index, Reviewed, Skipped
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import DataParams, Params
 from sightmill.data import snapshot
@@ -18,12 +19,16 @@ from sightmill.data.sources.file_names import group_in
 from sightmill.data.sources.listing import Listing
 from sightmill.data.sources.task import excluded_labels
 from sightmill.data.splits import ledger
-from sightmill.decisions import copies
 from sightmill.workspace import source
 from sightmill.workspace.layout import Workspace
 
 if TYPE_CHECKING:
     from sightmill.data.examples import Table
+
+# The picked images' folder in the snapshot. It is hidden, so that no path of a source is in it, and a copy of the
+# snapshot does not have it as a class.
+REVIEWED = ".reviewed"
+_LOST = "Sightmill's copy is missing or damaged; give the original to `sightmill review`"
 
 
 def of_snapshot(workspace: Workspace, params: Params) -> Table:
@@ -59,10 +64,28 @@ def elsewhere(listing: Listing, params: Params, workspace: Workspace | None) -> 
 
 
 def bring_in(workspace: Workspace, data: DataParams, images: Path, memory: Path) -> Reviewed:
-    """What the workspace adds to its source. The picked images are copied into `images`."""
-    return copies.mirror(
-        _reviewed(workspace, data), images, copy_folders(workspace), memory, lambda d: _group(workspace, data, d)
-    )
+    """What the workspace adds to its source.
+
+    The picked images are copied into `images`, and `memory` is a cache of the copies that were found whole.
+    """
+    reviewed, origins = _reviewed(workspace, data), copy_folders(workspace)
+    wanted = {d.file_name: (d, d.label) for d in reviewed.decisions if d.picked and d.label is not None}
+    for copy in (images / REVIEWED).glob("*"):
+        if copy.name not in wanted:
+            copy.unlink()
+    checked, stamps, files, lost = storage.recall(memory, dict[str, str], {}), {}, [], []
+    for name, (decision, label) in wanted.items():
+        copy = images / REVIEWED / name
+        is_known = copy.is_file() and checked.get(name) == storage.stamp_of(copy.stat())
+        if is_known or _place(copy, decision.digest, [folder / name for folder in origins]):
+            stamps[name] = storage.stamp_of(copy.stat())
+            files.append(Example(f"{REVIEWED}/{name}", decision.digest, label, None, _group(workspace, data, decision)))
+        else:
+            copy.unlink(missing_ok=True)
+            lost.append(Skipped(f"{REVIEWED}/{name}", _LOST))
+    if stamps:
+        storage.save(memory, stamps)
+    return replace(reviewed, files=files, lost=lost)
 
 
 def known_splits(workspace: Workspace) -> dict[str, str]:
@@ -86,7 +109,7 @@ def require_snapshot(workspace: Workspace) -> None:
 
 def copy_folders(workspace: Workspace) -> list[Path]:
     """Where a picked image's copy may be, the most lasting place first."""
-    return [source.journal_of(workspace).images, Workspace.at(workspace.home).images / copies.FOLDER]
+    return [source.journal_of(workspace).images, Workspace.at(workspace.home).images / REVIEWED]
 
 
 def _reviewed(workspace: Workspace | None, data: DataParams) -> Reviewed:
@@ -94,12 +117,18 @@ def _reviewed(workspace: Workspace | None, data: DataParams) -> Reviewed:
     excluded = sorted(excluded_labels(data))
     if workspace is None:
         return Reviewed(excluded=excluded)
-    journal, inherited = (
-        source.journal_of(workspace),
-        index.reviewed if (index := last_index(workspace)) else Reviewed(),
-    )
+    journal, index = source.journal_of(workspace), last_index(workspace)
+    inherited = index.reviewed if index else Reviewed()
     decisions = [decision for _, decision in sorted(journal.standing(inherited.decisions).items())]
     return Reviewed(decisions, picks=sorted(journal.picks().ever.union(inherited.picks)), excluded=excluded)
+
+
+def _place(copy: Path, digest: str, others: Sequence[Path]) -> bool:
+    whole = next((file for file in (copy, *others) if file.is_file() and storage.file_digest(file) == digest), None)
+    if whole and whole != copy:
+        with storage.replacing(copy) as partial:
+            shutil.copyfile(whole, partial)
+    return whole is not None
 
 
 def _group(workspace: Workspace, data: DataParams, decision: Decision) -> str | None:

@@ -25,13 +25,13 @@ from support import (
 import sightmill
 from sightmill.api import audit
 from sightmill.api.exports import export
-from sightmill.api.labelling import desk_for
 from sightmill.artifacts import Card, Examples, Findings, Index, Training
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.data.splits import ledger
 from sightmill.inference.classifier import Classifier
 from sightmill.registry import listing
+from sightmill.review.desk import Desk
 from sightmill.workspace import upgrade
 from sightmill.workspace.layout import FORMAT, Workspace
 from sightmill.workspace.setup import prepare
@@ -188,7 +188,7 @@ def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old,
 
 
 def test_old_snapshot_takes_decisions(old):
-    splits, desk = ledger.read(old.ledger), desk_for(old, [])
+    splits, desk = ledger.read(old.ledger), Desk(old, [])
     desk.decide(suspect := desk.next("suspects", ()), "new")
     run_stages(old, last="convert")
     examples = Examples.read(old.examples).examples

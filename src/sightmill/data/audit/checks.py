@@ -66,7 +66,7 @@ def missing_classes(files: Sequence[Example], splits: Counts) -> Iterator[str]:
 def similar_names(classes: Collection[str]) -> Iterator[str]:
     spellings = defaultdict(list)
     for name in classes:
-        spellings[plain_name(name)].append(name)
+        spellings[labels.plain_name(name)].append(name)
     if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
         yield f"These count as different classes: {some(alike, 8)}. Spell them alike if they are one."
 
@@ -79,11 +79,6 @@ def copies_in_two_classes(conflicts: Sequence[Copies]) -> Iterator[str]:
             f"The same file is in more than one class, as {some(exact[0].paths, 2, ' and ')}. If such an image "
             "shows them all, set data.multi_label to true."
         )
-
-
-def plain_name(name: str) -> str:
-    """The same for names that were probably meant to be one."""
-    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def unused_bits(entries: Sequence[Example], images: Path, bits: int) -> Iterator[str]:

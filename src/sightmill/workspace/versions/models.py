@@ -72,15 +72,13 @@ class Located:
     folder: Path
 
 
-def is_version(model: str) -> bool:
-    return bool(re.fullmatch(r"champion|v?\d+", model, re.IGNORECASE))
-
-
 def workspace_of(folder: Path, model: str) -> Workspace | None:
     """An exported folder needs none."""
-    if is_version(model) and (folder / Exported.FILE).is_file():
+    if not re.fullmatch(r"champion|v?\d+", model, re.IGNORECASE):
+        return None
+    if (folder / Exported.FILE).is_file():
         raise InputError(f"{folder} is an exported model, and not a workspace. Name it with --model.")
-    return Workspace.open(folder) if is_version(model) else None
+    return Workspace.open(folder)
 
 
 def locate(workspace: Workspace | None, model: str) -> Located:
