@@ -52,24 +52,16 @@ def run_stage(workspace: Workspace, stage: str) -> None:
 
 def _reproduce(workspace: Workspace, stage: str) -> None:
     logger, started = get_run_logger(), time.monotonic()
-    failure, said = None, []
-    with _start(workspace, stage) as process:
-        try:
-            for line in process.stdout or ():
-                event = progress.Event.parse(line)
-                if event is None:
-                    said.append(line.strip())
-                elif event.kind == "failure":
-                    failure = errors.with_exit_code(event.exit_code, event.text)
-                else:
-                    if event.kind != "progress" or event.milestone:
-                        logger.info("%s: %s", stage, event.text.strip())
-                    if event.kind == "result":
-                        said.clear()
-                    progress.emit(event)
-        except BaseException:
-            process.terminate()
-            raise
+
+    def log(event: progress.Event) -> None:
+        if event.kind != "progress" or event.milestone:
+            logger.info("%s: %s", stage, event.text.strip())
+
+    flow_run = str(runtime.flow_run.id)
+    settings = {"DVC_ROOT": str(workspace.root), processes.FLOW_RUN_VARIABLE: flow_run, progress.RELAY_VARIABLE: "1"}
+    command = ["dvc", "repro", "--single-item", stage]
+    with processes.start(command, workspace.root, settings, stderr=subprocess.STDOUT) as process:
+        failure, said = processes.relay(process, log)
     if process.returncode:
         raise failure or _unexplained(workspace, stage, said)
     ran = any(line.startswith("> ") for line in said)
@@ -77,15 +69,6 @@ def _reproduce(workspace: Workspace, stage: str) -> None:
         ending = f"Done in {time.monotonic() - started:.0f} s" if ran else "Up to date"
         logger.info("%s: %s", stage, ending)
         progress.note(ending)
-
-
-def _start(workspace: Workspace, stage: str) -> subprocess.Popen[str]:
-    settings = {
-        "DVC_ROOT": str(workspace.root),
-        processes.FLOW_RUN_VARIABLE: str(runtime.flow_run.id),
-        progress.RELAY_VARIABLE: "1",
-    }
-    return processes.start(["dvc", "repro", "--single-item", stage], workspace.root, settings, stderr=subprocess.STDOUT)
 
 
 def _unexplained(workspace: Workspace, stage: str, said: list[str]) -> errors.Failure:

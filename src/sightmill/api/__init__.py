@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from sightmill.api.model import Model
 from sightmill.artifacts import Exported, Findings, Verdict
-from sightmill.core import Failure, InputError, errors, processes, progress, storage
+from sightmill.core import Failure, InputError, processes, progress, storage
 from sightmill.core.params.file import flatten
 from sightmill.workspace.layout import Workspace
 
@@ -110,21 +110,14 @@ def _plain(value: Any) -> Any:
 def _call(result: type[T], name: str, **arguments: Any) -> T:
     with tempfile.TemporaryDirectory(prefix="sightmill-") as scratch:
         (file := Path(scratch, "call.json")).write_text(json.dumps([name, arguments], default=_plain))
-        failure, said, relay = None, "", {progress.RELAY_VARIABLE: "1"}
-        with processes.start(["sightmill.api.calls", str(file)], None, relay, stderr=subprocess.STDOUT) as process:
+        variables = {progress.RELAY_VARIABLE: "1"}
+        with processes.start(["sightmill.api.calls", str(file)], None, variables, stderr=subprocess.STDOUT) as process:
             try:
-                for line in process.stdout or ():
-                    if (event := progress.Event.parse(line)) is None:
-                        said = line.strip()
-                    elif event.kind == "failure":
-                        failure = errors.with_exit_code(event.exit_code, event.text)
-                    else:
-                        progress.emit(event)
-            # A notebook's stop button interrupts only this process.
-            except BaseException:
-                process.terminate()
+                failure, said = processes.relay(process)
+            finally:
                 process.communicate()
-                raise
         if process.returncode:
-            raise failure or Failure(f"Sightmill's process ended with status {process.returncode}. {said}")
+            raise failure or Failure(
+                f"Sightmill's process ended with status {process.returncode}. {''.join(said[-1:])}"
+            )
         return storage.load(file, result)

@@ -16,7 +16,7 @@ from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 from sightmill.core import ports, progress, secrets, terminal
-from sightmill.core.errors import Failure, explain
+from sightmill.core.errors import Failure, explain, with_exit_code
 
 # The folder in which the user typed the command, so that the commands which a stage suggests work there.
 CALLER_VARIABLE = "SIGHTMILL_CALLER"
@@ -108,6 +108,29 @@ def start(module: Sequence[str], cwd: Path | None, variables: dict[str, str], **
     options = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "encoding": "utf-8", "errors": "replace", **options}
     command = [sys.executable, "-P", "-m", *module]
     return Popen(command, cwd=cwd, env=environment(**variables), preexec_fn=end_with_parent, **options)
+
+
+def relay(
+    child: Popen[str], hear: Callable[[progress.Event], None] = lambda _: None
+) -> tuple[Failure | None, list[str]]:
+    """Show a child's events until it ends. Returns its failure, and the other lines since its last result."""
+    failure, said = None, []
+    try:
+        for line in child.stdout or ():
+            if (event := progress.Event.parse(line)) is None:
+                said.append(line.strip())
+            elif event.kind == "failure":
+                failure = with_exit_code(event.exit_code, event.text)
+            else:
+                hear(event)
+                progress.emit(event)
+                if event.kind == "result":
+                    said.clear()
+    # A notebook's stop button interrupts only this process.
+    except BaseException:
+        child.terminate()
+        raise
+    return failure, said
 
 
 def set_defaults() -> None:
