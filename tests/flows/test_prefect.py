@@ -11,7 +11,7 @@ from starlette.websockets import WebSocketDisconnect
 from sightmill.artifacts import Verdict
 from sightmill.core import InputError, guard, locks, storage
 from sightmill.services import addresses, deployments
-from sightmill.services.prefect_server import using
+from sightmill.services.servers import using
 from sightmill.tasks.outcome import headline, why_not_sent
 
 

@@ -37,8 +37,7 @@ from support import (
 from sightmill.artifacts import Card
 from sightmill.core import ports
 from sightmill.core.storage import file_digest
-from sightmill.services.prefect_server import using
-from sightmill.services.servers import answers
+from sightmill.services.servers import answers, using
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import open_store
 

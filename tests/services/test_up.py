@@ -18,7 +18,7 @@ from sightmill.core import storage
 from sightmill.monitoring import served
 from sightmill.registry import listing
 from sightmill.services import deployments
-from sightmill.services.prefect_server import using
+from sightmill.services.servers import using
 from sightmill.workspace.versions.models import open_store
 
 pytestmark = pytest.mark.slow

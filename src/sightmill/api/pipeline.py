@@ -13,7 +13,7 @@ from sightmill.artifacts import Verdict
 from sightmill.core import InputError, processes, progress, terminal
 from sightmill.core.params import file as params_file
 from sightmill.services import launcher
-from sightmill.services.prefect_server import prefect_server
+from sightmill.services.servers import prefect_server
 from sightmill.training import tf_config
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.setup import prepare, prepared

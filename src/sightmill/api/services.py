@@ -8,8 +8,7 @@ from contextlib import ExitStack, suppress
 from sightmill.core import InputError, locks, ports, processes, progress, secrets, storage, terminal
 from sightmill.registry.location import server_uri
 from sightmill.services import addresses
-from sightmill.services.prefect_server import API_VARIABLE, server_command, using
-from sightmill.services.servers import Services, answers
+from sightmill.services.servers import API_VARIABLE, Services, answers, prefect_command, using
 from sightmill.workspace import setup
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import open_store
@@ -54,7 +53,7 @@ def _start(
     api = own_api if own_prefect else str(given)
     settings = addresses.prefect_settings(workspace) | {API_VARIABLE: api} if own_prefect else {}
     if own_prefect:
-        services.start("prefect", server_command(prefect_port), settings)
+        services.start("prefect", prefect_command(prefect_port), settings)
     # Imported late, so that the server starts meanwhile.
     from sightmill.services import deployments
 

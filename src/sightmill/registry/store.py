@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import filelock
 import mlflow
@@ -15,12 +15,11 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from sightmill.core import InputError
+from sightmill.exporting import loading
+from sightmill.inference.classifier import Classifier
 from sightmill.registry import location
 from sightmill.registry.location import CHAMPION
 from sightmill.registry.mlflow_internals import follow_move, upgrade_schema
-
-if TYPE_CHECKING:
-    from sightmill.inference.classifier import Classifier
 
 T = TypeVar("T")
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
@@ -138,10 +137,7 @@ class Store:
     def export_of(self, which: str | int) -> Path:
         return self.model_folder(self.find(which)) / "artifacts/export"
 
-    def load(self, number: int) -> "Classifier":
-        # Imported late: `sightmill models` has no use for Pillow.
-        from sightmill.exporting import loading
-
+    def load(self, number: int) -> Classifier:
         return loading.load(self.export_of(number), number)
 
     def _connect(self) -> mlflow.MlflowClient:
