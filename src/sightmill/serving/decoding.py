@@ -61,7 +61,7 @@ class Memory:
             await copy.flush()
             try:
                 code, settings = classifier.normalise_code, classifier.image
-                return await anyio.to_process.run_sync(_decode, code, settings, Path(copy.name), size)
+                return await anyio.to_process.run_sync(_decode, code, settings, Path(str(copy.name)), size)
             # HEIC's decoder aborts when it is refused memory.
             except anyio.BrokenWorkerProcess:
                 return f"it stopped the decoder. If it is sound, {_TOO_LARGE}"
