@@ -16,7 +16,7 @@ from forks import server as fork_server
 from forks.sitecustomize import VARIABLE as FORKS
 from playwright.sync_api import sync_playwright
 from samples import SAMPLES
-from support import SHARED, copy_workspace, make_workspace, run_stages, set_params, write_classes
+from support import SHARED, command, copy_workspace, make_workspace, run_stages, set_params, write_classes
 
 from sightmill.evaluation import calibration
 from sightmill.registry import location
@@ -24,7 +24,7 @@ from sightmill.registry.store import Store
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import open_store
 
-SLOW_FIXTURES = {"_preprocessed", "_one_version", "learned", "analysed", "warm", "page"}
+SLOW_FIXTURES = {"_preprocessed", "_one_version", "learned", "analysed", "empty_prefect", "warm", "page"}
 
 
 def pytest_configure(config):
@@ -112,6 +112,18 @@ def empty_store(built_once):
     """For a workspace that has no MLflow database yet, since making one takes seconds."""
     database = location.database(built_once("store", lambda folder: Store(folder, "classifier", folder)))
     return lambda workspace: shutil.copy(database, workspace.store) and workspace
+
+
+@pytest.fixture(scope="session")
+def empty_prefect(built_once):
+    """The same for Prefect's database, whose migrations take as long."""
+
+    def build(folder):
+        folder.mkdir()
+        command("prefect", "server", "database", "upgrade", "--yes", env={"PREFECT_HOME": str(folder)})
+
+    home = built_once("prefect-home", build)
+    return lambda workspace: shutil.copytree(home, workspace.prefect) and workspace
 
 
 @pytest.fixture(scope="session")

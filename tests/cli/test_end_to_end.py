@@ -1,5 +1,6 @@
 """The product as a user runs it: real commands, DVC, Prefect and MLflow."""
 
+import compileall
 import os
 import re
 import shutil
@@ -45,6 +46,8 @@ def installed(tmp_path_factory):
     command("uv", "build", "--quiet", "--python", BIN / "python", cwd=folder)
     with zipfile.ZipFile(next(folder.glob("dist/*.whl"))) as wheel:
         wheel.extractall(folder / "site")
+    # As pip does.
+    compileall.compile_dir(folder / "site", quiet=1)
     return folder / "site"
 
 
@@ -70,11 +73,11 @@ def test_sample_trains_once_whichever_route_runs_it(tmp_path, installed):
     assert tasks == [(stage, "COMPLETED") for stage in STAGES]
 
     made = dvc.current(workspace.dvc_lock)
-    assert stages_run(command("dvc", "repro", cwd=workspace.root, env=env).stdout) == ["ingest", "register"]
+    # From here on with the checkout's code, which is the same.
+    assert stages_run(command("dvc", "repro", cwd=workspace.root).stdout) == ["ingest", "register"]
     # The verdict is no longer new.
     assert dict(made.items() - dvc.current(workspace.dvc_lock).items()).keys() == {"reports/verdict.json"}
     lock = (workspace.root / "dvc.lock").read_text()
-    # With the checkout's code, which is the same.
     second = command("sightmill", "run", cwd=workspace.root)
     assert second.stderr.count("Up to date") == 5
     assert "nothing new to register" in second.stdout
@@ -100,7 +103,10 @@ def test_stage_is_run_by_a_fork_of_the_launcher_or_says_that_it_is_not(workspace
     assert "launcher has stopped" in alone.stderr
 
 
-def test_failed_stage_ends_a_flow_with_its_one_message_and_leaves_the_environment_alone(workspace, images):
+def test_failed_stage_ends_a_flow_with_its_one_message_and_leaves_the_environment_alone(
+    workspace, images, empty_prefect
+):
+    empty_prefect(workspace)
     for number in range(30):
         (images / f"red/{number}.xml").write_text(f"<box {number}/>")
     script = """
@@ -118,7 +124,8 @@ os._exit(status)
 
 
 @pytest.mark.cold
-def test_ctrl_c_says_how_to_go_on_and_leaves_no_process(workspace):
+def test_ctrl_c_says_how_to_go_on_and_leaves_no_process(workspace, empty_prefect):
+    empty_prefect(workspace)
     with background(BIN / "sightmill", "run", cwd=workspace.root) as run:
         wait_for(workspace.log("convert").exists, run)
         family = psutil.Process(run.pid).children(recursive=True)

@@ -9,6 +9,7 @@ import fcntl
 import gc
 import importlib
 import json
+import logging
 import os
 import runpy
 import select
@@ -61,7 +62,11 @@ def _serve(listener):
     gc.disable()
     for module in (*_PRELOADED, *(f"sightmill.stages.{name}" for name in STAGES)):
         importlib.import_module(module)
+    # Prefect and tf2onnx each add a handler, which would print every program's log a second time.
+    logging.root.handlers.clear()
+    logging.root.setLevel(logging.WARNING)
     gc.freeze()
+    gc.set_threshold(50_000)
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:

@@ -9,8 +9,6 @@ import sys
 VARIABLE = "SIGHTMILL_TEST_FORKS"
 _PROGRAMS = ("sightmill", "dvc", "prefect")
 _MODULES = ("dvc", "mlflow", "prefect", "uvicorn", "sightmill.api", "sightmill.services")
-# `sightmill up`, and the servers that it starts by these words, are tested as a tree of processes.
-_NEVER = {"up", "server", "worker"}
 # Python or a library reads these as it starts, so a fork would ignore a test's own values.
 _READ_AT_START = ("PYTHONPATH", "PYTHONPROFILEIMPORTTIME", "HF_ENDPOINT", "HF_HOME")
 
@@ -19,15 +17,22 @@ def read_at_start():
     return [os.environ.get(name) for name in _READ_AT_START]
 
 
+def _is_a_service(arguments):
+    """`sightmill up`, and what it keeps running, are tested as a tree of processes."""
+    if "uvicorn" in arguments:
+        return "PREFECT__SERVER_EPHEMERAL" not in os.environ
+    return "up" in arguments or "worker" in arguments or {"mlflow", "server"} <= set(arguments)
+
+
 def _hand_over(arguments):
     import json
     import signal
     import socket
+    from contextlib import suppress
     from pathlib import Path
 
     address, settled = json.loads(os.environ[VARIABLE])
-    is_lasting_server = "uvicorn" in arguments and "PREFECT__SERVER_EPHEMERAL" not in os.environ
-    if settled != read_at_start() or _NEVER & set(arguments) or is_lasting_server:
+    if settled != read_at_start() or _is_a_service(arguments):
         return
     inherited = [number for number in range(256) if Path(f"/proc/self/fd/{number}").is_symlink()]
     with socket.socket(socket.AF_UNIX) as connection, connection.makefile() as replies:
@@ -35,8 +40,13 @@ def _hand_over(arguments):
         socket.send_fds(connection, [b"."], inherited)
         connection.sendall(json.dumps([arguments, inherited, str(Path.cwd()), dict(os.environ)]).encode() + b"\n")
         fork = int(replies.readline())
+
+        def pass_on(number, _):
+            with suppress(ProcessLookupError):
+                os.kill(fork, number)
+
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda number, _: os.kill(fork, number))
+            signal.signal(number, pass_on)
         status = int(replies.readline())
     if status < 0:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

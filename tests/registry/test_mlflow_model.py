@@ -97,12 +97,16 @@ def test_predict_reproduces_the_metrics_and_passes_over_a_bad_file(copied, tmp_p
 
 
 @pytest.mark.slow
-def test_models_lists_the_champion_and_predict_names_the_versions(trained):
+def test_models_lists_the_champion(trained):
     [version] = json.loads(command("sightmill", "models", "--json", cwd=trained.root).stdout)
     assert version["version"] == 1
     assert version["accuracy"] == 1.0
     assert version["champion"] is True
     assert "1 champion" in command("sightmill", "models", cwd=trained.root).stdout
+
+
+@pytest.mark.cold
+def test_absent_version_is_one_line_with_no_word_from_the_libraries(trained):
     result = command("sightmill", "predict", trained.images, "--model", "7", cwd=trained.root, check=False)
     assert result.returncode == 2
     assert result.stderr == "Error: There is no version 7. The versions are 1.\n"

@@ -57,9 +57,9 @@ def check_only_dropped_deployments_are_removed(workspace, api):
 
 
 def test_deployments_train_report_and_guard_and_sigterm_stops_everything(
-    workspace, images, webhook, empty_store, proxy
+    workspace, images, webhook, empty_store, empty_prefect, proxy
 ):
-    empty_store(workspace)
+    empty_prefect(empty_store(workspace))
     schedule(workspace, None)
     set_params(workspace, {"retrain.quiet_seconds": 0, "notify.block": "custom-webhook/alerts"})
     (address, received), before = webhook, workspace.params.read_bytes()
