@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/bin/uv
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+# With a worker on each core, a library's idle threads only spin. The soak keeps the defaults.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1
 INSTALLED := .venv/installed
 PEERS := .tools/peers
 SHARED ?= ../shared
@@ -24,7 +26,7 @@ bytecode: install
 	@$(BIN)/python -m compileall -q src src/sightmill/flows/ src/sightmill/tasks/
 
 test: lint bytecode
-	$(PYTEST)
+	$(ONE_THREAD) $(PYTEST)
 
 soak: install
 	$(PYTEST) -m soak
@@ -33,8 +35,8 @@ soak: install
 bench: bytecode
 	@$(BIN)/python benchmarks/speed $(SHARED) $(ARGS)
 
-test-quick: lint
-	$(PYTEST) -m "not slow and not soak"
+test-quick: lint bytecode
+	$(ONE_THREAD) $(PYTEST) -m "not slow and not soak"
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Run servers as child processes, Prefect's among them, and stop them together."""
 
+import gc
 import http.client
 import os
 import re
@@ -140,6 +141,8 @@ def _start_temporary(services: Services, settings: dict[str, str]) -> int:
 
 
 def create_app() -> ASGIApp:
+    # As in `processes.main`, which uvicorn does not go through. Every run waits for this server to start.
+    gc.set_threshold(50_000)
     from prefect.server.api import server
 
     trusted = os.environ.get(ORIGINS_VARIABLE, "").replace(",", " ").split()
