@@ -47,8 +47,7 @@ def test_validation_sees_what_the_transform_graph_gives(plan):
     records = next(iter(tf.data.TFRecordDataset(shards(plan.records, "val")).batch(9)))
     records = tf.io.parse_example(records, features("image", "label"))
     expected = transform_layer(plan.transform)(records)
-    for name, found in inputs._as_transformed(plan, records).items():
-        np.testing.assert_allclose(found, expected[name], atol=1e-6)
+    np.testing.assert_allclose(inputs.as_transformed(plan, records["image"]), expected["pixels"], atol=1e-6)
 
 
 def test_inputs_run_without_the_tuner_that_holds_up_the_end_of_training(plan):

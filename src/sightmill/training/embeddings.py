@@ -12,9 +12,9 @@ from sightmill.core import progress
 from sightmill.networks.layers import Layers
 from sightmill.networks.spec import EMBEDDING
 from sightmill.networks.weight_files import Arrays
-from sightmill.preprocessing.transform import decode, standardise
 from sightmill.training import devices
 from sightmill.training.features import read_records
+from sightmill.training.inputs import as_transformed
 from sightmill.training.model import load
 from sightmill.training.plan import Plan
 
@@ -58,12 +58,12 @@ def sample(classes: Mapping[str, Sequence[str]], most: int) -> list[str]:
 
 def _network(plan: Plan) -> tuple[tf.Tensor, Layers]:
     """Its input is the backbone's features, or PNGs if nothing is frozen."""
-    layers, image, pixels = Layers(training=False), plan.data.image, plan.analysis.pixels
+    layers = Layers(training=False)
     if plan.backbone:
         x = given = tf.compat.v1.placeholder(tf.float16, [None, *plan.backbone.info.shape])
     else:
         given = tf.compat.v1.placeholder(tf.string, [None])
-        x = standardise(decode(given, image["height"], image["width"]), pixels.mean, pixels.deviation)
+        x = as_transformed(plan, given)
     plan.network.logits(plan.model, layers, tf.cast(x, tf.float32), len(plan.analysis.classes), plan.data.task)
     return given, layers
 

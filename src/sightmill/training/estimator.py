@@ -1,6 +1,6 @@
 """Assemble the Estimator, call `train_and_evaluate`, and validate its checkpoints."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from sightmill.networks.weight_files import Arrays
 from sightmill.training import devices, inputs, tf_config
-from sightmill.training.history import HistoryWriter
+from sightmill.training.history import HistoryWriter, step_of
 from sightmill.training.margins import Margins
-from sightmill.training.model import model_function, out_of_memory
+from sightmill.training.model import ANSWERS, model_function, out_of_memory
 from sightmill.training.plan import Plan
 
 
@@ -21,7 +21,7 @@ def build(plan: Plan, placement: devices.Placement, start: Arrays) -> tf.estimat
 
 def checkpoint_step(plan: Plan) -> int:
     latest = tf.train.latest_checkpoint(str(plan.folder))
-    return int(latest.rpartition("-")[2]) if latest else 0
+    return step_of(latest) if latest else 0
 
 
 def train_and_evaluate(
@@ -32,12 +32,13 @@ def train_and_evaluate(
 ) -> None:
     margins = Margins(plan, tf_config.rank())
     training = tf.estimator.TrainSpec(inputs.training_input(plan, checkpoint_step(plan)), plan.steps, [margins, *hooks])
+    last_epoch = [_LastEpoch(writer)] if writer else []
     # The defaults would score 100 batches, and only every ten minutes.
     validation = tf.estimator.EvalSpec(
         inputs.validation_input(plan),
         steps=None,
-        hooks=_validation_hooks(plan, writer) if writer else None,
-        exporters=writer,
+        hooks=last_epoch,
+        exporters=last_epoch,
         start_delay_secs=0,
         throttle_secs=0,
     )
@@ -47,57 +48,48 @@ def train_and_evaluate(
         raise out_of_memory(plan) from None
 
 
+class _LastEpoch(tf.estimator.SessionRunHook, tf.estimator.Exporter):
+    """As a hook it gathers the answers that `train_and_evaluate` gets, and as an Exporter it learns whose they are."""
+
+    name = "best"
+
+    def __init__(self, writer: HistoryWriter) -> None:
+        self._writer = writer
+
+    def begin(self) -> None:
+        self._batches: list[Arrays] = []
+
+    def before_run(self, run_context: tf.estimator.SessionRunContext) -> tf.estimator.SessionRunArgs:
+        return tf.estimator.SessionRunArgs(run_context.session.graph.get_collection(ANSWERS))
+
+    def after_run(self, run_context: tf.estimator.SessionRunContext, run_values: Any) -> None:
+        self._batches += run_values.results
+
+    def export(self, checkpoint_path: str, **_: Any) -> None:
+        self._writer.add_epoch(checkpoint_path, self._batches)
+
+
 @contextmanager
-def validating(plan: Plan, estimator: tf.estimator.Estimator, writer: HistoryWriter) -> Iterator[Callable[[str], None]]:
-    """Yields a function that validates a checkpoint, and adds its epoch to the history."""
-    with closing(Validator(plan, estimator, _validation_hooks(plan, writer))) as validator:
-        yield lambda checkpoint: writer.add_epoch(checkpoint, validator(checkpoint))
+def validating(plan: Plan, placement: devices.Placement, writer: HistoryWriter) -> Iterator[Callable[[str], None]]:
+    """Yields a function that validates a checkpoint, and adds its epoch to the history.
 
+    All share one session, where `Estimator.evaluate` would build its graph anew for each.
+    """
+    with tf.Graph().as_default() as graph:
+        images = tf.compat.v1.data.make_initializable_iterator(inputs.validation_input(plan)())
+        model_function(plan, {})(*images.get_next(), tf.estimator.ModeKeys.EVAL)
+        saver = tf.compat.v1.train.Saver()
+    session = tf.compat.v1.Session(graph=graph, config=devices.session_config(plan.runtime, placement))
 
-def _validation_hooks(plan: Plan, writer: HistoryWriter) -> list[tf.estimator.SessionRunHook]:
-    return [Margins(plan, None), writer.answers]
-
-
-class Validator:
-    """Validates checkpoint after checkpoint in one session. `Estimator.evaluate` builds its graph anew for each."""
-
-    def __init__(
-        self, plan: Plan, estimator: tf.estimator.Estimator, hooks: Sequence[tf.estimator.SessionRunHook]
-    ) -> None:
-        self._hooks = hooks
-        with tf.Graph().as_default() as graph:
-            self._step = tf.compat.v1.train.create_global_step()
-            batches = tf.compat.v1.data.make_initializable_iterator(inputs.validation_input(plan)())
-            spec = estimator.model_fn(*batches.get_next(), tf.estimator.ModeKeys.EVAL, estimator.config)
-            self._values, self._updates = ({k: ops[n] for k, ops in spec.eval_metric_ops.items()} for n in (0, 1))
-            self._reset = [batches.initializer, tf.compat.v1.local_variables_initializer()]
-            self._saver = tf.compat.v1.train.Saver()
-            self._events = tf.compat.v1.summary.FileWriterCache.get(estimator.eval_dir())
-        self._session = tf.compat.v1.Session(graph=graph, config=estimator.config.session_config)
-
-    def __call__(self, checkpoint: str) -> dict[str, Any]:
-        """The result that `Estimator.evaluate` gives."""
-        session = self._session
-        with session.graph.as_default():
-            self._saver.restore(session, checkpoint)
-            session.run(self._reset)
-            for hook in self._hooks:
-                hook.begin()
-        fetches = [hook.before_run(None).fetches for hook in self._hooks]
+    def validate(checkpoint: str) -> None:
+        with graph.as_default():
+            saver.restore(session, checkpoint)
+        session.run(images.initializer)
+        batches: list[Arrays] = []
         with suppress(tf.errors.OutOfRangeError):
             while True:
-                for hook, results in zip(self._hooks, session.run([fetches, self._updates])[0], strict=True):
-                    hook.after_run(
-                        tf.estimator.SessionRunContext(None, session),
-                        tf.estimator.SessionRunValues(results, None, None),
-                    )
-        for hook in self._hooks:
-            hook.end(session)
-        values, step = session.run([self._values, self._step])
-        scalars = [tf.compat.v1.Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
-        self._events.add_summary(tf.compat.v1.Summary(value=scalars), step)
-        return values | {"global_step": step}
+                batches += session.run(graph.get_collection(ANSWERS))
+        writer.add_epoch(checkpoint, batches)
 
-    def close(self) -> None:
-        self._events.flush()
-        self._session.close()
+    with closing(session):
+        yield validate

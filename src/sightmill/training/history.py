@@ -1,23 +1,29 @@
 """Keep a training's history and its best weights on disk, so that both survive a crash."""
 
 import json
-import math
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
 from sightmill.artifacts import EMBEDDINGS, Epoch, History, StepMetrics
 from sightmill.core import progress, storage
 from sightmill.networks.weight_files import Arrays, read_checkpoint
-from sightmill.training.hooks import Answers, diverged
+from sightmill.training import margins
+from sightmill.training.hooks import diverged
 from sightmill.training.plan import Plan
 
 Watcher = Callable[[StepMetrics | Epoch], None]
 _HISTORY = "history.json"
+# Kept with the best epoch's weights, so that calibration needs no pass of its own.
+_ANSWERS = ("logits", "labels", "digests")
+
+
+def step_of(checkpoint: str) -> int:
+    return int(checkpoint.rpartition("-")[2])
 
 
 def has_finished(plan: Plan) -> bool:
@@ -42,14 +48,9 @@ def discard_if_damaged(plan: Plan) -> None:
         shutil.rmtree(plan.folder)
 
 
-class HistoryWriter(tf.estimator.Exporter):
-    """It is an Exporter because that is how `train_and_evaluate` hands over each validation result."""
-
-    name = "best"
-
+class HistoryWriter:
     def __init__(self, plan: Plan, watch: Watcher) -> None:
         self._plan, self._watch = plan, watch
-        self.answers = Answers()
         self._path = plan.folder / _HISTORY
         self.history = storage.load(self._path, History, History(plan.metric, plan.data.size("val")))
 
@@ -60,22 +61,22 @@ class HistoryWriter(tf.estimator.Exporter):
         self.history.steps.append(point)
         self._watch(point)
 
-    def export(self, checkpoint_path: str, eval_result: Mapping[str, Any], **_: Any) -> None:
-        self.add_epoch(checkpoint_path, eval_result)
-
-    def add_epoch(self, checkpoint: str, result: Mapping[str, Any]) -> None:
-        step = int(result["global_step"])
-        if self.history.has_validated(step) or not self._plan.ends_epoch(step):
+    def add_epoch(self, checkpoint: str, batches: Sequence[Arrays]) -> None:
+        """From the checkpoint's answers for the validation images."""
+        plan, step = self._plan, step_of(checkpoint)
+        if self.history.has_validated(step) or not plan.ends_epoch(step):
             return
-        scores = {name: float(value) for name, value in result.items() if name.startswith("val_")}
-        if not math.isfinite(scores["val_loss"]):
-            raise diverged(self._plan, step, scores["val_loss"])
-        answers = self.answers.arrays()
-        scores |= self._plan.task.whole_metrics(answers["labels"], answers["logits"])
-        epoch = Epoch(self._plan.epoch_of(step), step, **scores)
+        answers = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+        if not np.isfinite(loss := answers["losses"].mean()):
+            raise diverged(plan, step, loss)
+        margins.add_validation(plan, answers)
+        scores = plan.task.scores(answers, plan.data.counts["val"], plan.weighs_classes)
+        _tell_tensorboard(plan.folder / "eval", scores, step)
+        epoch = Epoch(plan.epoch_of(step), step, **scores)
         self.history.epochs.append(epoch)
         if self.history.best is epoch:
-            self._write_best(read_checkpoint(checkpoint) | answers)
+            answers["digests"] = np.array([list(digest) for digest in answers["digests"]], np.uint8)
+            self._write_best(read_checkpoint(checkpoint) | {name: answers[name] for name in _ANSWERS})
         self._save()
         self._watch(epoch)
 
@@ -86,7 +87,7 @@ class HistoryWriter(tf.estimator.Exporter):
     def best(self) -> tuple[Arrays, Arrays]:
         """The best epoch's weights, and its answers for the validation images."""
         weights = load_file(self._best_path())
-        return weights, {name: weights.pop(name) for name in Answers.NAMES}
+        return weights, {name: weights.pop(name) for name in _ANSWERS}
 
     def replace_best(self, weights: Arrays) -> None:
         self._write_best(weights | self.best()[1])
@@ -102,3 +103,12 @@ class HistoryWriter(tf.estimator.Exporter):
         storage.save(self._path, self.history)
         for path in set(self._plan.folder.glob("best-*.safetensors")) - {self._best_path()}:
             path.unlink()
+
+
+def _tell_tensorboard(folder: Path, scores: dict[str, float], step: int) -> None:
+    # The Estimator's own writer for this folder, which cannot be made eagerly.
+    with tf.Graph().as_default():
+        events = tf.compat.v1.summary.FileWriterCache.get(str(folder))
+    scalars = [tf.compat.v1.Summary.Value(tag=name, simple_value=value) for name, value in scores.items()]
+    events.add_summary(tf.compat.v1.Summary(value=scalars), step)
+    events.flush()

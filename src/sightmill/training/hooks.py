@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from sightmill.artifacts import CHECKPOINT, StepMetrics
 from sightmill.core import InputError
-from sightmill.training.model import ANSWERS, LEARNING_RATE
+from sightmill.training.model import LEARNING_RATE
 from sightmill.training.plan import Plan
 
 _SECONDS_BETWEEN_REPORTS = 2
@@ -28,11 +27,9 @@ def diverged(plan: Plan, step: int, loss: float) -> InputError:
 class _StepHook(tf.estimator.SessionRunHook):
     """Counts steps itself: a step fetched together with the train op may be read before or after it."""
 
-    def begin(self) -> None:
-        self._global_step = tf.compat.v1.train.get_global_step()
-
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
-        self.step = int(session.run(self._global_step))
+        super().after_create_session(session, coord)
+        self.step = int(session.run(tf.compat.v1.train.get_global_step(session.graph)))
 
     def after_run(self, run_context: tf.estimator.SessionRunContext, run_values: Any) -> None:
         self.step += 1
@@ -48,7 +45,6 @@ class Timing(_StepHook):
         self._seconds = 0.0
 
     def begin(self) -> None:
-        super().begin()
         names = (tf.compat.v1.GraphKeys.LOSSES, LEARNING_RATE)
         self._fetches = [tf.compat.v1.get_collection(name)[0] for name in names]
 
@@ -69,7 +65,7 @@ class Timing(_StepHook):
         self._losses, self._seconds = [], 0.0
 
 
-class Checkpoints(tf.estimator.CheckpointSaverHook):
+class Checkpoints(_StepHook, tf.estimator.CheckpointSaverHook):
     """Saves on the clock and at epoch ends, but lets only epoch ends be validated, and stops early.
 
     If timed checkpoints competed, the best one would depend on the machine's speed. `train_and_evaluate` validates
@@ -81,13 +77,8 @@ class Checkpoints(tf.estimator.CheckpointSaverHook):
         super().__init__(str(plan.folder), save_secs=plan.runtime.checkpoint_seconds, save_graph_def=False)
         self._plan, self._validate, self._stalled = plan, validate, stalled
 
-    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
-        super().after_create_session(session, coord)
-        self._step = int(session.run(self._global_step_tensor))
-
-    def after_run(self, run_context: tf.estimator.SessionRunContext, run_values: Any) -> None:
-        self._step += 1
-        session, step = run_context.session, self._step
+    def after_step(self, context: tf.estimator.SessionRunContext, fetched: Any) -> None:
+        session, step = context.session, self.step
         if step == self._plan.steps:
             self._save(session, step)
         elif self._plan.ends_epoch(step) or self._timer.should_trigger_for_step(step):
@@ -95,7 +86,7 @@ class Checkpoints(tf.estimator.CheckpointSaverHook):
             if self._plan.ends_epoch(step):
                 self._validate(checkpoint)
             if self._stalled():
-                run_context.request_stop()
+                context.request_stop()
         else:
             return
         self._timer.update_last_triggered_step(step)
@@ -108,29 +99,9 @@ class EpochCopies(_StepHook):
         self._plan, self._prefix = plan, str(plan.workers_epochs / CHECKPOINT)
 
     def begin(self) -> None:
-        super().begin()
         weights = [variable for variable in tf.compat.v1.global_variables() if variable.name.count("/") <= 1]
         self._saver = tf.compat.v1.train.Saver(weights, max_to_keep=None)
 
     def after_step(self, context: tf.estimator.SessionRunContext, fetched: Any) -> None:
         if self._plan.ends_epoch(self.step):
             self._saver.save(context.session, self._prefix, self.step, write_meta_graph=False, write_state=False)
-
-
-class Answers(tf.estimator.SessionRunHook):
-    """Keeps the logits of the latest validation, so that calibration needs no pass of its own."""
-
-    NAMES = ("logits", "labels", "digests")
-
-    def begin(self) -> None:
-        self._fetches = tf.compat.v1.get_collection(ANSWERS)
-        self._batches: list[list[np.ndarray]] = []
-
-    def before_run(self, run_context: tf.estimator.SessionRunContext) -> tf.estimator.SessionRunArgs:
-        return tf.estimator.SessionRunArgs(self._fetches)
-
-    def after_run(self, run_context: tf.estimator.SessionRunContext, run_values: Any) -> None:
-        self._batches.append(run_values.results)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return dict(zip(self.NAMES, map(np.concatenate, zip(*self._batches, strict=True)), strict=True))

@@ -25,7 +25,7 @@ def training_input(plan: Plan, first_step: int) -> Callable[..., tf.data.Dataset
         input_context = input_context or tf.distribute.InputContext()
         # A resumed training must not replay the order of its first epoch.
         seed = plan.train.seed + 1 + first_step
-        prepare = _preparer(plan, transform_layer(plan.transform), augmenting=True)
+        prepare = partial(_augmented, plan, transform_layer(plan.transform))
         batches = shuffled_records(plan, input_context, seed).batch(
             input_context.get_per_replica_batch_size(plan.train.batch_size)
         )
@@ -48,12 +48,20 @@ def shuffled_records(plan: Plan, context: tf.distribute.InputContext, seed: int)
 
 
 def validation_input(plan: Plan) -> Callable[[], tf.data.Dataset]:
-    def input_fn() -> tf.data.Dataset:
-        prepare = _preparer(plan, partial(_as_transformed, plan), augmenting=False)
-        records = _parsed(plan, shards(plan.records, "val"))
-        return _ahead(records.batch(plan.train.batch_size), lambda batch: prepare(batch, tf.zeros([2], tf.int64)))
+    def prepare(records: Batch) -> tuple[Batch, tf.Tensor]:
+        if plan.backbone:
+            x = _features(plan.backbone, plan.is_cached, records, tf.zeros_like(records["label"], tf.bool))
+        else:
+            x = as_transformed(plan, records["image"])
+        return {"x": x, "digest": records["digest"]}, plan.task.encode(records["label"])
 
-    return input_fn
+    return lambda: _ahead(_parsed(plan, shards(plan.records, "val")).batch(plan.train.batch_size), prepare)
+
+
+def as_transformed(plan: Plan, pngs: tf.Tensor) -> tf.Tensor:
+    """The pixels that the transform graph gives. That graph is slow to load."""
+    pixels = decode(pngs, plan.data.image["height"], plan.data.image["width"])
+    return standardise(pixels, plan.analysis.pixels.mean, plan.analysis.pixels.deviation)
 
 
 def _ahead(batches: tf.data.Dataset, prepare: Callable[..., tuple[Batch, tf.Tensor]]) -> tf.data.Dataset:
@@ -79,35 +87,19 @@ def _parsed(plan: Plan, files: tf.data.Dataset | list[str]) -> tf.data.Dataset:
     return records.cache() if plan.is_cached else records
 
 
-def _as_transformed(plan: Plan, records: Batch) -> Batch:
-    """The pixels that the transform graph gives. That graph is slow to load."""
-    outputs = {}
-    if not plan.backbone:
-        pixels = decode(records["image"], plan.data.image["height"], plan.data.image["width"])
-        outputs["pixels"] = standardise(pixels, plan.analysis.pixels.mean, plan.analysis.pixels.deviation)
-    return outputs
-
-
-def _preparer(
-    plan: Plan, transform: Callable[[Batch], Batch], augmenting: bool
-) -> Callable[..., tuple[Batch, tf.Tensor]]:
-    def prepare(records: Batch, seed: tf.Tensor) -> tuple[Batch, tf.Tensor]:
-        transformed = transform({name: value for name, value in records.items() if name in ("image", "label")})
-        flipping = augmenting and plan.train.flip
-        flipped = tf.random.stateless_uniform(tf.shape(records["label"]), tf.random.fold_in(seed, 0)) < 0.5
-        if plan.backbone:
-            x = _features(plan.backbone, plan.is_cached, records, flipped & flipping)
-        else:
-            x = augment.flip(transformed["pixels"], flipped) if flipping else transformed["pixels"]
-        if augmenting and plan.train.crop and plan.model.trainable == "all":
-            x = augment.crop_images(x, plan.network.crop_margin, seed)
-        inputs = {"x": x, "digest": records["digest"], "seed": seed}
-        if not augmenting:
-            return inputs, plan.task.encode(records["label"])
-        labels, inputs["class_weight"] = plan.task.read(transformed, plan.data.counts["train"])
-        return inputs, labels
-
-    return prepare
+def _augmented(
+    plan: Plan, transform: Callable[[Batch], Batch], records: Batch, seed: tf.Tensor
+) -> tuple[Batch, tf.Tensor]:
+    transformed = transform({name: value for name, value in records.items() if name in ("image", "label")})
+    flipped = tf.random.stateless_uniform(tf.shape(records["label"]), tf.random.fold_in(seed, 0)) < 0.5
+    if plan.backbone:
+        x = _features(plan.backbone, plan.is_cached, records, flipped & plan.train.flip)
+    else:
+        x = augment.flip(transformed["pixels"], flipped) if plan.train.flip else transformed["pixels"]
+    if plan.train.crop and plan.model.trainable == "all":
+        x = augment.crop_images(x, plan.network.crop_margin, seed)
+    labels, weights = plan.task.read(transformed, plan.data.counts["train"])
+    return {"x": x, "digest": records["digest"], "seed": seed, "class_weight": weights}, labels
 
 
 def _features(backbone: Backbone, is_cached: bool, records: Batch, flipped: tf.Tensor) -> tf.Tensor:

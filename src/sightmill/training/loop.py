@@ -65,7 +65,7 @@ def _fit_here(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWr
     def stalled() -> bool:
         return writer.history.has_stalled(plan.train.patience)
 
-    with estimator.validating(plan, built, writer) as validate:
+    with estimator.validating(plan, placement, writer) as validate:
         # A crash can fall between an epoch's checkpoint and its validation.
         if plan.ends_epoch(step) and not writer.history.has_validated(step):
             validate(built.latest_checkpoint())
@@ -79,13 +79,11 @@ def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, writer: His
     # Other hosts share this folder, but not the place where the weights were downloaded to.
     save_file({name: np.ascontiguousarray(array) for name, array in start.items()}, plan.workers_start)
     cluster.run_workers(replace(plan, backbone=None), placement, writer.add_step)
-    with tf_config.without_tf_config():
-        built = estimator.build(plan, placement.alone, start)
-        with estimator.validating(plan, built, writer) as validate:
-            for step in filter(plan.ends_epoch, range(plan.steps + 1)):
-                checkpoint = f"{plan.workers_epochs / CHECKPOINT}-{step}"
-                if Path(f"{checkpoint}.index").exists() and not writer.history.has_validated(step):
-                    validate(checkpoint)
+    with estimator.validating(plan, placement.alone, writer) as validate:
+        for step in filter(plan.ends_epoch, range(plan.steps + 1)):
+            checkpoint = f"{plan.workers_epochs / CHECKPOINT}-{step}"
+            if Path(f"{checkpoint}.index").exists() and not writer.history.has_validated(step):
+                validate(checkpoint)
 
 
 def _refit(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:

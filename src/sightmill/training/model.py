@@ -10,15 +10,16 @@ import tensorflow as tf
 from sightmill.core import InputError
 from sightmill.networks.layers import Layers
 from sightmill.networks.weight_files import Arrays, fitting
-from sightmill.training import augment, margins, optimizer
+from sightmill.training import augment, optimizer
 from sightmill.training.inputs import Batch
 from sightmill.training.plan import Plan
 
 Modes = tf.estimator.ModeKeys
 # Hooks find the rate in this graph collection.
 LEARNING_RATE = "learning_rate"
-# And, in validation, the logits, the labels and the digests in this one.
-ANSWERS = "answers"
+# And in this one, for each replica, tensors that have a row for each image. Saved graphs leave out a collection
+# whose key is not a string.
+ANSWERS = ("answers",)
 
 
 def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str], tf.estimator.EstimatorSpec]:
@@ -28,14 +29,14 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
         with tf.variable_creator_scope(_read_without_other_workers):
             logits = _logits(plan, features, trained, training)
         kind, smoothing = plan.task, plan.train.label_smoothing
-        margins.observe(features["digest"], *kind.doubts(labels, logits, plan.data))
+        believed, doubted, rivals = kind.doubts(labels, logits, plan.data)
+        answers = {"digests": features["digest"], "believed": believed, "doubted": doubted, "rivals": rivals}
         if not training:
-            for tensor in (logits, labels, tf.io.decode_raw(features["digest"], tf.uint8)):
-                tf.compat.v1.add_to_collection(ANSWERS, tensor)
             losses = kind.losses(labels, logits, smoothing)
-            metrics = kind.metrics(labels, logits, losses, plan.data.counts["val"], plan.weighs_classes)
-            return tf.estimator.EstimatorSpec(mode, loss=tf.reduce_mean(losses), eval_metric_ops=metrics)
+            tf.compat.v1.add_to_collection(ANSWERS, answers | {"logits": logits, "labels": labels, "losses": losses})
+            return tf.estimator.EstimatorSpec(mode, loss=tf.reduce_mean(losses))
 
+        tf.compat.v1.add_to_collection(ANSWERS, answers)
         _require_memory(plan, trained)
         losses = kind.losses(labels, logits, smoothing, features["class_weight"] if plan.weighs_classes else 1.0)
         loss = tf.nn.compute_average_loss(losses, global_batch_size=plan.train.batch_size)

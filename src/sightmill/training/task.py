@@ -10,13 +10,13 @@ from sightmill.artifacts import Card, Label, Summary, Task
 from sightmill.artifacts.records import SEPARATOR
 from sightmill.core import InputError
 from sightmill.core.params.schema import Metric
+from sightmill.networks.weight_files import Arrays
 
 Tensors = dict[str, tf.Tensor]
 # Images by class.
 Counts = Mapping[str, int]
 # Past this ratio of largest class to smallest, accuracy hides how the small classes fare.
 LOPSIDED = 5
-_mean = tf.compat.v1.metrics.mean
 
 
 @dataclass(frozen=True)
@@ -52,19 +52,15 @@ class OneLabel:
         targets = tf.one_hot(labels, len(self.classes))
         return weights * tf.keras.losses.categorical_crossentropy(targets, logits, True, smoothing)
 
-    def metrics(self, labels: tf.Tensor, logits: tf.Tensor, losses: tf.Tensor, counts: Counts, weighs: bool) -> Tensors:
-        """Means over images. The Estimator's own loss is a mean over batches, which overweighs a short last one."""
-        right = tf.cast(tf.equal(tf.argmax(logits, axis=1), labels), tf.float32)
-        balance = tf.gather([1 / counts.get(name, 1) for name in self.classes], labels)
+    def scores(self, answers: Arrays, counts: Counts, weighs: bool) -> dict[str, float]:
+        """Of the validation split. The Estimator's own loss is a mean over batches, which overweighs a short one."""
+        right = answers["logits"].argmax(1) == answers["labels"]
+        balance = [1 / counts[self.classes[label]] for label in answers["labels"]]
         return {
-            "val_loss": _mean(losses, balance if weighs else None),
-            "val_accuracy": _mean(right),
-            "val_balanced_accuracy": _mean(right, balance),
+            "val_loss": float(np.average(answers["losses"], weights=balance if weighs else None)),
+            "val_accuracy": float(right.mean()),
+            "val_balanced_accuracy": float(np.average(right, weights=balance)),
         }
-
-    def whole_metrics(self, labels: np.ndarray, logits: np.ndarray) -> dict[str, float]:
-        """Those that are no mean over images, and so need all of the validation split at once."""
-        return {}
 
     def doubts(self, labels: tf.Tensor, logits: tf.Tensor, data: Summary) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """For each image: the probability of its label, that of the strongest rival, and the rival's class."""
@@ -112,16 +108,17 @@ class SeveralLabels(OneLabel):
         targets = (1 - smoothing) * labels + smoothing / len(self.classes)
         return tf.reduce_sum(weights * tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), 1)
 
-    def metrics(self, labels: tf.Tensor, logits: tf.Tensor, losses: tf.Tensor, counts: Counts, weighs: bool) -> Tensors:
-        right = tf.reduce_all(tf.equal(logits > 0, labels > 0), 1)
-        return {"val_loss": _mean(losses), "val_accuracy": _mean(tf.cast(right, tf.float32))}
-
-    def whole_metrics(self, labels: np.ndarray, logits: np.ndarray) -> dict[str, float]:
+    def scores(self, answers: Arrays, counts: Counts, weighs: bool) -> dict[str, float]:
         # Imported late: it takes half a second.
         from sklearn.metrics import average_precision_score
 
-        columns = [(truth, scores) for truth, scores in zip(labels.T, logits.T, strict=True) if truth.any()]
-        return {"val_mean_average_precision": float(np.mean([average_precision_score(*pair) for pair in columns]))}
+        logits, truth = answers["logits"], answers["labels"] > 0
+        columns = [(has, scores) for has, scores in zip(truth.T, logits.T, strict=True) if has.any()]
+        return {
+            "val_loss": float(answers["losses"].mean()),
+            "val_accuracy": float(((logits > 0) == truth).all(1).mean()),
+            "val_mean_average_precision": float(np.mean([average_precision_score(*pair) for pair in columns])),
+        }
 
     def doubts(self, labels: tf.Tensor, logits: tf.Tensor, data: Summary) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """The rival is the opposite answer for the one class that the model disputes most.
