@@ -64,13 +64,12 @@ def look_for_drift(workspace: Workspace, notify: Callable[[str, str], bool]) -> 
     """Each kind of drift is notified once, until it has gone or the version changes. It never stops a retraining."""
     if not workspace.served.is_file():
         return
-    from sightmill.monitoring import page
-    from sightmill.monitoring.watch import compare
+    from sightmill.monitoring import watch
 
     try:
-        if not (watched := compare(workspace)):
+        if not (watched := watch.compare(workspace)):
             return
-        page.write(workspace.monitor_report, watched)
+        watch.write_page(workspace.monitor_report, watched)
     except Exception as error:
         get_run_logger().warning("Could not look for drift: %s", explain(error))
         return

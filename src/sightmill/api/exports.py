@@ -46,7 +46,7 @@ def export(workspace: Workspace, which: str, target: Path, model_format: ModelFo
         )
         data = run.data.params.get("data.path") if (run := store.run(version.run_id)) else None
         created = datetime.fromtimestamp(version.creation_timestamp / 1000)
-        model_card.write(new, exported, model_card.Record(created, version.tags, data and Path(data).name), agreed)
+        model_card.write(new, exported, created, version.tags, data and Path(data).name, agreed)
         (exported := replace(exported, files=folder.contents(new))).write(new)
         size = sum((new / name).stat().st_size for name in exported.files)
     return Result(exported, size, agreed, checked_on)

@@ -17,7 +17,7 @@ from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import models
 
 if TYPE_CHECKING:
-    from sightmill.monitoring.page import Watched
+    from sightmill.monitoring.watch import Watched
 
 
 def serve(workspace: Workspace | None, which: str, host: str, port: int, gpu: bool) -> None:
@@ -55,11 +55,11 @@ def serve(workspace: Workspace | None, which: str, host: str, port: int, gpu: bo
 def monitor(workspace: Workspace) -> "tuple[Watched | None, bool]":
     """Also whether its page was written, which it is not in a read-only workspace."""
     # Imported late: a server has no use for Matplotlib or SciPy.
-    from sightmill.monitoring import page, watch
+    from sightmill.monitoring import watch
 
     watched = watch.compare(workspace)
     if watched and storage.can_write_in(workspace.reports):
-        page.write(workspace.monitor_report, watched)
+        watch.write_page(workspace.monitor_report, watched)
         return watched, True
     return watched, False
 

@@ -2,11 +2,11 @@
 
 import difflib
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sightmill.artifacts.labels import ByClass, StoredTask, Task
+from sightmill.artifacts.labels import ByClass, StoredTask
 from sightmill.artifacts.stored import Stored
 from sightmill.core import InputError
 
@@ -26,12 +26,9 @@ class Summary(Stored):
     seen: ByClass
     # Those of `seen` that are in the validation split.
     validation: list[str]
-    task: StoredTask = Task.ONE_LABEL
-    # Images by split. Earlier formats had one label an image, and so left it to `counts`.
-    sizes: dict[str, int] = field(default_factory=dict)
-
-    def size(self, split: str) -> int:
-        return self.sizes.get(split) or sum(self.counts[split].values())
+    task: StoredTask
+    # Images by split. One with several labels is in `counts` once for each.
+    sizes: dict[str, int]
 
     def require_recall_class(self, name: str | None) -> None:
         if name is not None and name not in self.counts["train"]:

@@ -20,9 +20,8 @@ class Sample:
         arrays = load_file(training / EMBEDDINGS)
         rows = arrays[f"{split}/embeddings"].astype(np.float32)
         scales = 127 / np.maximum(np.abs(rows).max(1, keepdims=True), 1e-12)
-        return Sample(
-            [row.tobytes().decode() for row in arrays[f"{split}/digests"]], np.round(rows * scales).astype(np.int8)
-        )
+        digests = [row.tobytes().decode() for row in arrays[f"{split}/digests"]]
+        return Sample(digests, np.round(rows * scales).astype(np.int8))
 
     @property
     def lengths(self) -> np.ndarray:

@@ -112,11 +112,8 @@ def _fault_of_its_own(answers: Sequence[Answer], metric: Metric, rules: GatePara
 
 def _faults_in_a_class(answers: Sequence[Answer], champion: Rival, rules: GateParams) -> Iterator[str]:
     tested = by_label(answers)
-    for name in champion.classes.added:
-        if (
-            name in tested
-            and (recall := intervals.score(tested[name], "accuracy")) < rules.new_class_recall - _ROUNDING
-        ):
+    for name in sorted(tested.keys() & champion.classes.added):
+        if (recall := intervals.score(tested[name], "accuracy")) < rules.new_class_recall - _ROUNDING:
             yield (
                 f"it finds {recall:.0%} of the {len(tested[name]):,} test images of the new class {name}, "
                 f"and gate.new_class_recall is {rules.new_class_recall:.0%}"

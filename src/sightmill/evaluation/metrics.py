@@ -6,7 +6,7 @@ from statistics import fmean
 
 from sightmill.artifacts import Answer, ClassResult, LabelResult, Tally, classes_in, count_classes
 from sightmill.core.params.schema import Metric
-from sightmill.evaluation import average_precision, intervals
+from sightmill.evaluation import intervals
 
 BINS = 15
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -29,7 +29,7 @@ def by_class(answers: Sequence[Answer]) -> Sequence[ClassResult]:
     results = sorted((result for result in _named(answers) if result.images), key=lambda result: result.f1)
     if not any(answer.probabilities for answer in answers):
         return results
-    precisions = average_precision.by_class(answers)
+    precisions = intervals.average_precisions(answers)
     return [LabelResult(**vars(result), average_precision=precisions[result.name]) for result in results]
 
 

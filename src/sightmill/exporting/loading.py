@@ -17,11 +17,9 @@ def load(folder: Path, version: int) -> Classifier:
     try:
         card, model = Card.read(folder), Classifier(folder)
         [answer] = model.answers([png.getvalue()])
-        if (
-            isinstance(answer, str)
-            or len(row := answer.probabilities) != len(card.classes)
-            or not np.isfinite(row).all()
-        ):
+        if isinstance(answer, str):
+            raise ValueError(answer)
+        if len(answer.probabilities) != len(card.classes) or not np.isfinite(answer.probabilities).all():
             raise ValueError(answer)
     # Each of a model's files has its own reader, and each reader its own errors.
     except Exception as error:

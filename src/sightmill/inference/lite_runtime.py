@@ -12,16 +12,13 @@ import numpy as np
 class Runtime:
     def __init__(self, folder: Path) -> None:
         """With LiteRT, or with TensorFlow where that is what is installed."""
-        lite = (
-            import_module("ai_edge_litert.interpreter")
-            if find_spec("ai_edge_litert")
-            else import_module("tensorflow").lite
-        )
+        if find_spec("ai_edge_litert"):
+            lite = import_module("ai_edge_litert.interpreter")
+        else:
+            lite = import_module("tensorflow").lite
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._interpreter, self._turn = (
-            lite.Interpreter(str(folder / "model.tflite"), num_threads=cores),
-            threading.Lock(),
-        )
+        self._turn = threading.Lock()
+        self._interpreter = lite.Interpreter(str(folder / "model.tflite"), num_threads=cores)
         self._interpreter.allocate_tensors()
         self._input = self._interpreter.get_input_details()[0]["index"]
         self._outputs = {output["name"]: output["index"] for output in self._interpreter.get_output_details()}

@@ -4,7 +4,7 @@ A change counts only if it is both unlikely to be chance, and large enough to ma
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
@@ -25,7 +25,8 @@ def reasons(tested: Sequence[Said], recent: Sequence[Said]) -> dict[str, str]:
     """A sentence for each kind of change."""
     if len(recent) < LEAST_ANSWERS:
         return {}
-    return {kind: reason for kind, test in _TESTS.items() if (reason := test(tested, recent))}
+    tests = {"unfamiliar": _more_unfamiliar, "confidence": _less_sure, "classes": _other_mix}
+    return {kind: reason for kind, test in tests.items() if (reason := test(tested, recent))}
 
 
 def unfamiliar(answers: Sequence[Said]) -> int:
@@ -49,10 +50,8 @@ def _more_unfamiliar(tested: Sequence[Said], recent: Sequence[Said]) -> str | No
 
 def _less_sure(tested: Sequence[Said], recent: Sequence[Said]) -> str | None:
     now, before = ([answer.confidence for answer in side] for side in (recent, tested))
-    if (
-        fmean(before) - fmean(now) < _CONFIDENCE
-        or stats.mannwhitneyu(now, before, alternative="less").pvalue >= _CHANCE
-    ):
+    fall = fmean(before) - fmean(now)
+    if fall < _CONFIDENCE or stats.mannwhitneyu(now, before, alternative="less").pvalue >= _CHANCE:
         return None
     return f"The model is less sure: {fmean(now):.0%} on average, against {fmean(before):.0%} on the test images."
 
@@ -74,10 +73,3 @@ def _other_mix(tested: Sequence[Said], recent: Sequence[Said]) -> str | None:
         return None
     moved = [f"{name} went from {old:.0%} to {new:.0%}" for name, old, new in changes[:_CLASSES_NAMED] if old != new]
     return f"The mix of answers differs from that of the test images: {', '.join(moved)}."
-
-
-_TESTS: dict[str, Callable[[Sequence[Said], Sequence[Said]], str | None]] = {
-    "unfamiliar": _more_unfamiliar,
-    "confidence": _less_sure,
-    "classes": _other_mix,
-}

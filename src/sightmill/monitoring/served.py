@@ -35,12 +35,7 @@ def read(path: Path) -> list[Served]:
         if not database.execute("SELECT name FROM sqlite_master").fetchall():
             return []
         rows = database.execute(f"SELECT {_COLUMNS} FROM answers ORDER BY rowid").fetchall()
-    return [
-        Served(
-            time, version, Said(_unpacked(label), confidence, familiarity, None if familiar is None else bool(familiar))
-        )
-        for time, version, label, confidence, familiarity, familiar in rows
-    ]
+    return [Served(time, version, _said(*cells)) for time, version, *cells in rows]
 
 
 def _packed(label: Label) -> str | bytes:
@@ -48,8 +43,9 @@ def _packed(label: Label) -> str | bytes:
     return label if isinstance(label, str) else json.dumps(label).encode()
 
 
-def _unpacked(cell: str | bytes) -> Label:
-    return cell if isinstance(cell, str) else tuple(json.loads(cell))
+def _said(packed: str | bytes, confidence: float, familiarity: float | None, familiar: int | None) -> Said:
+    label = packed if isinstance(packed, str) else tuple(json.loads(packed))
+    return Said(label, confidence, familiarity, None if familiar is None else bool(familiar))
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The README of an exported folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -13,28 +12,22 @@ from sightmill.reports import render
 from sightmill.reports import task as views
 
 
-@dataclass(frozen=True)
-class Record:
-    """What the store knows of a version."""
-
-    created: datetime
-    # Its scores and verdict among them.
-    tags: Mapping[str, str]
-    # The name of its dataset.
-    source: str | None
-
-
-def write(folder: Path, exported: Exported, record: Record, agreement: Agreement) -> None:
+def write(
+    folder: Path, exported: Exported, created: datetime, tags: Mapping[str, str], source: str | None, agreed: Agreement
+) -> None:
+    """`tags` are the version's, with its scores and verdict among them. `source` is the name of its dataset."""
     card, training = Card.read(folder), Training.read(folder)
     render.write(
         folder / "README.md",
         "model_card.md",
         card=card,
         exported=exported,
-        **vars(record),
+        created=created,
+        tags=tags,
+        source=source,
         view=views.of(card.task),
-        scores={name: float(record.tags[name]) for name in task.of(card.task).metrics},
-        agreement=agreement,
+        scores={name: float(tags[name]) for name in task.of(card.task).metrics},
+        agreement=agreed,
         images=len(classes_by_image(card.seen)),
         weights=_weights(card.network, str(training.model.get("weights", "auto"))),
         thresholds=task.of(card.task).describe_thresholds(card.thresholds),

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import precision_recall_curve
 
 from sightmill.artifacts import Answer, History, classes_in
-from sightmill.evaluation import average_precision, metrics
+from sightmill.evaluation import intervals, metrics
 
 _CURVES_NAMED = 6
 _LONGEST_NAME = 28
@@ -76,7 +76,7 @@ def confusion(answers: Sequence[Answer], names: Sequence[str]) -> Figure:
 def precision_recall(answers: Sequence[Answer]) -> Figure:
     """A curve for each class. The worst few are named."""
     axes = (figure := Figure((10, 4), layout="constrained")).subplots()
-    precisions, lines = average_precision.by_class(answers), []
+    precisions, lines = intervals.average_precisions(answers), []
     worst = sorted(precisions, key=precisions.__getitem__)[:_CURVES_NAMED]
     for name in (*sorted(precisions.keys() - worst), *worst):
         truth = [name in classes_in(answer.label) for answer in answers]

@@ -52,7 +52,7 @@ class HistoryWriter:
     def __init__(self, plan: Plan, watch: Watcher) -> None:
         self._plan, self._watch = plan, watch
         self._path = plan.folder / _HISTORY
-        self.history = storage.load(self._path, History, History(plan.metric, plan.data.size("val")))
+        self.history = storage.load(self._path, History, History(plan.metric, plan.data.sizes["val"]))
 
     def add_step(self, point: StepMetrics) -> None:
         # A resumed training repeats the steps after its checkpoint.

@@ -69,11 +69,8 @@ def _ahead(batches: tf.data.Dataset, prepare: Callable[..., tuple[Batch, tf.Tens
     options = tf.data.Options()
     # A closing session can wait up to a minute for each tuner's thread to wake.
     options.autotune.enabled = False
-    return (
-        batches.map(tf.autograph.experimental.do_not_convert(prepare), len(os.sched_getaffinity(0)))
-        .prefetch(2)
-        .with_options(options)
-    )
+    prepared = batches.map(tf.autograph.experimental.do_not_convert(prepare), len(os.sched_getaffinity(0)))
+    return prepared.prefetch(2).with_options(options)
 
 
 def _parsed(plan: Plan, files: tf.data.Dataset | list[str]) -> tf.data.Dataset:

@@ -105,7 +105,7 @@ def _require_even_shares(plan: Plan, placement: Placement) -> None:
             f"train.batch_size ({plan.train.batch_size}) is shared among {placement.replicas} replicas. "
             f"Make it a multiple of {placement.replicas}."
         )
-    if plan.data.size("train") < placement.replicas:
+    if plan.data.sizes["train"] < placement.replicas:
         raise InputError("There are fewer training images than replicas. Lower runtime.replicas.")
 
 

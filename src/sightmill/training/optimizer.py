@@ -26,9 +26,8 @@ def update(
     train: TrainParams, rate: tf.Tensor, backbone_rate: float, loss: tf.Tensor, weights: Mapping[str, tf.Variable]
 ) -> tf.Operation:
     """One step. The layers before the head learn at `backbone_rate` times the rate."""
-    pairs = dict(
-        zip(weights, zip(tf.gradients(loss, list(weights.values())), weights.values(), strict=True), strict=True)
-    )
+    gradients = tf.gradients(loss, list(weights.values()))
+    pairs = {name: (gradient, weights[name]) for name, gradient in zip(weights, gradients, strict=True)}
     slow = [pairs.pop(name) for name in weights if backbone_rate != 1 and not name.startswith(HEAD)]
     before = [build(train, rate * backbone_rate).apply_gradients(slow)] if slow else []
     # The rate is read from the step, so the step is counted last.

@@ -58,7 +58,7 @@ class Plan:
 
     @property
     def training_images(self) -> int:
-        return self.data.size("train") + self.is_refit * self.data.size("val")
+        return self.data.sizes["train"] + self.is_refit * self.data.sizes["val"]
 
     @property
     def steps_per_epoch(self) -> int:

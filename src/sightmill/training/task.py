@@ -31,9 +31,8 @@ class OneLabel:
         if wanted == "mean_average_precision":
             raise InputError(f"train.metric is {wanted}, which is for several labels an image. Set it to auto.")
         is_lopsided = max(counts.values()) > LOPSIDED * min(counts.values())
-        return (
-            "balanced_accuracy" if wanted == "balanced_accuracy" or (wanted == "auto" and is_lopsided) else "accuracy"
-        )
+        is_balanced = is_lopsided if wanted == "auto" else wanted == "balanced_accuracy"
+        return "balanced_accuracy" if is_balanced else "accuracy"
 
     def can_learn(self, record: tf.Tensor) -> tf.Tensor:
         """Whether an image with this label in its record is of any use."""
@@ -127,7 +126,7 @@ class SeveralLabels(OneLabel):
         of its prior odds finds both kinds of mistake alike.
         """
         sizes = np.array([data.counts["train"][name] for name in self.classes], np.float32)
-        disputed = tf.abs(labels - tf.sigmoid(logits - np.log(sizes / (data.size("train") - sizes + 1)) / 2))
+        disputed = tf.abs(labels - tf.sigmoid(logits - np.log(sizes / (data.sizes["train"] - sizes + 1)) / 2))
         return 1 - tf.reduce_max(disputed, 1), tf.reduce_max(disputed, 1), tf.argmax(disputed, 1)
 
     def alternative(self, classes: tuple[str, ...], rival: int) -> Label:

@@ -30,9 +30,8 @@ def of_mistakes(export: Path, results: Results, images: Path, caches: Path | Non
     paths = [answer.path for answer in results.mistakes()[:MISTAKES_PICTURED]]
     if not paths or not can_explain(export):
         return results
-    return replace(
-        results, explanations=dict(zip(paths, explain(export, [images / p for p in paths], caches), strict=True))
-    )
+    explanations = explain(export, [images / path for path in paths], caches)
+    return replace(results, explanations=dict(zip(paths, explanations, strict=True)))
 
 
 def explain(export: Path, files: Sequence[Path], caches: Path | None = None) -> list[Explanation]:

@@ -44,12 +44,8 @@ def by_digest(
         # The familiarity goes last, if the model measures it.
         return (np.array([*known[d].probabilities, *[known[d].familiarity] * measures], np.float32) for d in missing)
 
-    path = (
-        caches
-        / "predictions"
-        / f"{card.identity}{'-rough' * bool(rough and card.backbone and card.backbone.suffix)}.npz"
-    )
-    rows = zip(files, cached(path, list(files), ask), strict=True)
+    name = f"{card.identity}-rough" if rough and card.backbone and card.backbone.suffix else card.identity
+    rows = zip(files, cached(caches / "predictions" / f"{name}.npz", list(files), ask), strict=True)
     return {digest: Scores(row[:count], *row[count:].tolist()) for digest, row in rows}
 
 
