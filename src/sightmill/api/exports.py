@@ -41,9 +41,7 @@ def export(workspace: Workspace, which: str, target: Path, model_format: ModelFo
         progress.heading(f"Converting version {exported.version} ({Card.read(source).network})")
         _convert(source, new, model_format, int8)
         folder.furnish(new, source, model_format)
-        agreed = agreement.require(
-            original, Classifier(new), pngs, int8, "it without --int8" if int8 else "another format"
-        )
+        agreed = agreement.require(original, Classifier(new), pngs, int8)
         data = run.data.params.get("data.path") if (run := store.run(version.run_id)) else None
         created = datetime.fromtimestamp(version.creation_timestamp / 1000)
         model_card.write(new, exported, created, version.tags, data and Path(data).name, agreed)

@@ -32,8 +32,8 @@ class Agreement:
         )
 
 
-def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], int8: bool, instead: str) -> Agreement:
-    """`pngs` are normalised images. `instead` is what to try if they disagree."""
+def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], int8: bool) -> Agreement:
+    """`pngs` are normalised images."""
     expected = [row for n in range(0, len(pngs), _BATCH) for row in original.score(list(pngs[n : n + _BATCH]))]
     found, times = [], []
     for png in progress.track(pngs, "Checking", len(pngs)):
@@ -53,6 +53,7 @@ def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], i
     else:
         agrees = max(differences.max(), shifts.max()) <= TOLERANCE
     if not agrees:
+        instead = "it without --int8" if int8 else "another format"
         raise Failure(
             f"The converted model disagrees with the original, so nothing was written. It gives {result}"
             f"{f', and familiarity up to {shifts.max():.2g} apart' if shifts.max() > TOLERANCE else ''}. Try {instead}."

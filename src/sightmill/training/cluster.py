@@ -18,6 +18,8 @@ from sightmill.training.devices import Placement
 from sightmill.training.plan import Plan
 
 METRICS_PREFIX = "sightmill-metrics "
+# The folder, among the trainings' checkpoints, in which the hosts of TF_CONFIG find the plan and each other.
+_MEETING_PLACE = "cluster"
 # A new network's loopback starts down, and `ip` is not on every machine. This sets its flags (SIOCSIFFLAGS) to
 # IFF_UP, says so, and keeps the network in being until its standard input closes.
 _HOLD_NETWORK = """
@@ -34,10 +36,10 @@ _Messages = SimpleQueue[tuple[int, str | int]]
 def run_workers(plan: Plan, placement: Placement, report: Callable[[StepMetrics], None]) -> None:
     """Run this machine's workers to the end. If any worker fails, the others are stopped."""
     if member := tf_config.member():
-        hearts = heartbeats.Heartbeats(meeting_place(plan.folder.parent), member)
-        storage.save(meeting_place(plan.folder.parent) / "plan.json", plan)
+        hearts = heartbeats.Heartbeats(plan.folder.parent / _MEETING_PLACE, member)
+        storage.save(hearts.folder / "plan.json", plan)
         progress.note(f"Training with the {member.size - 1} other host(s) of TF_CONFIG, once they have joined")
-        _run_host(plan.folder.parent, placement, hearts, report)
+        _run_host(placement, hearts, report)
         return
     storage.save(plan.folder / "plan.json", plan)
     with ExitStack() as stack:
@@ -68,22 +70,16 @@ def private_network(stack: ExitStack) -> list[str]:
 
 def join(checkpoints: Path, member: tf_config.Member) -> None:
     """Be one of the other hosts: wait for the chief's plan, and train on it."""
-    hearts = heartbeats.Heartbeats(meeting_place(checkpoints), member)
+    hearts = heartbeats.Heartbeats(checkpoints / _MEETING_PLACE, member)
     progress.heading(f"Worker {member.rank}: waiting for the chief to start training. Ctrl-C if it has nothing to do.")
     hearts.wait_for_chief()
-    plan = storage.load(meeting_place(checkpoints) / "plan.json", Plan)
+    plan = storage.load(hearts.folder / "plan.json", Plan)
     progress.heading(f"Worker {member.rank}: training")
-    _run_host(checkpoints, devices.place(plan.runtime, len(devices.usable_gpus())), hearts, lambda point: None)
+    _run_host(devices.place(plan.runtime, len(devices.usable_gpus())), hearts, lambda point: None)
     progress.result(f"Worker {member.rank} has finished. The chief evaluates and registers the model.")
 
 
-def meeting_place(checkpoints: Path) -> Path:
-    return checkpoints / "cluster"
-
-
-def _run_host(
-    checkpoints: Path, placement: Placement, hearts: heartbeats.Heartbeats, report: Callable[[StepMetrics], None]
-) -> None:
+def _run_host(placement: Placement, hearts: heartbeats.Heartbeats, report: Callable[[StepMetrics], None]) -> None:
     def keep_in_touch() -> None:
         hearts.beat()
         hearts.check()
@@ -91,7 +87,7 @@ def _run_host(
     state = heartbeats.FAILED
     try:
         with ExitStack() as stack:
-            worker = _start(stack, [], meeting_place(checkpoints) / "plan.json", _showing(placement.gpus))
+            worker = _start(stack, [], hearts.folder / "plan.json", _showing(placement.gpus))
             _watch([worker], report, keep_in_touch)
         state = heartbeats.DONE
     finally:

@@ -19,14 +19,14 @@ class Heartbeats:
     """Each host keeps rewriting one file. Only changes count, so the hosts' clocks need not agree."""
 
     def __init__(self, folder: Path, member: Member) -> None:
-        self._folder, self._rank = folder, member.rank
+        self.folder, self._rank = folder, member.rank
         self._started = time.monotonic()
         # What is there already is left from an earlier training.
         self._seen = {rank: self._read(rank) for rank in range(member.size) if rank != member.rank}
         self._heard: dict[int, float] = {}
 
     def beat(self, state: str = "") -> None:
-        storage.write_bytes(self._folder / f"host-{self._rank}", f"{uuid4()} {state}".encode())
+        storage.write_bytes(self.folder / f"host-{self._rank}", f"{uuid4()} {state}".encode())
 
     def wait_for_chief(self) -> None:
         while (text := self._read(0)) == self._seen[0] or text.endswith((DONE, FAILED)):
@@ -48,5 +48,5 @@ class Heartbeats:
                 )
 
     def _read(self, rank: int) -> str:
-        path = self._folder / f"host-{rank}"
+        path = self.folder / f"host-{rank}"
         return path.read_text() if path.exists() else ""
