@@ -77,7 +77,8 @@ def validating(plan: Plan, placement: devices.Placement, writer: HistoryWriter) 
     """
     with tf.Graph().as_default() as graph:
         images = tf.compat.v1.data.make_initializable_iterator(inputs.validation_input(plan)())
-        model_function(plan, {})(*images.get_next(), tf.estimator.ModeKeys.EVAL)
+        features, labels = images.get_next()
+        model_function(plan, {})(features, labels, tf.estimator.ModeKeys.EVAL)
         saver = tf.compat.v1.train.Saver()
     session = tf.compat.v1.Session(graph=graph, config=devices.session_config(plan.runtime, placement))
 
