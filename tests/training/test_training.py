@@ -15,7 +15,7 @@ from sightmill.core.params import file as params_file
 from sightmill.inference import normalise
 from sightmill.networks.weight_files import read_checkpoint, read_timm
 from sightmill.stages.train import make_plan
-from sightmill.training import estimator, loop
+from sightmill.training import estimator, features, loop
 from sightmill.training.devices import Placement
 from sightmill.workspace.versions.models import open_store
 from sightmill.workspace.weights import locate
@@ -106,6 +106,7 @@ def test_one_step_is_the_same_on_one_and_two_replicas(prepared):
     run_stages(prepared, last="ingest")
     plan = make_plan(prepared, params_file.load(prepared.params), SINGLE)
     plan = replace(plan, model=plan.model.model_copy(update={"trainable": "head"}))
+    plan = features.with_backbone(plan, {}, SINGLE)
     results = []
     for placement in (SINGLE, Placement("mirrored", 2, ())):
         own = replace(plan, folder=plan.folder / placement.strategy)
