@@ -39,7 +39,9 @@ def export(workspace, temperature, confusing):
     )
     colours = {name: _mean_colour(workspace.images / e.path for e in known if e.label == name) for name in classes}
     fingerprint = storage.digest(data.fingerprint, temperature, confusing)
-    history = History("accuracy", data.size("val"), [Epoch(1, 1, 0.1, 1, 1)], [StepMetrics(1, 0.5, 0.1, 10, 0.1)], True)
+    history = History(
+        "accuracy", data.sizes["val"], [Epoch(1, 1, 0.1, 1, 1)], [StepMetrics(1, 0.5, 0.1, 10, 0.1)], True
+    )
     suspects = [SuspectLabel(example.digest, 0.5, classes[0]) for example in known]
     training = Training(
         fingerprint, Origin(data.fingerprint, "synthetic", data.validation, None), {}, history, suspects
