@@ -24,7 +24,7 @@ from sightmill.registry.store import Store
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import open_store
 
-SLOW_FIXTURES = {"_preprocessed", "_one_version", "learned", "analysed", "empty_prefect", "warm", "page"}
+SLOW_FIXTURES = {"_preprocessed", "_one_version", "learned", "analysed", "empty_prefect", "old", "warm", "page"}
 
 
 def pytest_configure(config):
@@ -56,7 +56,9 @@ def _own_services(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _cold(request, monkeypatch):
-    if any(map(request.node.get_closest_marker, ("cold", "soak"))) or "no_identity" in request.fixturenames:
+    marks = {mark.name for mark in request.node.iter_markers()}
+    # The quick tests start too few commands to repay the imports.
+    if marks & {"cold", "soak"} or "slow" not in marks or "no_identity" in request.fixturenames:
         monkeypatch.setenv(FORKS, "")
 
 

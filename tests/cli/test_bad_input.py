@@ -10,6 +10,8 @@ from support import COLOURS, command, write_classes
 from sightmill.core import ports
 from sightmill.workspace.writer import writing
 
+pytestmark = pytest.mark.slow
+
 
 def refusal(*arguments, cwd, env=None):
     result = command("sightmill", *arguments, cwd=cwd, env={"PYTHONPROFILEIMPORTTIME": "1", **(env or {})}, check=False)
@@ -37,7 +39,6 @@ def refusal(*arguments, cwd, env=None):
         (["images", "-S", "data.group_column=patient"], "gives no image a group"),
     ],
 )
-@pytest.mark.slow
 def test_run_refuses_before_making_a_workspace(tmp_path, images, arguments, message):
     (tmp_path / "empty").mkdir()
     write_classes(tmp_path / "single", 5, {"red": COLOURS["red"]})
@@ -51,7 +52,6 @@ def test_bad_override_leaves_params_as_they_were(workspace):
     assert workspace.params.read_bytes() == before
 
 
-@pytest.mark.slow
 def test_weights_that_cannot_be_downloaded_name_the_alternative(tmp_path, images):
     class Missing(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -103,7 +103,6 @@ def test_port_that_is_taken_is_named(workspace, program, option):
         )
 
 
-@pytest.mark.slow
 def test_second_run_is_refused_while_the_first_holds_the_lock(workspace):
     with writing(workspace):
         for arguments in (["run"], ["stage", "ingest"]):
