@@ -10,7 +10,8 @@ VARIABLE = "SIGHTMILL_TEST_FORKS"
 _PROGRAMS = ("sightmill", "dvc", "prefect")
 _MODULES = ("dvc", "mlflow", "prefect", "uvicorn", "sightmill.api", "sightmill.services")
 # Python or a library reads these as it starts, so a fork would ignore a test's own values.
-_READ_AT_START = ("PYTHONPATH", "PYTHONPROFILEIMPORTTIME", "HF_ENDPOINT", "HF_HOME")
+# Not PYTHONPATH, to which Prefect's worker adds. A test that sets its own leaves this file off the path.
+_READ_AT_START = ("PYTHONPROFILEIMPORTTIME", "HF_ENDPOINT", "HF_HOME")
 
 
 def read_at_start():
