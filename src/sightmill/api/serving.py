@@ -26,6 +26,8 @@ def serve(workspace: Workspace | None, which: str, host: str, port: int, gpu: bo
         processes.interrupt_on_signals()
         # TensorFlow's own allocator would never give back the memory of a model that has been replaced.
         os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
+        # Or the processes that decode images would import from the folder that the server was started in.
+        os.environ["PYTHONSAFEPATH"] = "1"
         # Imported late: a port that is taken is reported at once.
         from sightmill.serving import server
         from sightmill.serving.champion import Champion, Model

@@ -6,8 +6,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
@@ -22,17 +22,15 @@ from sightmill.data.pixels import upright_size
 from sightmill.data.sources.listing import Unreadable, class_name
 from sightmill.data.sources.trees import DiskFile, printable
 from sightmill.decisions.journal import Outdated
-from sightmill.exporting import loading
 from sightmill.inference import normalise
-from sightmill.inference.classifier import Classifier, label_in
+from sightmill.inference.classifier import label_in
 from sightmill.review import candidates
+from sightmill.review.suggestions import Suggester, Suggestions
 from sightmill.workspace import dataset, source
 from sightmill.workspace.layout import Workspace
-from sightmill.workspace.versions import models
 
 Pile = Literal["new", "suspects"]
 _EXAMPLES = 3
-_SUGGESTIONS = 5
 _LARGE, _SMALL = 1400, 200
 # JPEG would smear an image that is shown much enlarged.
 _LARGEST_PNG = 128
@@ -61,44 +59,6 @@ class Item:
     given: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Suggestions:
-    # Classes and their probabilities, the likeliest first.
-    top: list[tuple[str, float | None]] = field(default_factory=list)
-    remark: str = ""
-    # The classes that it answers.
-    given: Sequence[str] = ()
-
-
-class _Suggester:
-    """Asks the champion, which is loaded only when first needed, since that takes seconds."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._lock = workspace, threading.Lock()
-
-    def suggest(self, image: bytes) -> Suggestions:
-        with self._lock:
-            if isinstance(model := self._model, str):
-                return Suggestions(remark=f"There are no suggestions. {model}")
-            [scores] = model.answers([image])
-        if isinstance(scores, str):
-            return Suggestions(remark=f"The model cannot read it: {scores}.")
-        answer = model.describe(scores, top=_SUGGESTIONS)
-        remark = "It is unlike the training images." if answer["familiar"] is False else ""
-        return Suggestions(
-            [(row["label"], row["confidence"]) for row in answer["top"]], remark, classes_in(label_in(answer))
-        )
-
-    @cached_property
-    def _model(self) -> Classifier | str:
-        """Or why there is none. Labelling goes on without."""
-        try:
-            champion = models.locate(self._workspace, "champion")
-            return loading.load(champion.folder, champion.version)
-        except InputError as error:
-            return str(error)
-
-
 class _Dataset:
     """What the page needs to know of the snapshot. It is read again when a run has changed it."""
 
@@ -122,7 +82,7 @@ class _Dataset:
 class Desk:
     def __init__(self, workspace: Workspace, paths: Sequence[Path]) -> None:
         """With no `paths` it shows the picks and the suspects too. One file alone is shown even if it has a label."""
-        self.workspace, self._suggester = workspace, _Suggester(workspace)
+        self.workspace, self._suggester = workspace, Suggester(workspace)
         self._shows_suspects, self._shows_labelled = not paths, len(paths) == 1 and paths[0].is_file()
         files, picks = candidates.files(workspace, paths), [] if paths else source.journal_of(workspace).picks().picks
         self._bits = params_file.load_part(workspace.params, "image.bits").image.bits

@@ -38,8 +38,6 @@ class Memory:
         self._shares = asyncio.Semaphore(_SHARES)
         # Held by whoever is next, so that a stream of small needs cannot starve a large one.
         self._turn = asyncio.Lock()
-        # Or a helper would import from the folder that the server was started in.
-        os.environ["PYTHONSAFEPATH"] = "1"
 
     @asynccontextmanager
     async def using(self, whole: bool = False) -> AsyncIterator[int]:

@@ -4,23 +4,21 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from mlflow.entities import RunInfo
 from mlflow.entities.model_registry import ModelVersion
 
 from sightmill.artifacts import Card, Examples, Findings, Results, Ruling, Training, Verdict
-from sightmill.core import InputError, storage
-from sightmill.core.params.schema import GateParams, Params
+from sightmill.core import storage
+from sightmill.core.params.schema import Params
 from sightmill.data.audit import text
-from sightmill.evaluation.comparison import Champion, ChampionComparison
 from sightmill.registry import champions, runs, versions
-from sightmill.registry.store import Store
 from sightmill.workspace import dvc
 from sightmill.workspace.layout import STAGES, Workspace
 from sightmill.workspace.versions import unfinished
+from sightmill.workspace.versions.judging import Judge
 from sightmill.workspace.versions.models import open_store
-from sightmill.workspace.versions.scoring import score
 from sightmill.workspace.versions.tags import Tags
 
 _FINDINGS_NAMED = 5
@@ -38,7 +36,7 @@ class Registration:
         self._evaluation, self._rules = storage.digest(self._tested, scores), storage.digest(params.gate.model_dump())
         self._store = open_store(workspace)
         self._tags = Tags(workspace.root, self._store.name)
-        self._judge = _Judge(workspace, self._store, self._tags)
+        self._judge = Judge(workspace, self._store, self._tags)
         # DVC sets this for every `dvc exp run`.
         self._is_experiment = "DVC_EXP_BASELINE_REV" in os.environ
 
@@ -152,19 +150,19 @@ class Registration:
 
     def _fresh_verdict(self, version: ModelVersion | None) -> Verdict:
         number = int(version.version) if version else None
-        decision = self._judge.decide(number, self._card.fingerprint, self._params.gate) if number else _EXPERIMENT
-        verdict = self._verdict(decision, number)
-        return replace(verdict, champion=number) if decision.outcome == "promoted" else verdict
+        ruling = self._judge.decide(number, self._card.fingerprint, self._params.gate) if number else _EXPERIMENT
+        verdict = self._verdict(ruling, number)
+        return replace(verdict, champion=number) if ruling.outcome == "promoted" else verdict
 
-    def _verdict(self, decision: Ruling, number: int | None) -> Verdict:
+    def _verdict(self, ruling: Ruling, number: int | None) -> Verdict:
         fingerprint, run_id = self._card.fingerprint, self._run.run_id
         return Verdict(
-            **vars(decision),
+            **vars(ruling),
             fingerprint=fingerprint,
             experiment_id=self._run.experiment_id,
             run_id=run_id,
             version=number,
-            git_tag=self._tags.add_version(number, fingerprint, decision, run_id) if number else None,
+            git_tag=self._tags.add_version(number, fingerprint, ruling, run_id) if number else None,
             base=self._training.origin.base,
             champion=self._store.champion(),
         )
@@ -212,65 +210,6 @@ class Registration:
         if own and self._store.model() is None:
             return own[-1] - 1
         return tagged[-1].version if tagged else 0
-
-
-class _Judge:
-    """Finds the versions that a candidate must be measured against, and has the gate decide."""
-
-    def __init__(self, workspace: Workspace, store: Store, tags: Tags) -> None:
-        self._workspace, self._store, self._tags = workspace, store, tags
-
-    def decide(self, number: int, fingerprint: str, rules: GateParams) -> Ruling:
-        workspace, store = self._workspace, self._store
-        champion, best = store.champion(), champions.best(store)
-        if not champion and (marked := self._tags.champion()) and marked.fingerprint == fingerprint:
-            return Ruling("promoted", f"it is {marked.tag}, which git's tags name as the champion")
-        if best == champion or best not in store.model_versions():
-            best = None
-        examples, holds = Examples.read(workspace.examples).examples, []
-        scorer = partial(score, images=workspace.images, caches=workspace.caches)
-        comparison = ChampionComparison(workspace.export, examples, scorer)
-        if rollback := champions.last_rollback(store):
-            holds.append(f"version {rollback[0]} was rolled back to {rollback[1]}, and none has been promoted since")
-        if absent := self.absent_champion():
-            holds.append(
-                f"it cannot be compared with version {absent}, which git has a tag for and this MLflow store lacks"
-            )
-
-        def decide(rivals: set[int]) -> Ruling:
-            present, past = (self._champion(rival) if rival and rival in rivals else None for rival in (champion, best))
-            return comparison.decide(present, past, rules, holds)
-
-        rivals = {rival for rival in (champion, best) if rival and rival != number}
-        try:
-            return decide(rivals)
-        # Looked into only now, since the rivals' answers are usually cached, and loading one takes seconds.
-        except Exception:
-            if not (damaged := sorted(rival for rival in rivals if not self._works(rival))):
-                raise
-        holds += [f"it cannot be compared with version {rival}, whose files are damaged" for rival in damaged]
-        # An approval makes it the one to measure against.
-        return replace(decide(rivals.difference(damaged)), bettered_by=None)
-
-    def _works(self, number: int) -> bool:
-        try:
-            self._store.load(number)
-        except InputError:
-            return False
-        return True
-
-    def _champion(self, number: int) -> Champion:
-        export, version = self._store.export_of(number), self._store.find(number)
-        tested = runs.tested(self._store, version.run_id) or Card.read(export).tested
-        return Champion(number, export, tested, champions.accuracy_when_promoted(version))
-
-    def absent_champion(self) -> int | None:
-        """In a clone, or after a store was lost: the champion, or in format 1 a version that may have been it."""
-        known = self._store.model_versions()
-        prints = {version.tags.get("fingerprint") for version in known.values()}
-        marked = self._tags.champion()
-        likely = [marked] if marked else [] if self._store.champion() else self._tags.versions()
-        return max((v.version for v in likely if v.version not in known and v.fingerprint not in prints), default=None)
 
 
 def _ruling_of(version: ModelVersion) -> Ruling:

@@ -42,14 +42,14 @@ class Tags:
         commits = git.tagged_commits(self._root)
         return next((tagged for tagged in self.versions() if commits[tagged.tag] == marks[max(marks)]), None)
 
-    def add_version(self, number: int, fingerprint: str, decision: Ruling, run_id: str) -> str:
+    def add_version(self, number: int, fingerprint: str, ruling: Ruling, run_id: str) -> str:
         """Returns the tag. One that exists is never changed, so it gives the gate's first verdict."""
         for tagged in self.versions():
             if (tagged.version, tagged.fingerprint) == (number, fingerprint):
                 return tagged.tag
         git.start(self._root, TRACKED_FILES)
-        heading = f"Version {number} of {self._name}: {decision.outcome}"
-        message = f"{heading}\n\n{' '.join(decision.reason.split())}\n\nFingerprint {fingerprint}\nMLflow run {run_id}"
+        heading = f"Version {number} of {self._name}: {ruling.outcome}"
+        message = f"{heading}\n\n{' '.join(ruling.reason.split())}\n\nFingerprint {fingerprint}\nMLflow run {run_id}"
         return git.tag_files(self._root, (*TRACKED_FILES, "dvc.lock"), f"{self._name}/v{number}", message)
 
     def mark_champion(self, number: int) -> None:
