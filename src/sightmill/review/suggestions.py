@@ -25,8 +25,6 @@ class Suggestions:
 
 
 class Suggester:
-    """Asks the champion, which is loaded only when first needed, since that takes seconds."""
-
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock = workspace, threading.Lock()
 

@@ -15,8 +15,6 @@ from sightmill.workspace.versions.tags import Tags
 
 
 class Judge:
-    """Finds the versions that a candidate must be measured against, and has the gate decide."""
-
     def __init__(self, workspace: Workspace, store: Store, tags: Tags) -> None:
         self._workspace, self._store, self._tags = workspace, store, tags
 
