@@ -49,7 +49,7 @@ def test_audit_counts_each_image_once_and_each_of_its_classes(ingested):
     assert findings.classes == dict.fromkeys(["blue", "green", "red"], 20)
     assert sum(findings.images.values()) == 40
     assert text.sizes(findings).endswith("; 5 in all with none of the classes")
-    assert [records.size(split) for split in ("train", "val")] == [findings.images[s] for s in ("train", "val")]
+    assert [records.sizes[split] for split in ("train", "val")] == [findings.images[s] for s in ("train", "val")]
     assert "<h3>(none) <small>5 of 5" in (ingested.reports / "data.html").read_text()
 
 
