@@ -76,7 +76,10 @@ def schedule(workspace, cron):
 def serving(workspace, env=None):
     """Yields the address to post to."""
     port = ports.free()
-    with background(BIN / "sightmill", "serve", "--port", port, cwd=workspace.root, env=env) as process:
+    # Neither the server nor its helpers may import from the folder that it is started in.
+    (folder := workspace.root.with_name("started-here")).mkdir(exist_ok=True)
+    (folder / "pickle.py").write_text("raise SystemExit")
+    with background(BIN / "sightmill", "serve", "--port", port, "-w", workspace.root, cwd=folder, env=env) as process:
         read_until(process, "Ctrl-C stops")
         yield f"http://127.0.0.1:{port}/invocations"
 

@@ -101,6 +101,12 @@ def test_file_that_is_no_image_is_not_said_to_be_too_large(decode):
     assert decode(b"text") == "not an image in a supported format"
 
 
+def test_small_file_that_is_cut_short_is_only_said_to_be_damaged(decode):
+    reason = decode(saved("RGB", "BMP", (300, 300))[:1000])
+    assert reason.startswith("damaged image")
+    assert not may_need_more(reason)
+
+
 def test_each_version_is_decoded_by_its_own_code(decode):
     assert decode(b"text", doing("return b'one'")) == b"one"
     assert decode(b"text", doing("return b'two'")) == b"two"
@@ -120,9 +126,7 @@ def test_idle_helper_keeps_nothing_of_its_last_image(decode):
     assert helper.memory_info().rss < before + 10**7
 
 
-def test_helper_that_dies_is_replaced_and_imports_nothing_from_the_current_folder(decode, monkeypatch, tmp_path):
-    (tmp_path / "pickle.py").write_text("raise SystemExit")
-    monkeypatch.chdir(tmp_path)
+def test_helper_that_dies_is_replaced(decode):
     assert "it stopped the decoder" in decode(b"", doing("os._exit(1)"))
     assert isinstance(decode(saved("RGB", "PNG", (8, 8))), bytes)
 

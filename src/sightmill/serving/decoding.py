@@ -9,7 +9,7 @@ import os
 import resource
 import signal
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,14 @@ import anyio.to_process
 import psutil
 from PIL import AvifImagePlugin, Image
 
+from sightmill.inference import normalise
 from sightmill.inference.classifier import Classifier
 
 # For one image, and for all work together. A progressive JPEG of 200 megapixels just fits.
 MOST_MEMORY = 640_000_000
 _SHARES = 4
+# More than any decoder takes.
+_MOST_BYTES_A_PIXEL = 32
 _TOO_LARGE = (
     f"it takes more than the limit of {MOST_MEMORY // 10**6} MB to decode. "
     "Send a smaller copy, or a JPEG that is not progressive"
@@ -86,10 +89,18 @@ def _decode(code: str, settings: dict[str, int], file: Path, size: int) -> bytes
         return _TOO_LARGE
     except copy["UnreadableImage"] as error:
         # Most decoders report a lack of memory as damage.
-        return f"{error}. If it is sound, {_TOO_LARGE}" if str(error).startswith("damaged") else str(error)
+        in_doubt = str(error).startswith("damaged") and not _surely_fits(file, size)
+        return f"{error}. If it is sound, {_TOO_LARGE}" if in_doubt else str(error)
     finally:
         resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
         return_freed()
+
+
+def _surely_fits(file: Path, size: int) -> bool:
+    with suppress(normalise.UnreadableImage, MemoryError):
+        height, width, _ = normalise.describe(file)
+        return height * width * _MOST_BYTES_A_PIXEL < size
+    return False
 
 
 @cache
