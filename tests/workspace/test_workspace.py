@@ -140,3 +140,12 @@ def test_claims_that_dvc_is_rewriting_are_left_alone(workspace):
         rewriting.write('{"write": {}}')
     repairing.result()
     assert claims.read_text() == '{"write": {}}'
+
+
+def test_setting_that_params_yaml_has_lost_is_named(workspace, capsys):
+    set_params(workspace, {"train.epochs": 7})
+    workspace.params.write_text(workspace.params.read_text().partition("\ntrain:")[0])
+    prepare(workspace.root, None, {"image.height": 24})
+    said = "".join(capsys.readouterr())
+    assert "params.yaml lacks train.epochs, which was 7. It is now" in said
+    assert "image.height" not in said

@@ -72,11 +72,11 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
         _create(workspace)
         progress.heading(f"Made a workspace in {workspace.root}")
     with writing(workspace):
+        params_file.add_missing(workspace.params)
         if changes:
             checked = params.flat()
             params_file.write(workspace.params, {key: checked[key] for key in changes})
         params_file.drop_retired(workspace.params)
-        params_file.add_missing(workspace.params)
         git.start(workspace.root, TRACKED_FILES)
         _link_environment(workspace)
     if preset:

@@ -4,6 +4,7 @@ import difflib
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from datetime import date
 from functools import lru_cache
@@ -199,9 +200,14 @@ def _comment_on(section: str, name: str) -> str:
 
 
 def add_missing(path: Path) -> None:
-    """DVC stops if a param that a stage lists is absent, so those that an upgrade added are written out."""
+    """DVC stops if a param that a stage lists is absent, so it is written out. A setting that this loses is named."""
     present = read(path)
     if missing := {key: value for key, value in defaults().items() if key not in present}:
+        with suppress(OSError, InputError):
+            for key, last in read(_copy_of(path)).items():
+                if key in missing and last != missing[key]:
+                    was, now = _shown(last), _shown(missing[key])
+                    progress.heading(f"{path.name} lacks {key}, which was {was}. It is now {now}, the default.")
         write(path, missing)
 
 
