@@ -45,6 +45,8 @@ def test_exclusion_goes_by_the_label_that_review_gave(workspace, images, tmp_pat
     assert converted(workspace) == expected
     assert warnings(workspace) == "data.exclude_labels leaves out 4 of the images: Not sure."
     assert [item["digest"] for item in Tab(workspace, images).all()] == list(map(digest, doubted[1:]))
+    labelling.export_labels(workspace, table := tmp_path / "labels.csv")
+    assert f"{doubted[1]},,," in table.read_text()
 
 
 def test_picks_stay_out_of_validation_and_test_after_later_picks_and_in_a_clone(workspace, images, tmp_path):

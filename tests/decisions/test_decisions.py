@@ -35,6 +35,15 @@ def left_out(workspace):
     return [file.reason for file in Findings.read(workspace.findings).left_out]
 
 
+def test_files_that_are_named_are_shown_with_every_label_that_they_have(workspace, images):
+    shutil.copy(images / "red/0.png", images / "blue/copy.png")
+    converted(workspace)
+    copied, plain = Tab(workspace, images / "red/0.png", images / "red/1.png").all()
+    assert copied["reason"] == "Its copies are labelled blue and red."
+    assert [name for name, _ in copied["top"]] == ["blue", "red"]
+    assert plain["reason"] == "It is labelled red."
+
+
 def test_run_has_exactly_the_decisions_and_undoing_them_gives_the_data_back(
     workspace, images, before, tmp_path, capsys
 ):

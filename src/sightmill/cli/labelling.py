@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sightmill.review.picking import Chosen
 
 _COLUMNS = ("path", "label", "confidence", "reason")
-_PATHS = "Images to label, or folders of them. One file alone is shown even if it has a label."
+_PATHS = "Images to label, or folders of them. If you name only files, they are shown even if they have labels."
 
 
 def pick(

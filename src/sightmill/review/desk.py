@@ -81,9 +81,9 @@ class _Dataset:
 
 class Desk:
     def __init__(self, workspace: Workspace, paths: Sequence[Path]) -> None:
-        """With no `paths` it shows the picks and the suspects too. One file alone is shown even if it has a label."""
+        """With no `paths` it shows the picks and the suspects too. Files alone are shown even if they have labels."""
         self.workspace, self._suggester = workspace, Suggester(workspace)
-        self._shows_suspects, self._shows_labelled = not paths, len(paths) == 1 and paths[0].is_file()
+        self._shows_suspects, self._shows_labelled = not paths, bool(paths) and all(map(Path.is_file, paths))
         files, picks = candidates.files(workspace, paths), [] if paths else source.journal_of(workspace).picks().picks
         self._bits = params_file.load_part(workspace.params, "image.bits").image.bits
         self._dataset, self._journal = _Dataset(workspace), source.journal_of(workspace)
@@ -198,6 +198,8 @@ class Desk:
         answered: Sequence[str] = ()
         if earlier and (conflict := self._conflict(earlier)):
             reason, top = f"It was {conflict}.", _offers(label, *given) if given else None
+        elif not earlier and len(given) > 1:
+            reason, top = f"Its copies are labelled {' and '.join(map(written, given))}.", _offers(*given)
         elif label is not None and (suspect := data.suspects.get(digest)):
             doubt = "but the model preferred" if suspect.margin < 0 else "and the model agreed. Its next choice was"
             reason = f"It is labelled {written(label)}, {doubt} {written(suspect.alternative)}."

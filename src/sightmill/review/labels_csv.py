@@ -33,7 +33,7 @@ def rows(workspace: Workspace) -> list[tuple[Label, ...]]:
             return str(workspace.images / example.path)
 
         found = [(place(e), e.label, str(e.split), e.group or "", e.decision) for e in table.examples]
-        found += [(place(e), "", "", e.group or "", e.decision) for e in table.unused]
+        found += [(place(e), "", "", e.group or "", e.decision) for e in (*table.unused, *table.excluded)]
     # A new image that was only ever left out has no copy.
     present = table.index.paths
     absent = [
