@@ -11,7 +11,7 @@ from pathlib import Path
 from sightmill.artifacts import SPLITS, Copies, Example, Findings, Index, Skipped, Task, count_classes
 from sightmill.core.params.schema import SplitParams
 from sightmill.data import labels
-from sightmill.data.audit import checks, duplicates
+from sightmill.data.audit import checks, depth, duplicates
 from sightmill.data.pixels import PixelCache
 from sightmill.data.splits import assignment
 
@@ -67,8 +67,8 @@ def assemble(
             *labels.warnings(index, labelled),
             *checks.similar_names(classes),
             *checks.missing_classes(labelled.files, splits),
-            *checks.unused_bits(readable, images, pixels.image.bits),
-            *checks.unused_channel(readable, images),
+            *depth.unused_bits(readable, images, pixels.image.bits),
+            *depth.unused_channel(readable, images),
             *checks.copies_in_two_classes(conflicts),
         ],
         errors=[
