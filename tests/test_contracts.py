@@ -273,7 +273,10 @@ def test_format_is_checked_says_what_it_is_and_is_small_in_8_bits(trained, tmp_p
     assert (result.bytes < 0.5 * whole) == int8
     for fact in ("classifier, version 1", "Accuracy 100.0%", "random weights", "16x16"):
         assert fact in (out / "README.md").read_text()
-    assert len((out / "requirements.txt").read_text().split()) == 4
+    requirements = (out / "requirements.txt").read_text().splitlines()
+    assert len([line for line in requirements if not line.startswith("#")]) == 4
+    assert "# pydicom>=3.0.1" in requirements
+    assert "pip install pydicom" in (out / "README.md").read_text()
 
     (out / "normalise.py").write_text("")
     with pytest.raises(InputError, match=f"a file in {out} is damaged or missing. Export it again"):

@@ -47,7 +47,8 @@ def test_mlflow_model_requires_every_library_that_its_files_import():
 
 
 def test_every_imported_library_is_declared():
-    requirements = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    requirements = project["dependencies"] + project["optional-dependencies"]["dicom"]
     declared = {canonical(re.match(r"[\w.-]+", requirement)[0]) for requirement in requirements}
     used = {name.partition(".")[0] for source in SOURCES.values() for name in imports(source)}
     providers = packages_distributions()

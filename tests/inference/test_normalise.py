@@ -8,7 +8,7 @@ import pytest
 from audits import audited
 from PIL import ExifTags, Image
 
-from sightmill.inference.normalise import UnreadableImage, describe, has_extra_channel, normalise, peak
+from sightmill.inference.normalise import UnreadableImage, describe, has_extra_channel, normalise, peaks
 
 # Red at the top left, green below it, and blue on the right.
 PICTURE = np.full((64, 64, 3), (40, 40, 200), np.uint8)
@@ -81,7 +81,7 @@ def test_transparent_pixels_are_white_whatever_is_under_them():
 @pytest.mark.parametrize("kind", ["PNG", "TIFF"])
 def test_deep_grey_is_scaled_by_its_bits(kind):
     file = saved(Image.fromarray(np.full((8, 8), 3000, np.uint16)), kind)
-    assert peak(file) == 3000
+    assert peaks(file) == (3000, 3000)
     assert seen(file).max() == 11
     assert seen(file, bits=12).min() == 187
     with pytest.raises(UnreadableImage, match=r"do not fit image\.bits=10"):
@@ -130,9 +130,71 @@ def test_twelve_bit_colour_keeps_eight_bits():
     assert np.array_equal(seen(file, bits=12), PICTURE)
 
 
+def test_twelve_bit_grey_with_transparency_keeps_eight_bits():
+    values = np.dstack([PICTURE[..., 0].astype(int) * 16, np.full((64, 64), 65535)])
+    values[0, 0, 1] = 0
+    expected = PICTURE[..., 0].copy()
+    expected[0, 0] = 255
+    file = png(64, 64, 16, 4, [row.tobytes() for row in values.astype(">u2")])
+    assert np.array_equal(seen(file, bits=12)[..., 1], expected)
+
+
+@pytest.mark.parametrize("bits", [8, 12, 16])
+def test_tiff_that_packs_twelve_bits_needs_no_setting(bits):
+    tags = {256: 2, 257: 1, 258: 12, 262: 1, 273: 8, 279: 3}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    file = b"II*\0" + struct.pack("<I", 12) + bytes.fromhex("bb8bb800") + struct.pack("<H", 6) + entries + bytes(4)
+    assert (seen(file, bits=bits) == 3000 // 16).all()
+    assert peaks(file) is None
+
+
+def test_one_hot_pixel_is_white_and_a_bright_spot_is_refused():
+    values = np.full((64, 64), 3000, np.uint16)
+    values[5, 5] = 65535
+    assert peaks(file := saved(Image.fromarray(values), "PNG")) == (3000, 65535)
+    assert np.array_equal(seen(file, bits=12)[..., 0], np.where(values > 3000, 255, 187))
+    values[5, 6] = 65535
+    file = saved(Image.fromarray(values), "PNG")
+    assert peaks(file) == (65535, 65535)
+    with pytest.raises(UnreadableImage, match=r"do not fit image\.bits=12"):
+        seen(file, bits=12)
+
+
+def netpbm(values, maxval, plain=False):
+    magic = (2 if values.ndim == 2 else 3) + (0 if plain else 3)
+    header = f"P{magic}\n# a camera\n{values.shape[1]} {values.shape[0]}\n{maxval}\n".encode()
+    if plain:
+        return header + "# a row\n".join(f"{' '.join(map(str, row.ravel()))}\n" for row in values).encode()
+    return header + values.astype(">u2" if maxval > 255 else "u1").tobytes()
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize("colour", [False, True])
+@pytest.mark.parametrize("maxval", [100, 255, 256, 1000, 1023, 4095, 65535])
+def test_netpbm_is_as_bright_as_its_maxval_says(maxval, colour, plain):
+    picture = PICTURE if colour else PICTURE[..., 0]
+    file = netpbm((picture / 255 * maxval).round().astype(int), maxval, plain)
+    assert describe(file) == (64, 64, colour)
+    for bits in (16,) if maxval == 65535 else (8, 12, 16):
+        assert abs(seen(file, bits=bits) - np.atleast_3d(picture)).max() <= 1
+    assert (peaks(file) is None) == (maxval != 65535)
+
+
+@pytest.mark.parametrize("picture", [PICTURE, PICTURE[..., 0]], ids=["ppm", "pgm"])
+def test_netpbm_with_the_largest_maxval_is_a_sixteen_bit_file(picture):
+    file = netpbm(picture.astype(int) * 16, 65535)
+    assert peaks(file) == (3200, 3200)
+    assert (seen(file, bits=12) == np.atleast_3d(picture)).all()
+
+
+@pytest.mark.parametrize("file", [b"P1 2 2 1 0 0 1", b"P4 2 2\n\x80\x40"])
+def test_one_is_black_in_a_pbm(file):
+    assert seen(file, 2)[..., 0].tolist() == [[0, 255], [255, 0]]
+
+
 def test_bits_leave_eight_bit_files_alone():
     file = saved(Image.fromarray(PICTURE), "PNG")
-    assert peak(file) is None
+    assert peaks(file) is None
     assert np.array_equal(seen(file, bits=12), PICTURE)
 
 
@@ -149,10 +211,14 @@ def test_reduced_decoding_of_a_large_jpeg_agrees_with_full_decoding():
         (b"<html>", "not an image"),
         (saved(Image.fromarray(PICTURE), "JPEG")[:-60], "damaged image"),
         (saved(Image.fromarray(PICTURE), "PNG")[:-60], "damaged image"),
+        (netpbm(PICTURE, 1023)[:-60], "damaged image: image file is truncated"),
+        (netpbm(PICTURE, 100), "values outside 0 to 100"),
+        (b"P2 2 1 1023 7 seven", "damaged image"),
+        (b"P5 20000 20000 4095 ", "limit of 300 megapixels"),
         (png(20_000, 20_000, 8, 0, []), "limit of 300 megapixels"),
         (png(90_000, 90_000, 8, 0, []), "limit of 300 megapixels"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_bad_file_gives_its_reason(content, reason):
     with pytest.raises(UnreadableImage, match=reason):

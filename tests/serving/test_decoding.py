@@ -12,7 +12,9 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
+from dicoms import dicom
 from PIL import Image
+from pydicom.uid import RLELossless
 
 from sightmill.inference import normalise
 from sightmill.serving import decoding
@@ -67,6 +69,9 @@ KINDS = {
     "transparent, said late": lambda: png(SIDE, 8, 2, bytes(SIDE * (3 * SIDE + 1)), [b"tRNS" + bytes(6)]),
     "16-bit": lambda: png(SIDE, 16, 6, bytes(SIDE * (8 * SIDE + 1))),
     "packed text": lambda: png(1, 8, 0, bytes(2), [b"zTXta\0\0" + zlib.compress(bytes(10**7))]),
+    "12-bit PPM": lambda: b"P6 %d %d 4095\n" % (SIDE, SIDE) + bytes(6 * SIDE * SIDE),
+    "DICOM": lambda: dicom(np.arange(SIDE * SIDE).reshape(SIDE, SIDE).astype(np.uint16)),
+    "packed DICOM": lambda: dicom(np.zeros((SIDE, SIDE, 3), np.uint8), "RGB", RLELossless),
     "GIF": lambda: saved("P", "GIF", transparency=0, disposal=2),
     "BMP": lambda: saved("RGB", "BMP"),
     "TIFF of one strip": lambda: saved("RGB", "TIFF", compression="tiff_lzw", strip_size=1 << 30),

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from os import SEEK_END, sched_getaffinity
 from pathlib import Path
 from typing import TypeVar
@@ -26,7 +26,8 @@ class PixelCache:
     def __init__(self, cache: Path, image: ImageParams, code_file: Path = Path(normalise.__file__)) -> None:
         """To read what an earlier model would have made, give its copy of the code."""
         self.image, code = image, storage.code_digest(code_file)
-        self.folder = cache / storage.digest(code, version("pillow"), version("pi-heif"), image.model_dump())
+        decoders = version("pillow"), version("pi-heif"), [each.version for each in distributions(name="pydicom")]
+        self.folder = cache / storage.digest(code, *decoders, image.model_dump())
 
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest[:2]}/{digest}.png"
@@ -61,6 +62,8 @@ class PixelCache:
 def upright_size(source: Path | bytes) -> tuple[int, int]:
     """Height and width once it is turned as its EXIF says. Raises `UnreadableImage`."""
     height, width, _ = normalise.describe(source)
+    if normalise.format_of(source) == "DICOM":
+        return height, width
     file = io.BytesIO(source) if isinstance(source, bytes) else source
     with suppress(SyntaxError, ValueError, TypeError, OSError), Image.open(file, formats=normalise.FORMATS) as image:
         # Pillow already gives a TIFF's size as it is when upright.

@@ -27,8 +27,15 @@ def furnish(folder: Path, export: Path, model_format: ModelFormat) -> None:
         "labels.txt": Card.read(export).classes,
         "requirements.txt": ["numpy", "pillow>=12", "pi-heif", _REQUIREMENTS[model_format]],
     }
+    if reads_dicom(export):
+        lists["requirements.txt"] += ["# To read DICOM files, uncomment the next line.", "# pydicom>=3.0.1"]
     for name, lines in lists.items():
         storage.write_bytes(folder / name, "".join(f"{line}\n" for line in lines).encode())
+
+
+def reads_dicom(export: Path) -> bool:
+    """A version from an earlier release does not, nor PPM and PGM."""
+    return "pydicom" in (export / "normalise.py").read_text("utf-8")
 
 
 def contents(folder: Path) -> list[str]:

@@ -1,7 +1,6 @@
 """Record a server's answers in the background. A request never waits for it, and never fails through it."""
 
 import hashlib
-import io
 import logging
 import threading
 import time
@@ -10,13 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from PIL import Image
-
 from sightmill.artifacts import Said, Served
 from sightmill.core import progress, storage
 from sightmill.core.errors import explain
 from sightmill.core.params.schema import MonitorParams
-from sightmill.inference.normalise import FORMATS
+from sightmill.inference.normalise import format_of
 from sightmill.monitoring import served
 
 _SECONDS_BETWEEN_WRITES = 0.5
@@ -85,8 +82,7 @@ class Kept:
 
     def add(self, file: bytes) -> None:
         """As it was sent, and named by its hash, so that a client chooses no name here."""
-        with Image.open(io.BytesIO(file), formats=FORMATS) as image:
-            path = self._folder / f"{hashlib.sha256(file).hexdigest()[:16]}.{str(image.format).lower()}"
+        path = self._folder / f"{hashlib.sha256(file).hexdigest()[:16]}.{format_of(file).lower()}"
         if path.exists() or len(file) > self._most:
             return
         if len(file) > self._allowance:

@@ -3,6 +3,7 @@
 import filecmp
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib.metadata import distributions
 from importlib.metadata import version as installed
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from sightmill.inference import classifier
 from sightmill.registry import location
 from sightmill.registry.store import Store
 
-REQUIREMENTS = ("mlflow", "numpy", "pandas", "pi-heif", "pillow", "tensorflow")
+REQUIREMENTS = ("mlflow", "numpy", "pandas", "pi-heif", "pillow", "pydicom", "tensorflow")
 # The logged model's tag for the weights that it holds. `prune` removes it with them.
 IDENTITY = "identity"
 _WEIGHTS = "artifacts/artifacts/export/*/variables/*.data-*"
@@ -50,7 +51,7 @@ def find_or_log(store: Store, run_id: str, export: Path, card: Card) -> str:
             python_model=str(Path(__file__).with_name("pyfunc.py")),
             artifacts={"export": str(export), "classifier": classifier.__file__},
             signature=_signature(card),
-            pip_requirements=[f"{name}=={installed(name)}" for name in REQUIREMENTS],
+            pip_requirements=[f"{name}=={installed(name)}" for name in REQUIREMENTS if any(distributions(name=name))],
             tags={IDENTITY: card.identity},
         ).model_id
     _share_weights(location.artifacts(store.folder) / "models", model_id)

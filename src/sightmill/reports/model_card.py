@@ -7,6 +7,7 @@ from pathlib import Path
 from sightmill.artifacts import Card, Exported, Training, classes_by_image
 from sightmill.evaluation import task
 from sightmill.exporting.agreement import Agreement
+from sightmill.exporting.folder import reads_dicom
 from sightmill.networks import catalogue
 from sightmill.reports import render
 from sightmill.reports import task as views
@@ -28,6 +29,7 @@ def write(
         view=views.of(card.task),
         scores={name: float(tags[name]) for name in task.of(card.task).metrics},
         agreement=agreed,
+        reads_dicom=reads_dicom(folder),
         images=len(classes_by_image(card.seen)),
         weights=_weights(card.network, str(training.model.get("weights", "auto"))),
         thresholds=task.of(card.task).describe_thresholds(card.thresholds),

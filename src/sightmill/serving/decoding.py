@@ -11,6 +11,7 @@ import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +117,9 @@ def _prepared(code: str) -> dict[str, Any]:
     _libc.mallopt(_ARENA_MAX, 1)
     # Now, since Pillow goes without a format whose library it fails to load.
     Image.init()
+    # And pydicom goes without a decoder.
+    with suppress(ImportError):
+        import_module("pydicom.pixels")
     # Each thread's stack counts towards the limit, and it would start one for every core.
     AvifImagePlugin.DEFAULT_MAX_THREADS = 2
     names: dict[str, Any] = {}

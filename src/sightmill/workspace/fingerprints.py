@@ -4,18 +4,17 @@ import ast
 import sys
 from collections.abc import Sequence
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 from sightmill.core import storage
 from sightmill.core.params.schema import Params
 from sightmill.networks import catalogue
 
-_version = cache(version)
 _PACKAGE = Path(__file__).parent.parent
 # The libraries whose version can change an output, by the name they are imported under.
 _LIBRARIES = {"PIL": "pillow", "sklearn": "scikit-learn"} | {
-    name: name for name in ("matplotlib", "numpy", "pi_heif", "scipy", "tensorflow", "tensorflow_transform")
+    name: name for name in ("matplotlib", "numpy", "pi_heif", "pydicom", "scipy", "tensorflow", "tensorflow_transform")
 }
 # These store, report, fetch or start processes. What they pass on is hashed as data or as params.
 _NO_EFFECT = (
@@ -66,6 +65,12 @@ def code(*roots: str) -> str:
             parts[name], imports = _read(_PACKAGE / f"{inner.replace('.', '/')}.py")
             pending += imports
     return storage.digest(parts)
+
+
+@cache
+def _version(library: str) -> str:
+    """Empty for an optional library that is absent, so that installing it reads the files that were skipped."""
+    return next((each.version for each in distributions(name=library)), "")
 
 
 @cache

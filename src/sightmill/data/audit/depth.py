@@ -14,7 +14,7 @@ _DEEP_IMAGES_READ = 24
 def unused_bits(entries: Sequence[Example], images: Path, bits: int) -> Iterator[str]:
     """From a sample. An image that the suggestion does not fit is skipped with that reason, never clipped."""
     sample = sorted(entries, key=lambda entry: entry.digest)[:_HEADERS_READ]
-    deep = (peak for entry in sample if (peak := normalise.peak(images / entry.path)) is not None)
+    deep = (found[0] for entry in sample if (found := normalise.peaks(images / entry.path)))
     peaks = list(islice(deep, _DEEP_IMAGES_READ))
     needed = max(8, (max(peaks, default=0).bit_length() + 1) // 2 * 2)
     if peaks and needed < bits:
