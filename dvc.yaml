@@ -14,6 +14,8 @@ stages:
       - data.label_column
       - data.split_column
       - data.group_column
+      - data.split_names
+      - data.ignore
       - data.images
       - data.group_pattern
       - data.label_pattern

@@ -5,12 +5,17 @@ data:
   # A folder of CLASS/* or {train,val,test}/CLASS/*, a manifest, a labelling tool's export, CIFAR or IDX
   # files, or an archive of one of these. Absolute or relative to this file. sample:digits is the built-in sample.
   path: sample:digits
-  # A manifest's columns. auto knows the usual names; null ignores a split or group column. For a
-  # column of ones and zeros a class, label_column may list them: dent,scratch.
+  # A manifest's columns, by name, or by number if it has no header. auto finds them. For a column of ones and zeros
+  # a class, label_column may list them: dent,scratch. null ignores all the source's splits, or looks for no groups.
   path_column: auto
   label_column: auto
   split_column: auto
   group_column: auto
+  # Folders, lists or cells that are splits under other names, such as {lernen: train, pruefen: test}.
+  # none says that a name is no split.
+  split_names: {}
+  # Files and folders that are no part of the dataset, such as [old, '*_thumb.jpg'].
+  ignore: []
   # The folder that a manifest's paths start from, relative to the manifest. null is its own folder.
   images: null
   # Images of one group (a patient, a video) share a split. This regular expression finds the group in
@@ -21,8 +26,8 @@ data:
   label_pattern: null
   # Labels whose images are left out, such as [Not sure].
   exclude_labels: []
-  # Whether an image may have several labels. auto: only where the source says so plainly, as one-hot
-  # columns do. true also joins repeated rows and copies in several class folders, and splits a list in a cell.
+  # Whether an image may have several labels. auto: where the source says so plainly, as one-hot columns
+  # or dent;scratch in a cell do. true also joins repeated rows, and copies in several class folders.
   multi_label: auto
   # The encoding of tables, and of names in a zip, that are not UTF-8: cp1252 for Excel's plain CSV in western
   # Europe and America, gbk for Chinese, shift_jis for Japanese.

@@ -13,7 +13,7 @@ from sightmill.core import progress, storage
 from sightmill.core.errors import some
 from sightmill.core.storage import stamp_of
 from sightmill.data.sources.listing import Content, Listing, SourceFile, Unreadable
-from sightmill.data.sources.trees import DiskFile
+from sightmill.data.sources.trees import File, on_disk
 
 # What was true of each file when it was last copied: source stamp, copy stamp, content hash.
 _Seen = dict[str, tuple[str, str, str]]
@@ -31,7 +31,7 @@ class _Memory:
 class _Copy:
     """A file of the snapshot, standing in for the archive's member."""
 
-    file: DiskFile
+    file: File
     source_stamp: str
     position: int = 0
 
@@ -106,7 +106,7 @@ class Snapshot:
 
     def listing(self) -> Listing:
         files = Index.read(self.index).files
-        return Listing([SourceFile(DiskFile(str(self.images / e.path)), e.path, e.label, e.split) for e in files])
+        return Listing([SourceFile(File(str(self.images / e.path)), e.path, e.label, e.split) for e in files])
 
     def recall(self, key: str) -> Listing | None:
         """The listing with this key, if the snapshot was made from it and is intact. It spares reading an archive."""
@@ -118,7 +118,7 @@ class Snapshot:
             copy, (source_stamp, copy_stamp, _) = self.images / entry.path, memory.seen[entry.path]
             if _stamp(copy) != copy_stamp:
                 return None
-            content = _Copy(DiskFile(str(copy)), source_stamp)
+            content = _Copy(File(str(copy)), source_stamp)
             files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group))
         return Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key, index.joins_copies)
 
@@ -127,14 +127,14 @@ def look_at(listing: Listing, links: Path | None, seen: _Seen | None = None) -> 
     """For a look that is soon over. The files appear in `links`, where those that are on disk are not copied."""
 
     def place(file: SourceFile) -> str:
-        on_disk = file.content.file if isinstance(file.content, _Copy) else file.content
-        if links and not isinstance(on_disk, DiskFile):
+        location = on_disk(file.content.file if isinstance(file.content, _Copy) else file.content)
+        if links and not location:
             return _write(file.content, links / file.path)
         stamp, _, digest = (seen or {}).get(file.path, ("", "", ""))
         digest = digest if stamp == file.content.stamp() else _hash(file.content)
-        if links and isinstance(on_disk, DiskFile):
+        if links and location:
             (links / file.path).parent.mkdir(parents=True, exist_ok=True)
-            (links / file.path).symlink_to(on_disk.location.absolute())
+            (links / file.path).symlink_to(location.absolute())
         return digest
 
     return _index(listing, place, "Hashing images")

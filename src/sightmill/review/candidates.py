@@ -1,6 +1,6 @@
 """The images that could be labelled next."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,18 +23,16 @@ def _waiting(workspace: Workspace) -> Iterator[Path]:
     data = params_file.load_part(workspace.params, "data.").data
     if data.path == source.SAMPLE or source.is_absent(data, workspace):
         return
-    if archives.is_archive(top := workspace.resolve(data.path)):
-        yield from _unpacked(workspace, top, readers.read(top, data).to_label)
-    else:
-        waiting = source.scan(data, workspace).to_label.values()
-        yield from (file.location for file in waiting if isinstance(file, trees.DiskFile))
-
-
-def _unpacked(workspace: Workspace, archive: Path, members: Mapping[str, Content]) -> Iterator[Path]:
-    """As files in the cache."""
-    folder = workspace.cache("unlabelled") / storage.digest(storage.stamp_of(archive.stat()))
-    for name, member in sorted(members.items(), key=lambda item: item[1].position):
+    top = workspace.resolve(data.path)
+    waiting = (readers.read(top, data) if archives.is_archive(top) else source.scan(data, workspace)).to_label
+    for name, content in sorted(waiting.items(), key=lambda item: item[1].position):
         with suppress(Unreadable):
-            if not (file := folder / storage.digest(name) / Path(name).name).is_file():
-                storage.write_bytes(file, b"".join(member.chunks()), durable=False)
-            yield file
+            yield trees.on_disk(content) or _unpacked(workspace, name, content)
+
+
+def _unpacked(workspace: Workspace, name: str, member: Content) -> Path:
+    """As a file in the cache."""
+    file = workspace.cache("unlabelled") / storage.digest(member.stamp()) / storage.digest(name) / Path(name).name
+    if not file.is_file():
+        storage.write_bytes(file, b"".join(member.chunks()), durable=False)
+    return file

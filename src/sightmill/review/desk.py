@@ -20,7 +20,7 @@ from sightmill.core.params import file as params_file
 from sightmill.data import labels
 from sightmill.data.pixels import upright_size
 from sightmill.data.sources.listing import Unreadable, class_name
-from sightmill.data.sources.trees import DiskFile, printable
+from sightmill.data.sources.trees import File, printable
 from sightmill.decisions.journal import Outdated
 from sightmill.inference import normalise
 from sightmill.inference.classifier import label_in
@@ -240,7 +240,7 @@ def _offers(*each: Label | None) -> list[tuple[str, None]]:
 
 def _read(file: Path) -> bytes | None:
     try:
-        return b"".join(DiskFile(str(file)).chunks())
+        return b"".join(File(str(file)).chunks())
     except Unreadable:
         return None
 

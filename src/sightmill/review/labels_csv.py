@@ -5,6 +5,7 @@ from pathlib import Path
 from sightmill.artifacts import Example, Index, Label
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
+from sightmill.data.sources.label_cells import as_cell
 from sightmill.data.sources.trees import printable
 from sightmill.workspace import dataset
 from sightmill.workspace.layout import Workspace
@@ -32,7 +33,8 @@ def rows(workspace: Workspace) -> list[tuple[Label, ...]]:
                 )
             return str(workspace.images / example.path)
 
-        found = [(place(e), e.label, str(e.split), e.group or "", e.decision) for e in table.examples]
+        labels = {example.label for example in table.examples}
+        found = [(place(e), as_cell(e.label, labels), str(e.split), e.group or "", e.decision) for e in table.examples]
         found += [(place(e), "", "", e.group or "", e.decision) for e in (*table.unused, *table.excluded)]
     # A new image that was only ever left out has no copy.
     present = table.index.paths

@@ -12,7 +12,7 @@ from sightmill.data import labels
 from sightmill.data.audit import duplicates
 from sightmill.data.examples import Table
 from sightmill.data.sources.listing import Unreadable
-from sightmill.data.sources.trees import DiskFile
+from sightmill.data.sources.trees import File
 from sightmill.evaluation import task
 from sightmill.inference.classifier import Scores, is_familiar, rule_of
 from sightmill.review import candidates
@@ -84,7 +84,7 @@ def _unlabelled(table: Table, found: Sequence[Path], chosen: Chosen) -> dict[str
     hashed = []
     for file in progress.track(found, "Hashing images", len(found)):
         try:
-            DiskFile(str(file)).stamp()
+            File(str(file)).stamp()
             hashed.append((storage.file_digest(file), file))
         except (Unreadable, OSError):
             chosen.unreadable.append(file)

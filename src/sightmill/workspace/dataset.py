@@ -15,7 +15,7 @@ from sightmill.core import InputError, storage
 from sightmill.core.params.schema import DataParams, Params
 from sightmill.data import snapshot
 from sightmill.data.pixels import PixelCache
-from sightmill.data.sources.file_names import group_in
+from sightmill.data.sources.file_names import match_in
 from sightmill.data.sources.listing import Listing
 from sightmill.data.sources.task import excluded_labels
 from sightmill.data.splits import ledger
@@ -134,7 +134,7 @@ def _place(copy: Path, digest: str, others: Sequence[Path]) -> bool:
 def _group(workspace: Workspace, data: DataParams, decision: Decision) -> str | None:
     """Of a picked image, by the path that it had."""
     path = decision.name.removeprefix(f"{workspace.resolve(data.path)}/")
-    return group_in(path, data.group_pattern) if data.group_pattern else None
+    return match_in(path, data.group_pattern) if data.group_pattern else None
 
 
 def _table(index: Index, images: Path, cache: Path, splits: Mapping[str, str], params: Params) -> Table:

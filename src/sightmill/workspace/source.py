@@ -12,7 +12,7 @@ from sightmill.data.snapshot import Snapshot
 from sightmill.data.sources import archives
 from sightmill.data.sources.listing import Listing
 from sightmill.data.sources.readers import read
-from sightmill.data.sources.trees import DiskFile
+from sightmill.data.sources.trees import on_disk
 from sightmill.decisions.journal import Journal
 from sightmill.workspace import fingerprints
 from sightmill.workspace.layout import Workspace
@@ -70,7 +70,7 @@ def scan(data: DataParams, workspace: Workspace) -> Listing:
         return snapshot_of(workspace).recall(key) or replace(read(top, data), key=key)
     refuse_workspace(top)
     listing = read(top, data, owned)
-    folders = {file.content.location.parent for file in listing.files if isinstance(file.content, DiskFile)}
+    folders = {path.parent for file in listing.files if (path := on_disk(file.content))}
     # A manifest from `review --export` names the copies of picked images, which are never overwritten.
     _refuse_owned(folders - {journal_of(workspace).images}, owned)
     return listing

@@ -46,6 +46,7 @@ def _to_format_4(workspace: Workspace) -> None:
 def _to_format_5(workspace: Workspace) -> None:
     """The number also keeps out the earlier releases, which would forget all picks but the last."""
     params_file.drop_retired(workspace.params)
+    _refresh_pipeline(workspace, {})
 
 
 MIGRATIONS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5}

@@ -40,6 +40,7 @@ def _is(description: str) -> Any:
 _number = BeforeValidator(_not_a_flag)
 _any_case = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _as_list = BeforeValidator(lambda value: [] if value is None else value if isinstance(value, list) else [value])
+_as_mapping = BeforeValidator(lambda value: {} if value is None else value)
 Count = Annotated[int, _number, Field(ge=1, le=10**9)]
 Share = Annotated[float, _number, Field(ge=0, lt=1)]
 Fraction = Annotated[float, _number, Field(ge=0, le=1), _is("a number from 0 to 1 (0.9 is 90%)")]
@@ -57,6 +58,7 @@ Block = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
 # It is also part of git tags and of models:/ addresses.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")]
 Auto = Literal["auto"]
+Split = Literal["train", "val", "test", "none"]
 Metric = Literal["accuracy", "balanced_accuracy", "mean_average_precision"]
 SHARE = "a number from 0 up to, but not including, 1"
 
@@ -71,6 +73,8 @@ class DataParams(Section):
     label_column: Annotated[Text, _is("a column's name, or auto")] = "auto"
     split_column: Annotated[Text | None, _is("a column's name, auto or null")] = "auto"
     group_column: Annotated[Text | None, _is("a column's name, auto or null")] = "auto"
+    split_names: Annotated[dict[Text, Split], _as_mapping, _is("a mapping such as {lernen: train, pruefen: test}")] = {}
+    ignore: Annotated[list[Text], _as_list, _is("a list of files or folders such as [old, notes.csv]")] = []
     images: Annotated[Text | None, _is("a folder, or null")] = None
     group_pattern: Annotated[Pattern | None, _is("a regular expression such as '^(.+?)_', or null")] = None
     label_pattern: Annotated[Pattern | None, _is(r"a regular expression such as '^(.+?)\.', or null")] = None

@@ -13,9 +13,8 @@ import numpy as np
 from PIL import Image
 
 from sightmill.core import InputError
-from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import trees
-from sightmill.data.sources.listing import Declined, Listing, SourceFile, class_name
+from sightmill.data.sources.listing import Listing, SourceFile, class_name
 from sightmill.data.sources.trees import Tree
 from sightmill.inference.normalise import MOST_BYTES
 
@@ -46,7 +45,7 @@ def is_binary(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in (_CIFAR_10, _CIFAR_100, _IDX_IMAGES))
 
 
-def read(tree: Tree, data: DataParams) -> Listing | Declined:
+def read(tree: Tree) -> Listing | None:
     names = sorted(filter(is_binary, tree.files), key=lambda name: tree.files[name].position)
     if batches := list(filter(_CIFAR_10.fullmatch, names)):
         return _read_cifar(tree, batches, "CIFAR-10", 1, "batches.meta.txt")
@@ -54,7 +53,7 @@ def read(tree: Tree, data: DataParams) -> Listing | Declined:
         return _read_cifar(tree, batches, "CIFAR-100", 2, "fine_label_names.txt")
     if not names and "batches.meta" in tree.files:
         raise InputError(f"{tree.name()} is CIFAR's Python version, whose files can run code. Use its binary version.")
-    return _read_idx(tree, names) if names else Declined()
+    return _read_idx(tree, names) if names else None
 
 
 def _read_cifar(tree: Tree, batches: Sequence[str], kind: str, label_bytes: int, names_file: str) -> Listing:

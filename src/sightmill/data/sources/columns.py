@@ -1,17 +1,20 @@
-"""A table of any format as cells, and which of its columns is the path, the label, the split and the group."""
+"""A table of any format as cells, and what each column is. Its cells are better evidence than its name."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from sightmill.core import InputError
 from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
-from sightmill.data.sources import folder_names, label_cells
-from sightmill.data.sources.listing import NAMES_IMAGE, SPLIT_NAMES
+from sightmill.data.sources import label_cells, words
+from sightmill.data.sources.listing import NAMES_IMAGE, naming_splits, setting, undecided
 
+HEADLESS = "a list with no header"
+# A reader's own column, for the folder that each file is in.
+WITHIN = "\0"
 # For each role, the column names that `auto` takes, best first, without case or punctuation.
 _USUAL = {
     "path": (
@@ -22,23 +25,16 @@ _USUAL = {
     "split": ("split", "subset", "set", "partition"),
     "group": ("group", "groupid"),
 }
-LIKE_A_GROUP = re.compile("patient|subject|video|session|lesion")
-_NEVER_A_LABEL = re.compile(
-    r"(image|img)?(id|index|width|height|size|url|date|time|timestamp|age|k?fold|caption|prompt|objects|notes?|comment)"
-    r"|unnamed\d*|is(valid|val|train|test)|(patient|subject|video|session|lesion)id|"
+_IDS = {"id", "ids", "uid", "uuid", "no", "nr", "num", "number", "code", "key", "name"}
+_MEASURE = re.compile(
+    r"(image|img|file)?(id|index|width|height|size|url|date|time|timestamp|age|k?fold|caption|prompt|objects|notes?|text"
+    r"|comment|format|licen[cs]e|author|source|camera|[xy](min|max|\d)?)|unnamed\d*"
 )
+_SAMPLED = 200
 
 
-class NotAManifest(InputError):
-    """The table may be something other than a manifest."""
-
-
-class NoLabels(NotAManifest):
-    """It can be read, and labels nothing, as a competition's list of test images."""
-
-
-class NoPaths(NoLabels):
-    """It cannot be what labels the images, as a list of classes or a sample submission cannot."""
+class NoPaths(InputError):
+    """The table says nothing about these images, as a list of classes does not."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +46,19 @@ class Table:
     unit: str = "line"
     # Its format, for the opening line. It is empty for a CSV file with a header.
     kind: str = ""
+    # In a labelling tool's export, the columns that may be its users' answers.
+    answers: Collection[str] = ()
+
+    def cells(self, place: int) -> list[str]:
+        return [cells[place] for _, cells in self.records]
 
     def values(self, place: int) -> set[str]:
-        return {cells[place] for _, cells in self.records}
+        return set(self.cells(place)) - {""}
 
 
 def named(header: Sequence[str], data: DataParams) -> dict[str, int]:
     """The place of each role's column, as far as the names and the params say."""
-    wanted, names = _wanted(data), [plain(column) for column in header]
+    wanted, names = {role: getattr(data, f"{role}_column") for role in _USUAL}, [plain(column) for column in header]
     chosen = {plain(column) for column in wanted.values() if column and column != "auto"}
     places = {}
     for role, column in wanted.items():
@@ -67,85 +68,120 @@ def named(header: Sequence[str], data: DataParams) -> dict[str, int]:
     return places
 
 
-def second_of_two(header: Sequence[str], data: DataParams) -> int | None:
-    """Kaggle's two columns are an id and the target, under any name."""
-    places, filled = named(header, data), [place for place, column in enumerate(header) if column]
-    if data.label_column == "auto" and len(filled) == 2 and list(places) == ["path"]:
-        second = sum(filled) - places["path"]
-        return None if _is_split_flag(header[second]) else second
-    return None
+def of_paths(table: Table, name: str, data: DataParams, knows: Callable[[str], bool]) -> int:
+    """The one whose cells name the most images. A row's number may also find one, so an extension counts for more."""
+    by_name, sample = named(table.header, data).get("path"), table.records[:: 1 + len(table.records) // _SAMPLED]
+    cells = {place: {row[place] for _, row in sample} - {""} for place, column in enumerate(table.header) if column}
+    whole = [place for place, found in cells.items() if 2 * sum(map(bool, map(NAMES_IMAGE.search, found))) > len(found)]
+    for places in (whole, cells) if data.path_column == "auto" else ():
+        counts = {place: sum(map(knows, cells[place])) for place in places}
+        best = [place for place, count in counts.items() if count == max(counts.values()) > len(sample) / 20]
+        if by_name in best and plain(table.header[by_name]) != "id":
+            return by_name
+        if len({tuple(re.split(r"[/\\]", row[p])[-1].split(".")[0] for _, row in sample) for p in best}) > 1:
+            options = ((f"it is {table.header[p]!r}", setting("path_column", table.header[p])) for p in best)
+            raise undecided(f"More than one column of {name} names images", *options)
+        if best:
+            return best[0]
+    if by_name is None and not (whole and data.path_column == "auto"):
+        raise NoPaths(no_column("path", table.header, data, name))
+    return whole[0] if by_name is None else by_name
 
 
-def are_usual(header: Sequence[str], data: DataParams) -> bool:
-    """Whether the header alone gives the path and the label."""
-    return {"path", "label"} <= named(header, data).keys() or second_of_two(header, data) is not None
+def splits_in(table: Table, place: int, data: DataParams) -> dict[str, str]:
+    """Each value that is a split, such as Training or PublicTest, or a true or false under a name such as is_valid."""
+    column, values = words.of(table.header[place]), table.values(place)
+    is_flag = column[:1] == ("is",) or sum(label_cells.are_marks(table.values(p)) for p in range(len(table.header))) < 2
+    if (flagged := words.split_in(table.header[place])) and is_flag and label_cells.are_marks(values):
+        other = "test" if flagged == "train" else "train"
+        return {cell: other if label_cells.is_no(cell) else flagged for cell in (*values, "")}
+    return words.splits_of(values, data.split_names) if len(values) < 10 else {}
 
 
-def find(table: Table, name: str, data: DataParams) -> tuple[dict[str, int], list[int]]:
-    """The place of each role's column. With no label column, also the places of the columns that are classes."""
-    header, places, marks = table.header, named(table.header, data), list[int]()
-    if "path" not in places and data.path_column == "auto" and len(paths := _path_columns(table)) == 1:
-        places["path"] = paths[0]
-    if "path" not in places:
-        raise NoPaths(no_column("path", header, data, name))
-    if "label" not in places:
-        if not table.kind and (second := second_of_two(header, data)) is not None:
-            marks = [second]
-        else:
-            marks = _label_columns(table, places, name, data)
-        if len(marks) == 1:
-            places["label"] = marks.pop()
-    for role, column in _wanted(data).items():
-        if role not in places and role != "label" and column not in ("auto", None):
-            raise InputError(no_column(role, header, data, name))
-        if role in places and list(map(plain, header)).count(plain(header[places[role]])) > 1:
-            raise InputError(f"{name} has two columns called {header[places[role]]!r}. Rename one.")
-    return places, marks
+def of_splits(table: Table, places: Collection[int], data: DataParams) -> list[int]:
+    """Those among `places` that hold nothing but splits."""
+    found = {place: splits_in(table, place, data) for place in places}
+    return [p for p in places if found[p].keys() >= table.values(p) and set(found[p].values()) - {"val"}]
 
 
-def of_roboflow(table: Table, path: str, data: DataParams) -> tuple[dict[str, int], list[int]] | None:
-    """In _classes.csv, all that follows the file's name is a class, even if it is called target or set."""
-    marks = [place for place, column in enumerate(table.header) if column][1:]
-    is_named = path.rpartition("/")[2] == "_classes.csv" and plain(table.header[0]) == "filename"
-    if is_named and data.label_column == "auto" and any(label_cells.are_marks(table.values(p)) for p in marks):
-        return {"path": 0}, marks
-    return None
-
-
-def _path_columns(table: Table) -> list[int]:
-    sample = [cells for _, cells in table.records[:100]]
-    places = range(len(table.header))
-    return [p for p in places if 2 * sum(bool(NAMES_IMAGE.search(cells[p])) for cells in sample) > len(sample)]
-
-
-def _label_columns(table: Table, places: dict[str, int], name: str, data: DataParams) -> list[int]:
-    """The only column that is left, or the columns of ones and zeros if nothing else could be the label."""
-    header = table.header
+def of_labels(table: Table, left: Sequence[int], name: str, data: DataParams) -> tuple[list[int], int]:
+    """The columns, or the rivals for the place, and the evidence: 2 a name, 1 the cells, 0 nothing else, -1 rivals."""
+    header, names = table.header, list(map(plain, table.header))
     if data.label_column != "auto":
-        names, asked = list(map(plain, header)), [plain(column) for column in data.label_column.split(",")]
-        if set(asked) <= set(names):
-            return [names.index(column) for column in dict.fromkeys(asked)]
-        raise NoLabels(no_column("label", header, data, name))
-    left = [place for place, column in enumerate(header) if column and place not in places.values()]
-    values = {place: table.values(place) for place in left}
-    marks = [place for place in left if _holds_marks(table, place) and not _is_split_flag(header[place])]
-    others = [place for place in left if place not in marks and not _NEVER_A_LABEL.fullmatch(plain(header[place]))]
-    rivals = [place for place in others if 1 < len(values[place]) < len(table.records)]
-    if len(marks) > 1 and not rivals:
-        return marks
-    if len(left) == 1 and (marks or others) and plain(header[left[0]]) != "text":
-        return left
-    likely = sorted(rivals + marks, key=lambda place: len(values[place]))
-    shown = [f"{header[place]} ({some(sorted(filter(None, values[place])))[:80]})" for place in likely]
-    hint = f" It may be {some(shown, 4, ', or ')}." if shown else ""
-    if len(marks) > 1:
-        hint += f" For a column a class, list them: -S 'data.label_column={','.join(header[p] for p in marks)}'."
-    raise NoLabels(no_column("label", header, data, name) + hint)
+        asked = [plain(data.label_column)] if plain(data.label_column) in names else data.label_column.split(",")
+        is_there = set(map(plain, asked)) <= set(names)
+        return ([names.index(column) for column in dict.fromkeys(map(plain, asked))], 2) if is_there else ([], 0)
+    if table.answers:
+        left = [place for place in left if header[place] in table.answers]
+    elif (place := named(header, data).get("label")) is not None:
+        _require_no_rival(table, place, left, name)
+        return [place], 2
+    left = [p for p in left if table.values(p) and not is_subject(header[p]) and names[p] not in ("fold", "kfold")]
+    if table.kind == HEADLESS and len(left) == 5 and all(all(map(str.isdigit, table.values(p))) for p in left[1:]):
+        # Tiny ImageNet has a box after each label.
+        left = left[:1] if not all(map(str.isdigit, table.values(left[0]))) else left
+    marks = [place for place in left if _holds_marks(table, place)]
+    if table.kind == HEADLESS and data.multi_label is True and not marks:
+        return list(left), 1
+    others = [p for p in left if p not in marks and not is_measure(header[p]) and not is_id(header[p], "name")]
+    rivals = [p for p in others if 1 < len(table.values(p)) < len(table.records) or table.answers or len(header) > 20]
+    if len(marks) > 1 and not rivals and table.kind != HEADLESS:
+        return marks, 1
+    if len(likely := sorted(rivals + marks, key=lambda place: len(table.values(place)))) == 1:
+        return likely, 1 + bool(table.answers)
+    return (likely, -1) if likely else (list(left), 0) if len(left) == 1 else ([], 0)
+
+
+def _require_no_rival(table: Table, label: int, left: Sequence[int], name: str) -> None:
+    """Another column may correct the labels or add to them."""
+    own, classes = table.header[label], {value for value in table.values(label) if not re.fullmatch(r"[-\d.]+", value)}
+    for place in (place for place in left if words.OF_A_MODEL.isdisjoint(words.of(table.header[place]))):
+        column, pairs = table.header[place], set(zip(table.cells(label), table.cells(place), strict=True))
+        has_classes = 2 * len(classes & table.values(place)) > len(table.values(place))
+        is_named = words.of(own)[0] in words.of(column)[-1:] and not is_subject(column)
+        is_named = is_named or (plain(column) in _USUAL["label"] and words.of(own)[0] not in words.LABELS)
+        is_same = len(pairs) == len(dict(pairs)) == len({b for _, b in pairs}) and not has_classes
+        if (is_named or (has_classes and not label_cells.are_marks(classes))) and not is_same:
+            if any(b and a != b for a, b in pairs):
+                raise undecided(
+                    f"The columns {own!r} and {column!r} of {name} both hold labels, and differ",
+                    *((f"{choice!r} is right", setting("label_column", choice)) for choice in (own, column)),
+                    ("each adds a label", setting("label_column", f"{own},{column}")),
+                )
+
+
+def which_label(table: Table, rivals: Sequence[int], name: str, data: DataParams) -> InputError:
+    if not rivals:
+        return InputError(no_column("label", table.header, data, name))
+    column = "column " * (table.kind == HEADLESS)
+    options = [
+        (f"it is {column}{table.header[p]} ({some(sorted(table.values(p)))[:80]})", table.header[p]) for p in rivals[:4]
+    ]
+    if len(marks := [table.header[place] for place in rivals if _holds_marks(table, place)]) > 1 and not column:
+        options.append(("there is a column for each class", ",".join(marks)))
+    several = [("all are labels", setting("multi_label", "true"))] * bool(column and not marks)
+    finding = f"{name} has no header, and several values" if column else f"{name} has several columns"
+    settings = ((case, setting("label_column", value)) for case, value in options)
+    return undecided(f"{finding} that may be the label", *settings, *several)
+
+
+def require_no_splits(table: Table, left: Sequence[int], name: str, data: DataParams) -> None:
+    """A column that nothing uses may hold the splits in words that are not all known."""
+    for place in left if data.split_column == "auto" else ():
+        counts, column = Counter(filter(None, table.cells(place))), table.header[place]
+        is_named = re.search("split|phase|fase", column.lower())
+        if 1 < len(counts) < 5 and (is_named or set(splits_in(table, place, data).values()) - {"val"}):
+            values = [value for value, _ in counts.most_common()]
+            raise undecided(
+                f"The column {column!r} of {name} holds {some(values, 4)}",
+                ("these are the splits", f"{setting('split_column', column)} and {naming_splits(values)}"),
+                ("they are not", setting("split_column", "null")),
+            )
 
 
 def _holds_marks(table: Table, place: int) -> bool:
     """A few other values are mistakes, to be reported with their lines."""
-    counts = Counter(cells[place] for _, cells in table.records if cells[place])
+    counts = Counter(filter(None, table.cells(place)))
     return 4 * sum(count for cell, count in counts.items() if label_cells.are_marks([cell])) > 3 * counts.total()
 
 
@@ -153,7 +189,7 @@ def with_zeros(table: Table) -> Table:
     """Several columns of 1 and -1 mean yes and no. Beside 0, a -1 may mean "unsure", and is left to be refused."""
     values = list(map(table.values, range(len(table.header))))
     signed = {place for place, found in enumerate(values) if "-1" in found and found <= {"1", "-1"}}
-    if len(signed) < 2 or any("0" in found and found <= {"1", "0", "-1", ""} for found in values):
+    if len(signed) < 2 or any("0" in found and found <= {"1", "0", "-1"} for found in values):
         return table
     records = [
         (number, ["0" if cell == "-1" and place in signed else cell for place, cell in enumerate(cells)])
@@ -162,30 +198,33 @@ def with_zeros(table: Table) -> Table:
     return replace(table, records=records)
 
 
-def split_in(cell: str, column: str) -> str | None:
-    """As in Training or PublicTest, or a true or false under a name such as is_valid."""
-    if _is_split_flag(column) and (flagged := folder_names.split_in(column)) and label_cells.are_marks([cell]):
-        return ("test" if flagged == "train" else "train") if label_cells.is_no(cell) else flagged
-    return SPLIT_NAMES.get(plain(cell)) or folder_names.split_in(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell))
+def is_subject(column: str) -> bool:
+    """Such as patient or lesion_id, and not lesion_type. A bare plant or lesion may be a kind, and so a label."""
+    bare = "patient|subject|participant|video|clip|session"
+    return bool(re.fullmatch(f"{bare}|({words.SUBJECTS})({'|'.join(_IDS - {'name'})})|({bare})name", plain(column)))
 
 
-def _is_split_flag(column: str) -> bool:
-    """Such as fastai's is_valid."""
-    return plain(column) in ("fold", "kfold") or (column.startswith("is") and bool(folder_names.split_in(column)))
+def is_id(column: str, *but: str) -> bool:
+    return len(words.of(column)) > 1 and words.of(column)[-1] in _IDS.difference(but) and not _is_of_labels(column)
+
+
+def _is_of_labels(column: str) -> bool:
+    return words.of(column)[0] in _USUAL["label"]
+
+
+def is_measure(column: str) -> bool:
+    """It describes the file or the shot, and not what is shown."""
+    return bool(_MEASURE.fullmatch(plain(column)))
 
 
 def no_column(role: str, header: Sequence[str], data: DataParams, name: str) -> str:
-    wanted = _wanted(data)[role]
+    wanted = getattr(data, f"{role}_column")
     missing = f"{role} column" if wanted == "auto" else f"column {wanted!r}"
     shown = ", ".join(repr(column[:40]) for column in [*filter(None, header)][:12])
     return (
         f"{name} has no {missing}: its header seems to be {shown}. "
         f"Start it with a header such as path,label, or name the column with -S data.{role}_column=NAME."
     )
-
-
-def _wanted(data: DataParams) -> dict[str, str | None]:
-    return {role: getattr(data, f"{role}_column") for role in _USUAL}
 
 
 def plain(text: str) -> str:

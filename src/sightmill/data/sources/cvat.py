@@ -1,10 +1,12 @@
 """Read the tags in an export of the format "CVAT for images"."""
 
 import json
+from collections.abc import Mapping
 from xml.etree import ElementTree
 
-from sightmill.data.sources import folder_names
-from sightmill.data.sources.columns import NotAManifest, Table
+from sightmill.core import InputError
+from sightmill.data.sources import words
+from sightmill.data.sources.columns import WITHIN, Table
 
 KIND = "CVAT's export"
 
@@ -14,18 +16,21 @@ class _WithoutEntities(ElementTree.TreeBuilder):
         raise ValueError("it has a DOCTYPE, whose entities can expand without limit")
 
 
-def table(content: bytes, name: str) -> Table:
+def xml(content: bytes, name: str) -> ElementTree.Element:
     try:
-        root = ElementTree.fromstring(content, ElementTree.XMLParser(target=_WithoutEntities()))
+        return ElementTree.fromstring(content, ElementTree.XMLParser(target=_WithoutEntities()))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise NotAManifest(f"{name} cannot be read as CVAT's XML: {error}. Export it again.") from None
-    if root.find("image/tag") is None:
-        raise NotAManifest(
-            f'{name} has no image with a tag. Label whole images with tags, and export them as "CVAT for images".'
+        raise InputError(f"{name} cannot be read as XML: {error}. Export it again.") from None
+
+
+def table(content: bytes, name: str, split_names: Mapping[str, str]) -> Table:
+    if (root := xml(content, name)).find("image/tag") is None:
+        raise InputError(
+            f"{name} has no image with a tag, and CVAT's boxes and outlines are not read. Label whole images with "
+            'tags, and export them as "CVAT for images".'
         )
-    records = []
+    records, splits = [], words.splits_of({image.get("subset", "") for image in root.iterfind("image")}, split_names)
     for number, image in enumerate(root.iterfind("image"), 1):
-        tags = [tag.get("label", "") for tag in image.iterfind("tag")]
-        split = folder_names.split_in(image.get("subset", "")) or ""
-        records.append((number, [image.get("name", ""), json.dumps(tags) if tags else "", split]))
-    return Table(["path", "label", "split"], records, "image", KIND)
+        tags, subset = [tag.get("label", "") for tag in image.iterfind("tag")], image.get("subset", "")
+        records.append((number, [image.get("name", ""), json.dumps(tags) * bool(tags), splits.get(subset, ""), subset]))
+    return Table(["path", "label", "split", WITHIN], records, "image", KIND)

@@ -2,15 +2,14 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
 from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import columns
-from sightmill.data.sources.columns import NoPaths, NotAManifest, Table
-from sightmill.data.sources.listing import NAMES_IMAGE
+from sightmill.data.sources.columns import NoPaths, Table
 
 SEPARATORS = ",\t;|"
 TITLE_LINES = 30
@@ -21,27 +20,26 @@ def lines_of(content: bytes, name: str, encoding: str | None) -> list[str]:
     try:
         text = content.decode(encoding or "utf-8")
     except UnicodeError:
-        raise NotAManifest(
+        raise InputError(
             f"{name} is not {encoding or 'UTF-8'} text. Name its encoding with -S data.encoding=NAME, such as cp1252 "
             "for Excel's plain CSV in western Europe and America, gbk, shift_jis or utf-16. Or save it as CSV UTF-8."
         ) from None
     return io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
 
 
-def table(lines: Sequence[str], name: str, data: DataParams) -> Table | None:
+def table(lines: Sequence[str], name: str, data: DataParams, names_image: Callable[[str], bool]) -> Table | None:
     """None if it names images and has no header."""
-    if not (found := _find_header(lines, name, data)):
+    if not (found := _find_header(lines, name, data, names_image)):
         return None
     start, separator, header = found
     width = max(place for place, column in enumerate(header) if column) + 1
     places = columns.named(header, data)
     # A row may stop short of a split or a group.
     needed = max(places["path"], places["label"]) + 1 if {"path", "label"} <= places.keys() else width
-    fault = InputError if columns.are_usual(header, data) else NotAManifest
     rows = []
-    for line, cells in records(lines, start + 1, separator, name, fault):
+    for line, cells in records(lines, start + 1, separator, name):
         if any(cells[width:]) or len(cells) < needed:
-            raise fault(
+            raise InputError(
                 f"{name}, line {line}: the header has {width} cells, and the row that starts {cells[0][:60]!r} has "
                 f"{len(cells)}. Complete or remove it, and put quotation marks around any value that holds the "
                 "separator."
@@ -51,9 +49,7 @@ def table(lines: Sequence[str], name: str, data: DataParams) -> Table | None:
     return Table(header[:width], rows)
 
 
-def records(
-    lines: Sequence[str], start: int, separator: str, name: str, fault: type[InputError] = NotAManifest
-) -> Iterator[tuple[int, list[str]]]:
+def records(lines: Sequence[str], start: int, separator: str, name: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with its line."""
     reader = _reader(lines[start:], strict=True, delimiter=separator)
     line = start + 1
@@ -63,14 +59,16 @@ def records(
                 yield line, cells
             line = start + reader.line_num + 1
     except csv.Error as error:
-        raise fault(f"{name}, line {line}: {error}. Check the quotation marks there.") from None
+        raise InputError(f"{name}, line {line}: {error}. Check the quotation marks there.") from None
 
 
 def cells_of(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(_reader([line[:50_000]], delimiter=separator), [])]
 
 
-def _find_header(lines: Sequence[str], name: str, data: DataParams) -> tuple[int, str, list[str]] | None:
+def _find_header(
+    lines: Sequence[str], name: str, data: DataParams, names_image: Callable[[str], bool]
+) -> tuple[int, str, list[str]] | None:
     """The first line that names a path and a label column, so that a title may come before it."""
     tried = [
         (number, separator, cells)
@@ -83,7 +81,7 @@ def _find_header(lines: Sequence[str], name: str, data: DataParams) -> tuple[int
     for found in tried:
         if {"path", "label"} <= columns.named(found[2], data).keys():
             return found
-    first_image = next((number for number, _, cells in tried if any(map(NAMES_IMAGE.search, cells))), TITLE_LINES)
+    first_image = next((number for number, _, _ in tried if names_image(lines[number])), TITLE_LINES)
     above = [found for found in tried if found[0] < first_image]
     widths = {separator: len(cells) for number, separator, cells in tried if number == first_image}
     # With rows to go by, a header has their separator and more than one name.

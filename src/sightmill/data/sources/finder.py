@@ -4,28 +4,54 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from urllib.parse import unquote
 
+from sightmill.artifacts import Label
 from sightmill.core import InputError
-from sightmill.data.sources import folder_names
-from sightmill.data.sources.listing import IMAGE_SUFFIX, Content
-from sightmill.data.sources.manifest import Row
+from sightmill.data.sources import words
+from sightmill.data.sources.listing import IMAGE_SUFFIX, NAMES_IMAGE, Content, is_image, is_notes
 from sightmill.data.sources.trees import Tree
 
 Found = tuple[str, Content] | None
 
 _FOREIGN = re.compile(r"[/\\~]|[a-z][a-z0-9+-]*:[/\\]", re.IGNORECASE)
 # How Label Studio names a file on its own disk, and one that was uploaded to it.
-_LOCAL_FILE = re.compile(r"/data/local-files/?\?d=([^&]*)")
+_LOCAL_FILE = re.compile(r"/(?:data/local-files/?\?d|storage-data/uploaded/?\?filepath)=([^&]*)")
 _UPLOAD = re.compile(r"(?:^|/data/)upload/\d+/(?:[0-9a-f]{8}-)?([^/]+)$")
 
 
+@dataclass(frozen=True, slots=True)
+class Row:
+    # Such as "line 7".
+    place: str
+    path: str
+    # None where the image has not been labelled.
+    label: Label | None = None
+    split: str | None = None
+    group: str | None = None
+    # A folder or a split that the file is likely to be in, to tell it from its namesakes.
+    within: str | None = None
+
+
 class Finder:
-    def __init__(self, tree: Tree, manifest: str) -> None:
-        self._tree, self._manifest = tree, manifest
+    def __init__(self, tree: Tree, aside: Container[str]) -> None:
+        self.tree, self._aside = tree, aside
         self._listed: dict[str, dict[str, list[str]]] = {}
+
+    def knows(self, cell: str) -> bool:
+        """Whether an image has this name. It is a quick test of a column, so the folders do not count."""
+        path = _path(Row("", cell))
+        if (self.tree.get(path) and is_image(path) and path not in self._aside) or _UPLOAD.search(path):
+            return True
+        return any(p not in self._aside for p in self._by_ending.get(_folded(posixpath.basename(path)), ()))
+
+    def names_image(self, line: str) -> bool:
+        """By its extension, or else at the start of the line."""
+        return bool(NAMES_IMAGE.search(line)) or self.knows(re.split(r"[\s,;|]", line.strip())[0].strip("\"'"))
 
     def find_all(self, rows: Sequence[Row]) -> list[Found]:
         found = [self._at_its_path(row) for row in rows]
@@ -39,7 +65,7 @@ class Finder:
 
     def _at_its_path(self, row: Row) -> Found:
         for path in dict.fromkeys((posixpath.normpath(row.path), _path(row))):
-            if content := self._tree.get(path):
+            if content := self.tree.get(path):
                 return path, content
         # A folder at a time, since the manifest may be beside far more than the dataset.
         paths = [""]
@@ -60,7 +86,7 @@ class Finder:
             found.append(file := self._only(row, paths) if start in true_starts else None)
             if file and row.label is not None and (first := owners.setdefault(file[0], (start, row)))[0] != start:
                 raise InputError(
-                    f"{self._manifest}, {row.place}: both {row.path!r} and {first[1].path!r} could be {file[0]}. "
+                    f"{row.place}: both {row.path!r} and {first[1].path!r} could be {file[0]}. "
                     "Write the paths as they are on this machine."
                 )
         return found
@@ -77,19 +103,24 @@ class Finder:
             # A name alone is weak evidence: train/1.jpg is not test/1.jpg.
             if not is_foreign:
                 paths = [path for path in paths if "/" not in path]
-            elif split := folder_names.split_in(start[-1]):
+            elif split := words.split_in(start[-1]):
                 paths = [path for path in paths if _split_of(path) in (split, None)]
         return tuple(start), paths
 
     def _only(self, row: Row, paths: Sequence[str]) -> Found:
-        if len(paths) > 1 and row.label is None:
+        for fits in (
+            lambda path: path not in self._aside,
+            lambda path: row.within in path.split("/"),
+            lambda path: _split_of(path) == (row.split or row.within),
+            lambda path: row.label in path.split("/"),
+        ):
+            paths = list(filter(fits, paths)) or paths if len(paths) > 1 else paths
+        if len(paths) > 1 and row.label is None and not row.within:
             return None
-        if len(paths) > 1 and row.split:
-            paths = [path for path in paths if _split_of(path) == row.split] or paths
-        files = [(path, content) for path in sorted(paths) if (content := self._tree.get(path))]
+        files = [(path, content) for path in sorted(paths) if (content := self.tree.get(path))]
         if len(files) > 1:
             raise InputError(
-                f"{self._manifest}, {row.place}: {row.path!r} could be {files[0][0]} or {files[1][0]}. "
+                f"{row.place}: {row.path!r} could be {files[0][0]} or {files[1][0]}. "
                 "Write whole paths, or name the images' folder with -S data.images=DIR."
             )
         return files[0] if files else None
@@ -97,7 +128,7 @@ class Finder:
     def _names(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._listed:
             self._listed[folder] = defaultdict(list)
-            for name in self._tree.children(folder):
+            for name in self.tree.children(folder):
                 for key in _spellings(name):
                     self._listed[folder][key].append(name)
         return self._listed[folder]
@@ -105,7 +136,7 @@ class Finder:
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
         paths = defaultdict(list)
-        for path in self._tree.files:
+        for path in filterfalse(is_notes, self.tree.files):
             for key in _spellings(path):
                 while key:
                     paths[key].append(path)
@@ -115,13 +146,13 @@ class Finder:
     @cached_property
     def _by_upload_name(self) -> dict[str, list[str]]:
         paths = defaultdict(list)
-        for path in self._tree.files:
+        for path in self.tree.files:
             paths[_as_uploaded(posixpath.basename(path))].append(path)
         return paths
 
 
 def _split_of(path: str) -> str | None:
-    return folder_names.split_in(posixpath.dirname(path))
+    return words.split_in(posixpath.dirname(path))
 
 
 def _as_uploaded(name: str) -> str:

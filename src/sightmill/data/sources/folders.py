@@ -1,23 +1,16 @@
-"""Read class folders, which may lie in split folders, folds or the parts of a download."""
+"""Account for each level of folders: as the splits, as the classes, or as storage that says nothing."""
 
-from collections import Counter
+import posixpath
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from sightmill.core import InputError
 from sightmill.core.errors import some
-from sightmill.data.sources import folder_names as names
-from sightmill.data.sources.listing import SPLIT_NAMES, Listing, SourceFile, class_name, is_image, is_notes
-from sightmill.data.sources.trees import Tree
+from sightmill.data.sources import words
+from sightmill.data.sources.listing import class_name, ignoring, is_notes, naming_splits, setting, undecided
 
 _DEEPEST = 12
-_BY_TOP = "-S 'data.label_pattern=^([^/]+)/'"
-_BELOW_TOP = "-S 'data.label_pattern=^[^/]+/([^/]+)/'"
-_BY_PARENT = "-S 'data.label_pattern=([^/]+)/[^/]+$'"
-
-
-class TwoReadings(InputError):
-    """The folders alone do not say which of them are the classes."""
 
 
 @dataclass
@@ -25,26 +18,16 @@ class _Node:
     files: list[str] = field(default_factory=list)
     folders: dict[str, "_Node"] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, paths: Iterable[str]) -> "_Node":
-        root = cls()
-        for path in paths:
-            node = root
-            for name in path.split("/", _DEEPEST)[:-1]:
-                node = node.folders.get(name) or node.folders.setdefault(name, cls())
-            node.files.append(path)
-        return root
-
     def paths(self) -> Iterator[str]:
         yield from self.files
         for folder in self.folders.values():
             yield from folder.paths()
 
-    def images(self) -> int:
-        return sum(map(is_image, self.paths()))
+    def size(self) -> int:
+        return len(self.files) + sum(folder.size() for folder in self.folders.values())
 
     def is_nested(self) -> bool:
-        return sum(1 for _ in self.paths()) > 2 * len(self.files)
+        return self.size() > 2 * len(self.files)
 
     def add(self, other: "_Node") -> None:
         self.files += other.files
@@ -55,175 +38,161 @@ class _Node:
         """Past any folders that hold nothing but one other."""
         return next(iter(self.folders.values())).innermost() if len(self.folders) == 1 and not self.files else self
 
-    def unwrapped(self, name: str) -> "_Node":
-        """Past a folder that only repeats it, as in train/train, or that says nothing, as in val/images."""
-        if len(self.folders) != 1:
-            return self
-        [(inner, folder)] = self.folders.items()
-        repeats = inner == name or names.split_in(inner) == (names.split_in(name) or "")
-        if repeats or (names.is_wrapper(inner) and not names.may_be_product(inner)):
-            return _Node(self.files + folder.files, folder.folders).unwrapped(inner)
-        return self
 
+class Folders:
+    """The splits come out first, at whatever level they are. The classes are looked for in what remains."""
 
-def listing_of(tree: Tree) -> Listing:
-    reader = _Reader(tree)
-    reader.read(_Node.of(tree.files), None)
-    layout = "split and class folders" if any(split for _, split in reader.places.values()) else "class folders"
-    listing = Listing(layout=layout + (f" inside {some(reader.parts)}" if reader.parts else ""))
-    listing.warnings.extend(dict.fromkeys(reader.warnings))
-    for path, content in tree.files.items():
-        if path in reader.places:
-            listing.files.append(SourceFile(content, path, *reader.places[path]))
-        else:
-            listing.pass_over(path, reader.reasons.get(path, "not in a class folder"), content)
-    return listing
-
-
-def split_folders(paths: Iterable[str]) -> dict[str, str]:
-    """The split of each top folder that is one."""
-    return _splits(_in_use(_Node.of(paths).folders))
-
-
-def top_folders(paths: Iterable[str]) -> list[str]:
-    """Those that may hold labelled images."""
-    return list(_in_use(_Node.of(paths).folders))
-
-
-def _in_use(folders: Mapping[str, _Node]) -> dict[str, _Node]:
-    return {
-        name: node
-        for name, node in folders.items()
-        if not names.is_unlabelled(name, folders) and not all(map(is_notes, node.paths()))
-    }
-
-
-def _splits(folders: Mapping[str, _Node]) -> dict[str, str]:
-    """A class may be called "train", or "test tube"."""
-    exact = {name: SPLIT_NAMES[name.strip().lower()] for name in folders if name.strip().lower() in SPLIT_NAMES}
-    loose = {name: split for name in folders if (split := names.split_in(name))}
-    holds_classes = {name for name in loose if folders[name].is_nested()}
-    others = folders.keys() - loose.keys()
-    # Such as train_set and test_set.
-    if {"train"} < set(loose.values()) and (all(map(names.is_aside, others)) or len(holds_classes) > 1):
-        return loose
-    # Such as seg_train beside seg_pred.
-    if {"train"} == set(map(loose.get, holds_classes)) and others and all(map(names.is_prediction, others)):
-        return loose
-    return exact if holds_classes & exact.keys() else {}
-
-
-class _Reader:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        # By path: a label and a split, or why there are none.
-        self.places: dict[str, tuple[str, str | None]] = {}
+    def __init__(self, paths: Iterable[str], source: str, split_names: Mapping[str, str]) -> None:
+        self._source, self._split_names, root = source, split_names, _Node()
+        # By path: its split, why it has no label, and the folder beside the splits that it is in.
+        self.splits: dict[str, str] = {}
         self.reasons: dict[str, str] = {}
+        self.strays: dict[str, str] = {}
         self.parts: list[str] = []
-        self.warnings: list[str] = []
+        for path in paths:
+            node = root
+            for name in path.split("/", _DEEPEST)[:-1]:
+                node = node.folders.get(name) or node.folders.setdefault(name, _Node())
+            node.files += [] if is_notes(path) else [path]
+        self._root = self._without_splits(root, "", None)
 
-    def read(self, node: _Node, split: str | None) -> None:
-        folders = _in_use(node.folders)
-        for name, folder in node.folders.items():
-            if name not in folders and folder.images():
-                self.reasons |= dict.fromkeys(folder.paths(), f"no label: it is in {name}")
-                self.warnings.append(f"{name} is taken to hold images with no label. If it is a class, rename it.")
-        splits = _splits(folders)
-        if splits and (splits.keys() == folders.keys() if split else self._are_splits(folders, splits)):
-            self._read_splits(folders, splits)
-        elif joined := self._joined_parts(folders, _BELOW_TOP if split else _BY_TOP):
-            self.read(joined, split)
-        elif not split and len(folders) == 1 and (only := next(iter(folders.values()))).is_nested():
-            self.read(only, split)
-        else:
-            self.warnings.extend(_doubts(folders))
-            for name, folder in folders.items():
-                self.places |= dict.fromkeys(folder.paths(), (class_name(name, self._tree.name()), split))
+    def classes(self) -> dict[str, str]:
+        """The label of each file that has one."""
+        folders = self._class_level(self._root)
+        self._require_classes(folders)
+        names = {name: class_name(name, self._source) for name in folders}
+        return {path: names[name] for name, folder in folders.items() for path in folder.paths()}
 
-    def _read_splits(self, folders: Mapping[str, _Node], splits: Mapping[str, str]) -> None:
-        for name, split in splits.items():
-            self.read(folders[name].unwrapped(name), split)
-        others = _Node(folders={name: folder for name, folder in folders.items() if name not in splits})
-        if "train" not in splits.values() and len(others.folders) > 1:
-            self.read(others, "train")
-        else:
-            self.reasons |= dict.fromkeys(others.paths(), "not in a train, val or test folder")
-            classes = {label for label, _ in self.places.values()}
-            self.warnings += [
-                f"{name} has class folders, and is not used. If it is a split, call it train, val or test."
-                for name, folder in others.folders.items()
-                if classes.intersection(folder.folders)
-            ]
+    def levels(self) -> Iterator[dict[str, str]]:
+        """For each level that is not the splits, the name of each file's folder there."""
+        level = list(self._root.folders.items())
+        while level:
+            yield {path: name for name, folder in level for path in folder.paths()}
+            level = [inner for _, folder in level for inner in folder.folders.items()]
 
-    def _are_splits(self, folders: Mapping[str, _Node], splits: Mapping[str, str]) -> bool:
-        """A lone train or test beside other folders may be a class that is sorted further inside."""
-        others = {n: f.images() for n, f in folders.items() if n not in splits and not names.is_aside(n) and f.images()}
-        if not others or len(set(splits.values())) > 1:
-            return True
-        name, split = next(iter(splits.items()))
-        inner = _in_use(folders[name].unwrapped(name).folders)
-        if split != "train" and (len(inner) < 2 or len(others) < 2 or inner.keys() & others.keys()):
-            return True
-        if len(inner) < 2:
-            return False
-        # Such as holdout or eval, which is sorted into the same classes.
-        if any(inner.keys() & folders[other].folders.keys() for other in others):
-            return True
-        if 2 * max(others.values()) * len(inner) < folders[name].images():
-            return True
-        raise TwoReadings(
-            f"In {self._tree.name()}, {name} may be a class beside {some(list(others))}, or a split whose classes are "
-            f"{some(list(inner))}. For the first, add {_BY_TOP}. For the second, give the folder {name} itself."
+    def _without_splits(self, node: _Node, own: str, split: str | None) -> _Node:
+        self.splits |= dict.fromkeys(node.files, split) if split else {}
+        folders = {name: folder for name, folder in node.folders.items() if folder.size()}
+        for name in [name for name in folders if words.is_unlabelled(name, folders)]:
+            self.reasons |= dict.fromkeys(folders.pop(name).paths(), f"no label: it is in {name}")
+        splits = self._splits_among(folders, split)
+        inner = {name: self._without_splits(f, name, splits.get(name, split)) for name, f in folders.items()}
+        classes, rest = {name for held in splits for name in inner[held].folders}, _Node(list(node.files))
+        for name, folder in inner.items():
+            is_stray = name not in splits and "train" in splits.values() and not words.is_storage(name)
+            self.strays |= dict.fromkeys(folder.paths(), name) if is_stray else {}
+            has_classes = bool(splits) and not classes.isdisjoint(folder.folders)
+            is_wrapper = len(inner) == 1 and own and (name == own or words.is_wrapper(name))
+            if name in splits or is_wrapper or (has_classes and (is_stray or len(inner) == len(splits) + 1)):
+                rest.add(folder)
+            elif "train" in splits.values() and not has_classes:
+                self.reasons |= dict.fromkeys(folder.paths(), "not in a train, val or test folder")
+            else:
+                rest.folders.setdefault(name, _Node()).add(folder)
+        return rest
+
+    def _splits_among(self, folders: Mapping[str, _Node], outer: str | None) -> dict[str, str]:
+        """A class may be called train, valid or test tube, so a name needs the layout to bear it out."""
+        named = words.splits_of(folders, self._split_names)
+        plain = {name: s for name, s in named.items() if name in self._split_names or not words.beside_split(name)}
+        inside = {name: set(folder.innermost().folders) for name, folder in folders.items()}
+        others = [name for name in folders if name not in named]
+        repeats = not set(others).union(*map(inside.get, others)).isdisjoint(n for s in named for n in inside[s])  # type: ignore[arg-type]
+        is_alone = all(words.is_aside(name) or words.is_storage(name) for name in others)
+        are_alike = len(set(map(words.beside_split, named))) == 1
+        if len(set(named.values())) > 1 and (are_alike or repeats or is_alone or all(map(inside.get, named))):
+            return named
+        if len(set(plain.values())) > 1 or plain.keys() & self._split_names.keys():
+            return plain
+        if outer:
+            return named if not others and set(named.values()) == {outer} else {}
+        return named if repeats or (is_alone and (others or plain)) else {}
+
+    def _class_level(self, node: _Node) -> dict[str, _Node]:
+        """The first level with a choice of folders, once folds and the parts of a download are joined."""
+        nested = {name: folder for name, folder in node.folders.items() if folder.is_nested()}
+        if len(node.folders) == 1 and nested:
+            return self._class_level(*nested.values())
+        parts, joined = [name for name in nested if words.is_storage(name)], _Node()
+        for name in parts:
+            joined.add(nested[name])
+        others = {name: folder for name, folder in node.folders.items() if name not in parts}
+        if not parts or not all(words.is_aside(name) or name in joined.folders for name in others):
+            return node.folders
+        folds = [name for name in parts if words.is_fold(name)]
+        if len(folds) > 1 and len({self.splits.get(path) for path in nested[folds[0]].paths()}) > 1:
+            raise InputError(
+                f"In {self._source}, each of {some(folds)} has splits of its own, so an image may be in train in one "
+                f"and held out in another. Give one of them, such as {folds[0]}."
+            )
+        joined.add(_Node(folders={name: folder for name, folder in others.items() if name in joined.folders}))
+        self.parts += parts if len(parts) > 1 else []
+        return self._class_level(joined)
+
+    def _require_classes(self, folders: Mapping[str, _Node]) -> None:
+        """Nothing in these folders, or in how they differ, may suggest that they are something else."""
+        inside = {
+            name: {n: f for n, f in folder.innermost().folders.items() if not words.is_storage(n)}
+            for name, folder in folders.items()
+        }
+        shared = Counter(name for names in inside.values() for name in names)
+        flat = [name for name, folder in folders.items() if not (inside[name] and folder.is_nested())]
+        for name, inner in inside.items():
+            # Such as p17 and p18, which hold one subject each.
+            are_ids = all(any(map(str.isdigit, found)) and (len(inner) > 3 or len(found) > 2) for found in inner)
+            is_grid = any(2 * shared[found] > max(len(folders), 2) for found in inner)
+            is_dataset = name not in flat and (len(inner) >= len(flat) or words.split_in(name))
+            if (is_grid and not (are_ids and len(folders) > 3)) or (is_dataset and (flat or not are_ids)):
+                raise self._which_level(folders, inner)
+        if len(folders) > 1 and all(map(words.is_storage, folders)):
+            raise undecided(
+                f"In {self._source}, {some(list(folders))} seem to say only where the images were kept",
+                ("they are the classes", self.pattern_for(folders)),
+                ("the labels are elsewhere", "give a manifest, or find them in the file names with data.label_pattern"),
+            )
+        for name, why in _odd_ones(folders, inside) if len(folders) > 1 else ():
+            raise undecided(
+                f"In {self._source}, {name} may be no class, since {why}",
+                ("it is a class", self.pattern_for(folders)),
+                ("it is no part of the dataset", ignoring(name)),
+                ("it is a split", naming_splits([name])),
+            )
+
+    def _which_level(self, outer: Mapping[str, _Node], inner: Mapping[str, _Node]) -> InputError:
+        few = [sorted(level, key=lambda name: -level[name].size()) for level in (outer, inner) if len(level) < 4]
+        return undecided(
+            f"In {self._source}, the classes may be {some(list(outer), 5)}, or the folders inside, {some(list(inner))}",
+            ("they are the outer folders", self.pattern_for(outer)),
+            ("they are the inner ones", self.pattern_for(inner)),
+            *((f"{some(names)} are the splits", naming_splits(names)) for names in few),
+            ("one folder is the whole dataset", "give that folder"),
         )
 
-    def _joined_parts(self, folders: Mapping[str, _Node], as_classes: str) -> _Node | None:
-        """What the folds or the parts of a download hold, as one folder. `as_classes` is the option against that."""
-        parts = {name: folder.unwrapped(name) for name, folder in folders.items() if names.is_part(name)}
-        inner = Counter(name for part in parts.values() for name in part.folders)
-        if len(parts) < 2 or not inner or not all(part.is_nested() for part in parts.values()):
-            return None
-        joined, shown = _Node(), some(list(parts))
-        for part in parts.values():
-            joined.add(part)
-        are_folds, others = all(map(names.is_fold, parts)), [name for name in folders if name not in parts]
-        if are_folds and len(set(_splits(joined.folders).values())) > 1:
-            raise TwoReadings(
-                f"In {self._tree.name()}, each of {shown} has splits of its own, so an image may be in train in one "
-                f"and held out in another. Give one of them, such as {self._tree.name(min(parts))}."
-            )
-        may_be_classes = all(map(names.may_be_product, parts))
-        if (len(inner) < 2 and not joined.unwrapped("").is_nested()) or (others and may_be_classes):
-            return None
-        if not all(map(names.is_aside, others)) or (may_be_classes and max(inner.values()) < 2):
-            raise TwoReadings(
-                f"In {self._tree.name()}, the classes may be {some([*parts, *others])}, or the folders inside them, "
-                f"{some(list(inner))}. For the first, add {as_classes}. For the second, add {_BY_PARENT}."
-            )
-        if len(inner) < 2 and may_be_classes:
-            return None
-        if may_be_classes:
-            self.warnings.append(
-                f"{shown} are read as parts of one dataset. If they are the classes, add {as_classes}."
-            )
-        self.parts += [name for name in parts if name not in self.parts]
-        return joined
+    @staticmethod
+    def pattern_for(folders: Mapping[str, _Node | str]) -> str:
+        """The setting that makes these folders the classes. Each comes with its files, or one of them."""
+        name, folder = next(iter(folders.items()))
+        parts = (folder if isinstance(folder, str) else next(folder.paths())).split("/")[:-1]
+        return setting("label_pattern", "^" + "[^/]+/" * parts.index(name) + "([^/]+)/")
 
 
-def _doubts(classes: Mapping[str, _Node]) -> Iterator[str]:
-    inner = [folder.innermost().folders.keys() for folder in classes.values()]
-    if len(classes) > 1 and len(shared := sorted(set(inner[0]).intersection(*inner))) > 1:
-        if all(map(names.split_in, shared)):
-            yield f"The folders {some(shared)} in each class are not used as splits. Put the classes inside the splits."
-        elif not all(map(names.is_storage, shared)):
-            yield (
-                f"The classes are {some(list(classes))}, and each has the folders {some(shared)}. "
-                f"If those are the classes, add {_BY_PARENT}."
-            )
-    elif len(classes) > 1 and all(map(names.is_storage, classes)):
-        yield (
-            f"The folders {some(list(classes))} are read as classes. If they are not, give a manifest, or find the "
-            "labels in the file names with data.label_pattern."
-        )
-    for name in classes:
-        if SPLIT_NAMES.get(name.lower()) in ("val", "test"):
-            yield f"The folder {name} is read as a class. If it is not one, add -S data.exclude_labels={name}."
+def _odd_ones(folders: Mapping[str, _Node], inside: Mapping[str, Iterable[str]]) -> Iterator[tuple[str, str]]:
+    """The folders that are unlike the classes beside them, and how."""
+    owners, namesakes = defaultdict(set), defaultdict[str, Counter[str]](Counter)
+    for name, folder in folders.items():
+        for path in folder.paths():
+            owners[posixpath.basename(path).rpartition(".")[0]].add(name)
+    for a, b in (names for names in owners.values() if len(names) == 2):
+        namesakes[a][b] += 1
+        namesakes[b][a] += 1
+    for name, folder in folders.items():
+        is_split = words.split_in(name) in ("val", "test") and not words.beside_split(name)
+        if repeated := sorted(folders.keys() & set(inside[name]) - {name}):
+            yield name, f"it has folders named after the others: {some(repeated)}"
+        elif len(others := namesakes[name]) > 1 and all(len(namesakes[other]) == 1 for other in others):
+            if 2 * others.total() > folder.size():
+                yield name, f"its files have the names of those in {some(sorted(others))}"
+        elif is_split and not any(name.lower() in other.lower() for other in folders if other != name):
+            yield name, "it has the name of a split"
+        elif (words.is_aside(name) or name.lower() in words.IMAGES) and not all(map(words.is_aside, folders)):
+            yield name, "folders of that name usually hold something else"

@@ -1,6 +1,9 @@
 """What every reader makes of a dataset: files with their labels, not yet read."""
 
+import glob
+import json
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,20 +12,13 @@ from typing import Protocol
 from sightmill.artifacts import Label, Skipped
 from sightmill.core import InputError
 
-SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
-EXTENSIONS = "jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif"
+EXTENSIONS = "jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif|p[bgnp]m|dcm|dicom"
 IMAGE_SUFFIX = re.compile(rf"\.({EXTENSIONS})$", re.IGNORECASE)
 # Anywhere in a line or an address.
 NAMES_IMAGE = re.compile(rf"\.({EXTENSIONS})\b", re.IGNORECASE)
-_NOTES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".md", ".pdf", ".xlsx", ".mat", ".py", ".ipynb")
+# How the reason begins for a mask or a copy, which needs no label.
+NO_EXAMPLE = "not an example"
+_NOTES = re.compile(r"\.(txt|[ct]sv|jsonl?|xm[lp]|ya?ml|md|pdf|xlsx?|parquet|mat|py|ipynb|html|names|cache)$", re.I)
 
 
 class Unreadable(Exception):
@@ -72,22 +68,35 @@ class Listing:
 
     def pass_over(self, path: str, reason: str, content: Content) -> None:
         self.unlabelled.append(Skipped(path, reason))
-        if is_image(path):
+        if is_image(path) and not reason.startswith(NO_EXAMPLE):
             self.to_label[path] = content
 
     def description(self) -> str:
         """The line that `check` and `run` open with."""
-        count = sum(is_image(file.path) for file in self.unlabelled)
+        count = sum(is_image(file.path) and not file.reason.startswith(NO_EXAMPLE) for file in self.unlabelled)
         unlabelled = f"; {count:,} more {'has' if count == 1 else 'have'} no label" if count else ""
         return f"{len(self.files):,} files from {self.layout}{unlabelled}"
 
 
-@dataclass(frozen=True)
-class Declined:
-    """A reader's answer for a source of another layout."""
+def undecided(finding: str, *readings: tuple[str, str]) -> InputError:
+    """Each reading is what may be so, and what the user does if it is."""
+    return InputError(" ".join([f"{finding}.", *(f"If {case}, {remedy}." for case, remedy in readings)]))
 
-    # Why each file that looked like this layout's was passed over.
-    near_misses: Sequence[InputError] = ()
+
+def setting(name: str, value: object) -> str:
+    """As it is typed in a shell."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"add -S {shlex.quote(f'data.{name}={text}')}"
+
+
+def ignoring(*paths: str) -> str:
+    return setting("ignore", list(map(glob.escape, paths)))
+
+
+def naming_splits(names: Sequence[str]) -> str:
+    """The largest comes first."""
+    splits = ("train", "test", "val") if len(names) > 1 else ("test",)
+    return f"name each, as in: {setting('split_names', dict(zip(names, splits, strict=False)))}"
 
 
 def is_image(path: str) -> bool:
@@ -96,7 +105,7 @@ def is_image(path: str) -> bool:
 
 
 def is_notes(path: str) -> bool:
-    return path.lower().endswith(_NOTES)
+    return bool(_NOTES.search(path))
 
 
 def class_name(text: str, where: str) -> str:

@@ -1,126 +1,232 @@
-"""Read a folder or an archive whose labels are in tables, alone or together with class folders."""
+"""Gather what all of a source's tables and lists say of its images: labels, splits and other columns."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
 
-from sightmill.artifacts import Label, classes_in, written
+from sightmill.artifacts import Skipped, classes_in, written
 from sightmill.core import InputError
-from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
-from sightmill.data.sources import folder_names, folders, manifest_files, table_search
-from sightmill.data.sources.columns import NotAManifest
-from sightmill.data.sources.listing import Declined, Listing, class_name, is_image
+from sightmill.data.sources import boxes, manifest, trees, words
+from sightmill.data.sources.columns import HEADLESS, NoPaths
+from sightmill.data.sources.finder import Finder, Found
+from sightmill.data.sources.listing import NAMES_IMAGE, Listing, SourceFile, ignoring, is_image, undecided
 from sightmill.data.sources.manifest import Manifest
 from sightmill.data.sources.trees import Tree
 
-_TO_USE = "To use it, add -S data.images=. or give its own path."
+_UNREAD = (".xlsx", ".xls", ".ods", ".parquet", ".mat")
+# With more than this in one folder, there is a file for each image or each class.
+_MOST_TABLES = 20
 
 
-def read(tree: Tree, data: DataParams) -> Listing | Declined:
-    chosen, unused = table_search.search(tree, data)
-    if not chosen:
-        return Declined(list(unused.values()))
-    try:
-        listing = _with_folders(tree, chosen, data)
-    except NotAManifest as error:
-        return Declined([error, *unused.values()])
-    manifest_files.note_unlisted(listing, tree.files.items(), " or ".join(chosen))
-    listing.warnings.extend(f"A table is not used. {error}" for error in unused.values())
-    return listing
+@dataclass
+class Tables:
+    """The paths are those in the tree."""
+
+    labelled: Listing = field(default_factory=Listing)
+    # The tables that give those labels, and those that name images and give none.
+    used: dict[str, Manifest] = field(default_factory=dict)
+    others: dict[str, Manifest] = field(default_factory=dict)
+    splits: dict[str, str] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+    # The images in each table.
+    members: dict[str, set[str]] = field(default_factory=dict)
+    # Why each of the remaining files says nothing. It is the refusal if nothing else gives labels.
+    unused: dict[str, InputError] = field(default_factory=dict)
 
 
-def _with_folders(tree: Tree, chosen: Mapping[str, Manifest], data: DataParams) -> Listing:
-    """A table beside class folders may be their manifest, add a split to them, or be something else."""
-    name, first = next(iter(chosen.items()))
-    is_plain, is_meant = first.is_plain and "/" not in name, table_search.is_meant(name, first)
-    by_folder = _class_folders(tree, only_at_top=is_plain)
-    try:
-        listed = manifest_files.read(tree, chosen, data)
-    except InputError as error:
-        raise error if is_plain or not by_folder.files else NotAManifest(str(error)) from None
-    labels = {file.path: file.label for file in by_folder.files}
-    classes = sorted(set(map(written, labels.values())))
-    shares_names = not set(classes).isdisjoint(n for file in listed.files for n in classes_in(file.label))
-    if not labels or (data.images and not is_plain):
-        return listed
-    if is_meant and _add_a_split(by_folder, listed, name):
-        if not shares_names:
-            raise InputError(
-                f"The labels in {tree.name(name)}, such as {written(listed.files[0].label)}, are none of the class "
-                f"folders {some(classes)}. Spell them alike, or move it away."
-            )
-        return _joined(by_folder, listed, name)
-    if not is_plain and len(classes) > 1:
-        if _only_renames(listed, labels):
-            has_splits = any(file.split for file in listed.files) and not by_folder.files[0].split
-            lost = ", so they are read and its splits are not" if has_splits else ""
-            raise NotAManifest(f"{tree.name(name)} sorts the images as the class folders do{lost}. {_TO_USE}")
-        if not all(map(folder_names.is_storage, classes)):
-            are_classes = 1 < len(first.classes()) < len(first.rows) or shares_names or first.is_export
-            if data.label_column == "auto" and not (is_meant and are_classes):
-                raise NotAManifest(f"{tree.name(name)} has other labels than the class folders. {_TO_USE}")
-            if not shares_names:
-                listed.warnings.append(
-                    f"The labels are those in {name}. If the folders {some(classes)} are the classes, move it away."
-                )
-    if shares_names:
-        _require_agreement(listed, labels, tree.name(name), may_lack=not is_plain)
-    return listed
-
-
-def _class_folders(tree: Tree, only_at_top: bool) -> Listing:
-    try:
-        listing = folders.listing_of(tree)
-    except folders.TwoReadings:
-        return Listing()
-    if only_at_top and any(
-        file.label != class_name(file.path.split("/")[bool(file.split)], "") for file in listing.files[:1]
+def read(tree: Tree, aside: Container[str], data: DataParams, only: str | None = None) -> Tables:
+    """All the tables, or `only` the one that the user gave."""
+    found, placed = Tables(), dict[str, tuple[Manifest, list[Found]]]()
+    finder_in = cache(lambda folder: Finder(tree.under(folder), aside if not folder else _under(aside, tree, folder)))
+    paths, beside = ([only], {}) if only else _candidates(tree, aside)
+    for path in paths:
+        # A manifest in a folder such as annotations/ names images outside it.
+        folder = posixpath.dirname(path)
+        folder = folder if folder and any(is_image(p) for p in finder_in(folder).tree.files) and not only else ""
+        finder, name = finder_in(start := posixpath.join(folder, data.images or "")), tree.name(path)
+        try:
+            if reason := _reason_to_pass(path, is_sole=len(paths) == 1):
+                raise NoPaths(f"{name} {reason}")
+            table = manifest.parse(manifest.table_in(tree, path, data, finder), name, data, finder)
+            placed[path] = table, _files(table, name, finder, start, _split_of(path, data))
+        except InputError as error:
+            if only or _may_matter(path, tree, finder, error):
+                raise InputError(
+                    f"{error} If it does not matter, {ignoring(path)}." if not only else str(error)
+                ) from None
+            found.unused[path] = error
+    if not any(t.evidence > 1 and not t.lack for t, _ in placed.values()) and (
+        each := boxes.of_each_image(tree, beside)
     ):
-        return Listing()
-    return listing
+        table = manifest.parse(each, name := f"{min(beside)} and the like", data, finder_in(""))
+        placed[name] = table, _files(table, name, finder_in(""), "", None)
+    found.used = _of_labels({name: table for name, (table, _) in placed.items()}, data)
+    found.others = {name: table for name, (table, _) in placed.items() if name not in found.used}
+    _gather(found, placed, tree, data)
+    return found
 
 
-def _add_a_split(by_folder: Listing, listed: Listing, name: str) -> bool:
-    """As in Tiny ImageNet, the class folders are in some split folders and the table is for the others."""
-    splits = {file.split for file in by_folder.files}
-    tops = {file.path.partition("/")[0] for file in listed.files}
-    own = {folder_names.split_in(top) or manifest_files.split_of(name) for top in tops}
-    is_apart = {file.path for file in by_folder.files}.isdisjoint(file.path for file in listed.files)
-    return is_apart and None not in splits | own and splits.isdisjoint(own)
+def is_meant(name: str, table: Manifest) -> bool:
+    """Whether it was plainly written to hold the labels."""
+    return table.evidence > 1 or bool(words.split_in(name)) or not words.LABELS.isdisjoint(words.of(name))
 
 
-def _joined(by_folder: Listing, listed: Listing, name: str) -> Listing:
-    files = [
-        replace(file, split=file.split or manifest_files.split_of(file.path.partition("/")[0] + "/" + name))
-        for file in listed.files
+def _candidates(tree: Tree, aside: Container[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """The tables, and the files that are named after an image, each with the images of its name."""
+    images, by_folder, beside = defaultdict(list), defaultdict(list), {}
+    texts = [path for path in tree.files if path.lower().endswith(manifest.SUFFIXES + _UNREAD) and path not in aside]
+    for path in (path for path in (tree.files if texts else ()) if is_image(path) and path not in aside):
+        images[posixpath.basename(path).rpartition(".")[0]].append(path)
+    for path in texts:
+        stem = posixpath.basename(path).rpartition(".")[0]
+        if stem in images and not stem.isalpha():
+            beside[path] = images[stem]
+        elif not re.match("read_?me|licen[cs]e", stem, re.IGNORECASE):
+            by_folder[posixpath.dirname(path)].append((path, stem))
+    crowded = {folder for folder, paths in by_folder.items() if len(paths) > _MOST_TABLES}
+    tables = [
+        p
+        for f, paths in by_folder.items()
+        for p, stem in paths
+        if f not in crowded or stem.lower() in ("train", "val", "test")
     ]
-    return replace(
-        listed,
-        files=by_folder.files + files,
-        warnings=by_folder.warnings + listed.warnings,
-        layout=f"{by_folder.layout}, and {listed.layout}",
-    )
+    return tables, beside
 
 
-def _only_renames(listed: Listing, labels: Mapping[str, Label]) -> bool:
-    """It gives each class folder one label of its own, such as a number."""
-    pairs = {(labels.get(file.path), classes_in(file.label)) for file in listed.files}
-    by_folder = dict(pairs)
-    is_one_to_one = None not in by_folder and len(pairs) == len(by_folder) == len(set(by_folder.values()))
-    are_classes = not all(folder_names.is_storage(written(name)) for name in by_folder if name)
-    is_swapped = any(label != (folder,) and label[0] in by_folder for folder, label in pairs if label)
-    return is_one_to_one and are_classes and not is_swapped
+def _under(aside: Container[str], tree: Tree, folder: str) -> set[str]:
+    return {path.removeprefix(f"{folder}/") for path in (tree.files if aside else ()) if path in aside}
 
 
-def _require_agreement(listed: Listing, labels: Mapping[str, Label], name: str, may_lack: bool) -> None:
-    given: dict[str, set[str]] = {}
-    for file in listed.files:
-        given.setdefault(file.path, set()).update(classes_in(file.label))
-    for path, names in given.items():
-        if path in labels and labels[path] not in names:
-            raise InputError(
-                f"{name} says that {path} is {written(tuple(sorted(names)))}, and its folder says {labels[path]}. "
-                "Give the manifest's own path to use it, or move it away to use the folders."
+def _reason_to_pass(path: str, is_sole: bool) -> str | None:
+    if path.lower().endswith(_UNREAD):
+        return "is in a format that Sightmill does not read. If it holds labels or splits, save it as CSV."
+    if "submission" in path.lower() or (not is_sole and words.OF_A_MODEL.intersection(words.of(path))):
+        return "is taken for a model's answers or a competition's sample, whose labels are not true."
+    return None
+
+
+def _may_matter(path: str, tree: Tree, finder: Finder, error: InputError) -> bool:
+    """For a table that cannot be used: whether its lines name these images, or its name says that it splits them."""
+    said = set(words.of(posixpath.basename(path)))
+    says_splits = any(map(words.split_in, said)) or not said.isdisjoint({"split", "splits", "setid"})
+    if path.lower().endswith(_UNREAD):
+        return says_splits or not said.isdisjoint(words.LABELS)
+    # Only ASCII is looked for, which UTF-16 spaces out with zeros.
+    start = trees.start_of(tree.files[path]).replace(b"\0", b"").decode("latin-1")
+    lines = [line for line in start.splitlines() if line.strip()]
+    if isinstance(error, NoPaths):
+        return ("split" in said or said >= {"train", "test"}) and 2 * len(lines) > sum(map(is_image, tree.files))
+    if "json" in path.lower() or path.lower().endswith(".xml"):
+        return bool(NAMES_IMAGE.search(start))
+    return 2 * sum(map(finder.names_image, lines[:100])) >= max(len(lines[:100]), 1)
+
+
+def _files(table: Manifest, name: str, finder: Finder, start: str, split: str | None) -> list[Found]:
+    """Each row's file. A few numbers that happen to be images' names, as in a list of classes, do not count."""
+    rows = [replace(row, within=row.within or split) for row in table.rows]
+    try:
+        by_chance = not split and all(row.path.isdigit() for row in rows) and 10 * len(rows) < len(finder.tree.files)
+        labelled, others = (
+            iter(finder.find_all([row for row in rows if (row.label is None) == is_bare and not by_chance]))
+            for is_bare in (False, True)
+        )
+    except InputError as error:
+        raise InputError(f"{name}, {error}") from None
+    files = [next(others if row.label is None else labelled, None) for row in rows]
+    if not any(files) and rows:
+        raise (InputError if any(finder.knows(row.path) for row in rows) and not by_chance else NoPaths)(
+            f"None of the files that {name} names, such as {rows[0].path!r} on {rows[0].place}, is under "
+            f"{finder.tree.name()}. Name their folder with -S data.images=DIR, or the column that holds their paths "
+            "with -S data.path_column=NAME."
+        )
+    return [file and (posixpath.normpath(posixpath.join(start, file[0])), file[1]) for file in files]
+
+
+def _split_of(path: str, data: DataParams) -> str | None:
+    folder, _, file = posixpath.splitext(path)[0].rpartition("/")
+    found = words.splits_of([file, folder], data.split_names)
+    return found.get(file) or found.get(folder)
+
+
+def _of_labels(tables: Mapping[str, Manifest], data: DataParams) -> dict[str, Manifest]:
+    """Those with the best evidence, and others with their classes. The second column of test.csv may be anything."""
+    labelled = {name: table for name, table in tables.items() if not table.lack}
+    rank = {n: (t.evidence, is_meant(n, t), _split_of(n, data) in (None, "train")) for n, t in labelled.items()}
+    best = [name for name in labelled if rank[name][:2] == max(rank.values())[:2] and rank[name] >= (2,)]
+    best = best or [name for name in labelled if rank[name] == max(rank.values())]
+    classes = set[str]().union(*(labelled[name].classes() for name in best))
+    joins = {n for n, t in labelled.items() if _split_of(n, data) and not classes.isdisjoint(t.classes())}
+    return {name: table for name, table in labelled.items() if name in best or name in joins}
+
+
+def _gather(found: Tables, placed: Mapping[str, tuple[Manifest, list[Found]]], tree: Tree, data: DataParams) -> None:
+    files, said = dict[tuple[object, ...], SourceFile](), defaultdict[str, dict[str, set[str]]](dict)
+    for name, (table, places) in placed.items():
+        found.members[name] = {place[0] for place in places if place}
+        # Where no row of the test split has a label, it is a competition's list of images to predict.
+        with_labels = {row.split for row in table.rows if row.label} | {"train", None}
+        for number, (row, place) in enumerate(zip(table.rows, places, strict=True)):
+            label = row.label if name in found.used and row.split in with_labels else None
+            if place is None and name in found.used:
+                unread = found.labelled.unlabelled if label is None else found.labelled.skipped
+                unread.append(
+                    Skipped(row.path, f"no label on {row.place}" if label is None else f"no such file ({row.place})")
+                )
+            if place is None:
+                continue
+            path, content = place
+            found.splits |= {path: row.split} if row.split else {}
+            found.groups |= {path: row.group} if row.group else {}
+            for column, cells in table.others.items():
+                found.columns[f"{column} of {name}" if table.kind == HEADLESS else column][path] = cells[number]
+            if label is not None:
+                files[path, label, row.split, row.group] = SourceFile(content, path, label, row.split, row.group)
+                said[path].setdefault(name, set()).update(classes_in(label))
+            elif name in found.used and path not in found.labelled.to_label:
+                found.labelled.pass_over(path, f"no label on {row.place}", content)
+    # In name order, so that sorting the rows changes nothing.
+    found.labelled.files.extend(files[key] for key in sorted(files, key=str))
+    _require_agreement(said, tree)
+    found.splits = _by_list(found.members, tree, data) | found.splits
+
+
+def _require_agreement(said: Mapping[str, Mapping[str, set[str]]], tree: Tree) -> None:
+    for path, answers in said.items():
+        (first, own), *others = answers.items()
+        if other := next((name for name, label in others if label != own), None):
+            raise undecided(
+                f"In {tree.name()}, {first} says that {path} is {written(tuple(sorted(own)))}, and {other} says "
+                f"{written(tuple(sorted(answers[other])))}",
+                (f"{first} is right", ignoring(other)),
+                (f"{other} is", ignoring(first)),
             )
-    if not may_lack and (images := sorted(filter(is_image, labels.keys() - given.keys()))):
-        raise NotAManifest(f"{name} lacks {images[0]}, which is in a class folder. Give its own path to use it.")
+
+
+def _by_list(members: Mapping[str, Iterable[str]], tree: Tree, data: DataParams) -> dict[str, str]:
+    """The split of each image in a table that is named after one. A lone train.csv may list every split's folder."""
+    named = {name: split for name in members if (split := _split_of(name, data))}
+    stems = words.splits_of((posixpath.splitext(posixpath.basename(name))[0] for name in named), data.split_names)
+    named = {name: stems.get(posixpath.splitext(posixpath.basename(name))[0], split) for name, split in named.items()}
+    owners, shared = dict[str, str](), Counter[tuple[str, str]]()
+    for name in sorted(named, key=lambda name: ("train", "val", "test").index(named[name])):
+        for path in members[name]:
+            if named[earlier := owners.get(path, name)] != named[name] and not (
+                named[name] == "val" and "val" in earlier
+            ):
+                shared[earlier, name] += 1
+            owners[path] = name
+    with suppress(IndexError):
+        (first, second), count = shared.most_common(1)[0]
+        if 10 * count > len(set(members[second])) and data.split_column:
+            raise undecided(
+                f"In {tree.name()}, {count:,} images are in both {first} and {second}, as they are in folds",
+                ("one set of lists is to be used", f"leave out the others, as in: {ignoring(first)}"),
+                ("Sightmill may split the images afresh", "add -S data.split_column=null"),
+            )
+    return {path: named[name] for path, name in owners.items()} if set(named.values()) - {"train"} else {}

@@ -1,14 +1,20 @@
-"""Bring a reader's labels to one task: a name for each image, or a tuple of names for each."""
+"""Bring a reading's labels to one spelling, and to one task: a name for each image, or a tuple of names for each."""
 
-from collections import defaultdict
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from sightmill.artifacts import classes_in, written
+from sightmill.artifacts import Label, classes_in, written
 from sightmill.core import InputError
+from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import label_cells
-from sightmill.data.sources.listing import Listing, SourceFile, class_name
+from sightmill.data.sources.listing import Listing, SourceFile, class_name, setting, undecided
+
+# Letters of other alphabets that cannot be told from Latin ones.
+_AS_LATIN = str.maketrans("\u0430\u0435\u043e\u0440\u0441\u0443\u0445\u0456\u03bf", "aeopcyxio")
 
 
 def excluded_labels(data: DataParams) -> set[str]:
@@ -17,7 +23,8 @@ def excluded_labels(data: DataParams) -> set[str]:
 
 def settled(listing: Listing, data: DataParams) -> Listing:
     """A reader gives a tuple where the source holds a list, of whatever length, and a name elsewhere."""
-    listing = _marking_excluded(_without_placeholders(listing), excluded_labels(data))
+    listing = _spelt_alike(listing, excluded := excluded_labels(data))
+    listing = _marking_excluded(_without_placeholders(listing), excluded)
     several = next((file for file in listing.files if len(classes_in(file.label)) > 1), None)
     if several and data.multi_label is False:
         raise InputError(
@@ -31,15 +38,40 @@ def settled(listing: Listing, data: DataParams) -> Listing:
     else:
         listing = _one_each(listing, is_chosen=data.multi_label is False)
     if data.multi_label == "auto":
-        _warn_of_lists(listing)
+        _require_one_row_each(listing)
     if data.multi_label is True or several:
         return replace(listing, layout=f"{listing.layout}, with several labels an image")
     return listing
 
 
+def _spelt_alike(listing: Listing, excluded: Set[str]) -> Listing:
+    """Names that differ only in how they were typed are one class, under its plainest and commonest spelling."""
+    counts, spellings = Counter(name for file in listing.files for name in classes_in(file.label)), defaultdict(list)
+    for name in sorted(counts, key=lambda n: (n not in excluded, not n.isascii(), -counts[n], not n.islower(), n)):
+        spellings[_as_read(name)].append(name)
+    if not (renamed := {name: names[0] for names in spellings.values() for name in names[1:]}):
+        return listing
+    listing.warnings.append(f"Read as one class: {some([f'{a!r} as {b!r}' for a, b in renamed.items()], 8)}.")
+
+    def respelt(label: Label) -> Label:
+        names = sorted({renamed.get(name, name) for name in classes_in(label)})
+        return names[0] if isinstance(label, str) else tuple(names)
+
+    return replace(listing, files=[replace(file, label=respelt(file.label)) for file in listing.files])
+
+
+def _as_read(name: str) -> str:
+    """A single letter keeps its case, since a set of letters may have both."""
+    text = "".join(c for c in unicodedata.normalize("NFKC", name) if unicodedata.category(c) != "Cf")
+    if len(text) == 1:
+        return text
+    text = re.sub(r"(?<=\w)[-_\s]+(?=\w)", " ", re.sub(r"^(-?\d+)\.0$", r"\1", text.casefold()))
+    return text.translate(_AS_LATIN)
+
+
 def _without_placeholders(listing: Listing) -> Listing:
     """A competition's test images may all have one made-up label, such as unknown or -1."""
-    if named := [file for file in listing.files if written(file.label).lower() in ("unlabelled", "unlabeled")]:
+    if named := [file for file in listing.files if str(file.label).lower() in label_cells.PLACEHOLDERS]:
         listing = _unlabelled(listing, named, f"no label: it is marked {written(named[0].label)}")
     trained = {name for file in listing.files if file.split in (None, "train") for name in classes_in(file.label)}
     for split in ("val", "test"):
@@ -86,31 +118,25 @@ def _joined(files: Sequence[SourceFile]) -> list[SourceFile]:
 def _one_each(listing: Listing, is_chosen: bool) -> Listing:
     if empty := [file for file in listing.files if not file.label]:
         classes = {name for file in listing.files for name in classes_in(file.label)}
-        cause = f"No class is marked for {len(empty):,} of the images, such as {empty[0].path}"
         # As many as an average class has are more likely the good parts than an oversight.
         if not is_chosen and len(empty) * len(classes) >= len(listing.files) - len(empty):
-            raise InputError(
-                f"{cause}, and none has two. If they show none of the classes, add -S data.multi_label=true. "
-                "If they are not labelled yet, add -S data.multi_label=false."
-            )
-        if not is_chosen:
-            listing.warnings.append(
-                f"{cause}, so they are taken to have no label yet. If they show none of the classes, "
-                "set data.multi_label to true."
+            raise undecided(
+                f"No class is marked for {len(empty):,} of the images, such as {empty[0].path}, and none has two",
+                ("they show none of the classes", setting("multi_label", "true")),
+                ("they are not labelled yet", setting("multi_label", "false")),
             )
         listing = _unlabelled(listing, empty, "no label: no class is marked")
     files = [file if isinstance(file.label, str) else replace(file, label=file.label[0]) for file in listing.files]
     return replace(listing, files=files)
 
 
-def _warn_of_lists(listing: Listing) -> None:
-    if name := label_cells.list_among({name for file in listing.files for name in classes_in(file.label)}):
-        listing.warnings.append(
-            f"{name!r} is read as one class. If it is a list of labels, set data.multi_label to true; if not, to false."
-        )
+def _require_one_row_each(listing: Listing) -> None:
+    """A few rows that differ are mistakes, which the audit leaves out."""
     first = {file.path: file.label for file in listing.files}
-    if repeated := sorted({file.path for file in listing.files if file.label != first[file.path]}):
-        listing.warnings.append(
-            f"The labels of {len(repeated):,} of the images, such as {repeated[0]}, differ from row to row, which is a "
-            "conflict. If each row adds a label, set data.multi_label to true."
+    repeated = sorted({file.path for file in listing.files if file.label != first[file.path]})
+    if len(repeated) > max(2, len(first) / 20):
+        raise undecided(
+            f"The labels of {len(repeated):,} of the images, such as {repeated[0]}, differ from row to row",
+            ("each row adds a label", setting("multi_label", "true")),
+            ("they are in conflict, and to be left out", setting("multi_label", "false")),
         )

@@ -1,131 +1,143 @@
-"""Files by relative path, on disk or in an archive, so that one reader serves both."""
+"""Files by relative path, on any file system that fsspec has or in an archive, so that one reader serves all."""
 
 import os
 import posixpath
-import stat
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
+from typing import IO
+
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
 
 from sightmill.core import InputError
-from sightmill.core.storage import stamp_of
 from sightmill.data.sources.listing import Content, Unreadable
 from sightmill.inference.normalise import MOST_BYTES, TOO_LARGE
 
 CHUNK_BYTES = 1 << 20
-_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+DISK = LocalFileSystem()
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "lost+found", "system volume information", "$recycle.bin"}
+_OF_FILE_SERVERS = {"@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot"}
 
 
 @dataclass(frozen=True, slots=True)
-class DiskFile:
+class File:
     # Text, since a Path for each of many files would be much of ingest's memory.
     text: str
+    system: AbstractFileSystem = DISK
     position: int = 0
 
-    @property
-    def location(self) -> Path:
-        return Path(self.text)
-
-    def stamp(self) -> str:
+    def version(self) -> tuple[str, int]:
+        """Its stamp and size. The time that fsspec calls created catches tools that restore the modification time."""
         try:
-            status = self.location.stat()
+            status = self.system.info(self.text)
         except OSError as error:
             raise Unreadable(f"cannot be read: {error.strerror}") from None
         # Opening a pipe would wait for ever.
-        if not stat.S_ISREG(status.st_mode):
+        if status["type"] != "file":
             raise Unreadable("not a regular file")
-        if status.st_size > MOST_BYTES:
+        return f"{status['size']}-{status.get('mtime')}-{status.get('created')}", status["size"]
+
+    def stamp(self) -> str:
+        stamp, size = self.version()
+        if size > MOST_BYTES:
             raise Unreadable(TOO_LARGE)
-        return stamp_of(status)
+        return stamp
+
+    def open(self) -> IO[bytes]:
+        return self.system.open(self.text)
 
     def chunks(self) -> Iterator[bytes]:
         self.stamp()
         try:
-            with self.location.open("rb") as file:
+            with self.open() as file:
                 while chunk := file.read(CHUNK_BYTES):
                     yield chunk
         except OSError as error:
             raise Unreadable(f"cannot be read: {error.strerror}") from None
 
 
+def on_disk(content: Content) -> Path | None:
+    return Path(content.text) if isinstance(content, File) and content.system is DISK else None
+
+
 @dataclass(frozen=True)
 class Folder:
-    root: Path
+    """It is listed only as far as is needed, since a manifest may lie beside far more than its dataset."""
+
+    root: str
     # Real paths of folders never to search: those that Sightmill writes.
     avoid: frozenset[Path] = frozenset()
+    system: AbstractFileSystem = DISK
 
     @cached_property
     def files(self) -> dict[str, Content]:
-        start = len(str(self.root / "x")) - 1
-        return {printable(path[start:]): DiskFile(path) for path in map(str, walk(self.root, self.avoid))}
+        start, found = len(self.root.rstrip("/")) + 1, _walk(self.system, self.root, frozenset(map(str, self.avoid)))
+        return {printable(path[start:]): File(path, self.system) for path in found}
 
     def get(self, path: str) -> Content | None:
-        # Unlike Path.is_file, this is false for a name that is too long to be a file's.
-        return DiskFile(str(self.root / path)) if os.path.isfile(self.root / path) else None  # noqa: PTH113
+        return File(text, self.system) if self.system.isfile(text := posixpath.join(self.root, path)) else None
 
-    def children(self, folder: str) -> list[str]:
+    def children(self, folder: str) -> Collection[str]:
         """The names of the files and folders directly in it."""
-        try:
-            return [path.name for path in (self.root / folder).iterdir()]
-        except OSError:
-            return []
+        with suppress(OSError, ValueError):
+            return list(map(posixpath.basename, self.system.ls(posixpath.join(self.root, folder), detail=False)))
+        return []
 
     def under(self, folder: str) -> "Folder":
-        if folder not in self._inner:
-            self._inner[folder] = Folder(self.root / folder, self.avoid)
-        return self._inner[folder]
-
-    @cached_property
-    def _inner(self) -> dict[str, "Folder"]:
-        """Kept, so that each is walked once."""
-        return {}
+        return replace(self, root=posixpath.normpath(posixpath.join(self.root, folder))) if folder else self
 
     def name(self, path: str = "") -> str:
-        return printable(str(self.root / path))
+        return printable(posixpath.normpath(posixpath.join(self.root, path)))
 
 
 @dataclass(frozen=True)
-class Packed:
-    archive: Path
-    members: Mapping[str, Content]
+class Listed:
+    """A whole source, with its archives opened, as seen from one of its folders."""
+
+    source: str
+    files_in_source: Mapping[str, Content]
+    # Where a manifest finds what the listing lacks, such as an absolute path. An archive has none.
+    outside: Folder | None = None
     folder: str = ""
+    _children: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     @cached_property
     def files(self) -> dict[str, Content]:
         prefix = f"{self.folder}/" if self.folder else ""
-        return {path.removeprefix(prefix): member for path, member in self.members.items() if path.startswith(prefix)}
+        return {path[len(prefix) :]: file for path, file in self.files_in_source.items() if path.startswith(prefix)}
 
     def get(self, path: str) -> Content | None:
-        return self.members.get(self._joined(path))
+        return self.files_in_source.get(path := self._joined(path)) or (self.outside and self.outside.get(path))
 
-    def children(self, folder: str) -> set[str]:
-        return self._children[self._joined(folder)]
+    def children(self, folder: str) -> Collection[str]:
+        for path in () if self._children else self.files_in_source:
+            while path:
+                path, _, name = path.rpartition("/")
+                self._children[path].add(name)
+        folder = self._joined(folder)
+        return self._children.get(folder) or (self.outside.children(folder) if self.outside else ())
 
-    def under(self, folder: str) -> "Packed":
-        return Packed(self.archive, self.members, self._joined(folder))
+    def under(self, folder: str) -> "Listed | Folder":
+        joined = self._joined(folder)
+        if self.outside and joined.startswith(("/", "..")):
+            return self.outside.under(joined)
+        return replace(self, folder=joined) if joined != self.folder else self
 
     def name(self, path: str = "") -> str:
         inner = self._joined(path)
-        return printable(f"{inner} in {self.archive}" if inner else str(self.archive))
-
-    @cached_property
-    def _children(self) -> dict[str, set[str]]:
-        children = defaultdict(set)
-        for path in self.members:
-            while path:
-                path, _, name = path.rpartition("/")
-                children[path].add(name)
-        return children
+        return posixpath.normpath(posixpath.join(self.source, inner))
 
     def _joined(self, path: str) -> str:
         joined = posixpath.normpath(posixpath.join(self.folder, path))
         return "" if joined == "." else joined
 
 
-Tree = Folder | Packed
+Tree = Folder | Listed
 
 
 def read(tree: Tree, path: str, most: int = MOST_BYTES) -> bytes:
@@ -142,41 +154,39 @@ def read(tree: Tree, path: str, most: int = MOST_BYTES) -> bytes:
     raise InputError(f"{tree.name(path)} is needed, but: {reason}. Restore it, and run again.")
 
 
-def start_of(tree: Tree, path: str) -> bytes:
+def start_of(content: Content) -> bytes:
     """Enough of a file to tell what it is, or nothing if it cannot be read."""
     try:
-        return next(tree.files[path].chunks(), b"")[: 1 << 16]
+        return next(content.chunks(), b"")
     except Unreadable:
         return b""
 
 
-def walk(folder: Path, avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """The visible files under `folder`, in name order, following links but not their loops."""
-    real = folder.resolve()
-    if real in avoid:
+def _walk(system: AbstractFileSystem, folder: str, avoid: frozenset[str]) -> Iterator[str]:
+    """The visible files, in name order, following links but not their loops."""
+    if (real := os.path.realpath(folder)) in avoid:
         return
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        # With details, fsspec would not say which links are to folders.
+        paths = sorted(system.ls(folder, detail=False))
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}. Make it readable, or move it away.") from None
-    for entry in entries:
-        if is_ignored(entry.name):
-            continue
-        path = folder / entry.name
-        # The entry's own is_dir raises on a link that points at itself.
-        if path.is_dir() if entry.is_symlink() else entry.is_dir():
-            yield from walk(path, avoid | {real})
-        else:
-            yield path
+    for name in (name for name in map(posixpath.basename, paths) if not is_ignored(name)):
+        path = posixpath.join(folder, name)
+        yield from _walk(system, path, avoid | {real}) if system.isdir(path) else [path]
 
 
 def is_ignored(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _CLUTTER
+    return name.startswith(".") or name.lower() in _CLUTTER or name.lower() in _OF_FILE_SERVERS
 
 
 def printable(name: str) -> str:
     """A file name as valid text, even if its bytes are not UTF-8."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def walk(folder: Path, avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    return map(Path, _walk(DISK, str(folder), frozenset(map(str, avoid))))
 
 
 def files_in(paths: Sequence[Path], avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:

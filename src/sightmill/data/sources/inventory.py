@@ -1,0 +1,87 @@
+"""All of a source's files, with its archives opened, and without those that are known to be no examples."""
+
+import fnmatch
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from itertools import islice
+
+from sightmill.core import InputError
+from sightmill.core.params.schema import DataParams
+from sightmill.data.sources import archives, binaries, masks, trees, words
+from sightmill.data.sources.listing import NO_EXAMPLE, Content, ignoring, is_image, is_notes
+from sightmill.data.sources.trees import File, Folder, Listed
+
+_ABOUT = re.compile(r"(^|/)(read_?me|licen[cs]e|citation|changelog)[^/]*$|\.(md|pdf|html|py|ipynb)$", re.IGNORECASE)
+_COMPARED = 12
+
+
+def take(source: Folder | File, data: DataParams) -> tuple[Listed, dict[str, str]]:
+    """Also why each file that is to be set aside is no example."""
+    if isinstance(source, Folder):
+        tree = Listed(source.name(), source.files, source)
+    else:
+        tree = Listed(name := trees.printable(source.text), archives.members(source, name, data.encoding))
+    tree = Listed(tree.source, _with_archives_opened(tree, data), tree.outside)
+    aside = {path: f"{NO_EXAMPLE}: data.ignore has it" for path in tree.files if is_ignored(path, data)}
+    aside |= _copies({path: file for path, file in tree.files.items() if path not in aside})
+    aside |= masks.find({path: file for path, file in tree.files.items() if path not in aside})
+    kept = [path for path in tree.files if path not in aside and not _ABOUT.search(path)]
+    tree = Listed(tree.source, tree.files_in_source, tree.outside, wrapper := _wrapper(kept))
+    return tree, {path.removeprefix(f"{wrapper}/"): reason for path, reason in aside.items()}
+
+
+def is_ignored(path: str, data: DataParams) -> bool:
+    return any(fnmatch.fnmatchcase(f"/{path}/", f"*/{pattern.strip('/')}/*") for pattern in data.ignore)
+
+
+def _with_archives_opened(tree: Listed, data: DataParams) -> dict[str, Content]:
+    """Each stands for a folder of its name, unless it has been unpacked. An archive inside one of those stays shut."""
+    files = dict(tree.files)
+    packed = {path: archives.SUFFIX.sub("", path) for path in files if archives.SUFFIX.search(path)}
+    packed = {path: stem for path, stem in packed.items() if not (is_ignored(path, data) or tree.children(stem))}
+    # As in bolt-samples.zip beside nut-samples.zip.
+    ending = os.path.commonprefix([posixpath.basename(stem)[::-1] for stem in packed.values()])[::-1]
+    ending = re.sub(r"^[^\W_]*", "", ending) if len(packed) > 1 else ""
+    for path, stem in packed.items():
+        if isinstance(archive := files[path], File | archives.Member):
+            try:
+                members = archives.members(archive, tree.name(path), data.encoding)
+            except InputError as error:
+                raise InputError(f"{error} If it is no part of the dataset, {ignoring(path)}.") from None
+            if any(is_image(name) or is_notes(name) or binaries.is_binary(name) for name in members):
+                is_wrapped = all(name.startswith(f"{posixpath.basename(stem)}/") for name in members)
+                folder = posixpath.dirname(stem) if is_wrapped else stem.removesuffix(ending)
+                files |= {posixpath.join(folder, name): member for name, member in members.items()}
+                del files[path]
+    return dict(sorted(files.items()))
+
+
+def _copies(files: Mapping[str, Content]) -> dict[str, str]:
+    """The files of a folder that repeats the ones beside it, as when a dataset is copied or unpacked into itself."""
+    repeats, counts = defaultdict(list), defaultdict[str, int](int)
+    for path in files:
+        parts = path.split("/")
+        for depth in range(min(len(parts) - 2, 3)):
+            counts[folder := "/".join(parts[: depth + 1])] += 1
+            places = ("/".join(parts[:depth] + parts[depth + skip :]) for skip in (1, 2)[: len(parts) - depth - 2])
+            if original := next((place for place in places if place in files), None):
+                repeats[folder].append((path, original))
+    found = {}
+    for folder, pairs in repeats.items():
+        sample = sorted(islice(pairs, 0, None, 1 + len(pairs) // _COMPARED), key=lambda pair: files[pair[0]].position)
+        if len(pairs) == counts[folder] and not words.split_in(posixpath.basename(folder)):
+            copies, originals = ([trees.start_of(files[path]) for path in side] for side in zip(*sample, strict=True))
+            if copies == originals:
+                found |= {path: f"{NO_EXAMPLE}: it is a copy of {original}" for path, original in pairs}
+    return found
+
+
+def _wrapper(paths: Collection[str]) -> str:
+    """The folder that holds everything, and is itself neither a class nor a split."""
+    parts = os.path.commonprefix([path.split("/")[:-1] for path in paths]) or []
+    parts = parts[: next((place for place, name in enumerate(parts) if words.split_in(name)), len(parts))]
+    has_more = any(path.count("/") > len(parts) or not is_image(path) for path in paths)
+    return "/".join(parts if has_more else parts[:-1])
