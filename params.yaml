@@ -46,7 +46,7 @@ image:
   # The whole frame is resized to this, never cropped. dinov2_small needs multiples of 14.
   height: 16
   width: 16
-  # How many bits 16-bit files use: 12 for a 12-bit sensor, whose images would otherwise be nearly black.
+  # How many bits 16-bit files use, such as 12 for a 12-bit sensor. A new workspace works it out from its images.
   bits: 16
 
 preprocess:

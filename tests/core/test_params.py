@@ -4,9 +4,9 @@ from support import CHECKOUT, make_workspace, write_classes
 
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
-from sightmill.data.sources.survey import SAMPLE_SURVEY, Survey
 from sightmill.networks import catalogue
 from sightmill.workspace import presets
+from sightmill.workspace.survey import SAMPLE_SURVEY, Survey
 
 DEFAULTS = (CHECKOUT / "params.yaml").read_text()
 

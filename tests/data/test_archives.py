@@ -8,7 +8,7 @@ from audits import audited, listed, rows, touch
 from support import make_workspace, read_json, run_stages
 
 from sightmill.core import InputError
-from sightmill.data.sources import archives
+from sightmill.data.files import archives
 
 
 def pack(folder, kind):
@@ -20,10 +20,10 @@ def pack(folder, kind):
 def test_archive_reads_as_its_folder_does(tmp_path, kind, with_manifest):
     folder = touch(tmp_path / "data", "train/é/1.png", "train/b/1.png", "test/b/2.png", "__MACOSX/b/1.png")
     if with_manifest:
-        (folder / "labels.csv").write_text("id,label\ntrain/é/1,x\ntest/b/2,y\n")
+        (folder / "labels.csv").write_text("id,label\ntrain/é/1,x\ntrain/b/1,y\ntest/b/2,y\n")
     listing = listed(pack(folder, kind))
     assert rows(listing) == rows(listed(folder))
-    assert len(listing.files) == (2 if with_manifest else 3)
+    assert {file.label for file in listing.files} == set("xy" if with_manifest else "éb")
     assert all(b"".join(file.content.chunks()).decode() == file.path for file in listing.files)
 
 
@@ -80,7 +80,7 @@ def test_unchanged_archive_is_not_opened_again(tmp_path, images, monkeypatch):
     run_stages(workspace, last="ingest")
     index = read_json(workspace.index)
     with monkeypatch.context() as patch:
-        patch.setattr(archives, "open_archive", None)
+        patch.setattr(archives, "members", None)
         run_stages(make_workspace(tmp_path / "ws", path), last="ingest")
     assert read_json(workspace.index) == index
 

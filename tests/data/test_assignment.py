@@ -22,8 +22,9 @@ def entry(picture, label="a", split=None, group=None, path=None):
     return Example(path or f"{label}/{picture}", digest(picture), label, split, group)
 
 
-def assign(entries, near=(), known=None):
-    return assignment.assign(entries, [(digest(a), digest(b)) for a, b in near], known or {}, SHARES)
+def assign(entries, near=(), known=None, alike=()):
+    near, alike = [(digest(a), digest(b)) for a, b in near], [list(map(digest, shots)) for shots in alike]
+    return assignment.assign(entries, near, known or {}, SHARES, alike)
 
 
 def by_path(result):
@@ -90,10 +91,113 @@ def test_new_image_joins_its_relatives_and_a_bridge_is_left_out():
     assert digest("bridge") not in result.ledger
 
 
-def test_group_named_later_loses_its_held_out_images_and_moves_none():
-    result = assign([entry(1, group="p"), entry(2, group="p")], known={digest(1): "train", digest(2): "test"})
-    assert by_path(result) == {"a/1": "train"}
-    assert [file.reason for file in result.left_out] == [assignment.STRADDLE]
+def patients(count=200, each=5, **fields):
+    return [entry(f"{p}-{n}", "ab"[p % 2], group=f"p{p}", **fields) for p in range(count) for n in range(each)]
+
+
+def without_groups(entries):
+    return assign([replace(e, group=None) for e in entries]).ledger
+
+
+def splits_of_groups(result):
+    groups = {}
+    for placed in result.placed:
+        groups.setdefault(placed.group, set()).add(placed.split)
+    return groups
+
+
+def test_groups_named_later_are_split_again_with_the_least_seen_in_test():
+    entries = patients()
+    result = assign(entries, known=(known := without_groups(entries)))
+    assert sizes(result) == sizes(result, "b") == (350, 50, 100)
+    assert all(len(splits) == 1 for splits in splits_of_groups(result).values())
+    changed = {(e.path, known[e.digest], e.split, e.group) for e in result.placed if e.split != known[e.digest]}
+    assert {(move.path, move.before, move.split, move.group) for move in result.moved} == changed
+    # Splitting afresh would move about 460.
+    assert len(changed) < 340
+    unseen = Counter(e.group for e in entries if known[e.digest] == "test")
+    for label in "ab":
+        tested = {e.group for e in result.placed if e.label == label and e.split == "test"}
+        others = {e.group for e in entries if e.label == label} - tested
+        assert min(unseen[group] for group in tested) >= max(unseen[group] for group in others)
+    again = assign(entries, known=known | result.ledger)
+    assert (again.placed, again.moved) == (result.placed, [])
+
+
+def test_new_groups_make_up_the_test_split_before_groups_that_were_learned_from():
+    known = without_groups(patients(160))
+    result = assign(patients(200), known=known)
+    assert sizes(result) == (350, 50, 100)
+    assert sum(e.split == "test" and e.digest not in known for e in result.placed) >= 100
+
+
+@pytest.mark.parametrize(("count", "expected"), [(2, (100, 0, 0)), (4, (100, 0, 100)), (6, (100, 100, 100))])
+def test_a_few_large_groups_named_later_fill_what_they_can(count, expected):
+    entries = patients(count, 100)
+    assert sizes(assign(entries, known=without_groups(entries))) == expected
+
+
+def test_groups_named_later_leave_picked_images_in_training_and_other_images_where_they_are():
+    loose = [entry(n) for n in range(100)]
+    picks = [replace(entry(f"pick{p}", "ab"[p % 2], group=f"p{p}"), picked=True) for p in range(100)]
+    entries = patients() + loose + picks
+    result = assign(entries, known=(known := without_groups(entries)))
+    assert result.left_out == []
+    assert all(splits_of_groups(result)[f"p{p}"] == {"train"} for p in range(100))
+    assert all(result.ledger[e.digest] == known[e.digest] for e in loose)
+    assert sizes(result, "b")[2] == pytest.approx(110, abs=3)
+
+
+def test_groups_named_later_make_validation_again_and_leave_the_users_test_split_alone():
+    tests = [entry(f"t{p}", "ab"[p % 2], "test", f"p{p}") for p in range(20)]
+    entries = patients(split="train") + tests
+    result = assign(entries, known=without_groups(entries))
+    assert sizes(result) == (450, 50, 10)
+    assert [e for e in result.placed if e.split == "test"] == tests
+    assert all("val" not in splits_of_groups(result)[e.group] for e in tests)
+
+
+def test_duplicates_found_late_move_only_the_held_out_one():
+    known = assign(entries := [entry(n) for n in range(100)]).ledger
+    learned, held = (next(n for n in range(100) if known[digest(n)] == split) for split in ("train", "test"))
+    moved = assign(entries, [(learned, held)], known).moved
+    assert [(move.path, move.split) for move in moved] == [(f"a/{held}", "train")]
+
+
+def test_duplicates_found_late_do_not_move_a_large_group():
+    known = assign(entries := patients(20, 50)).ledger
+    learned, held = (next(e.path for e in entries if known[e.digest] == split) for split in ("train", "test"))
+    result = assign(entries, [(learned[2:], held[2:])], known)
+    assert result.moved == []
+    assert [(file.path, file.reason) for file in result.left_out] == [(held, assignment.BRIDGE)]
+
+
+def test_look_alikes_share_a_split_and_steer_only_new_images():
+    entries, clips = [entry(n) for n in range(100)], [range(n, n + 5) for n in range(0, 100, 5)]
+    result = assign(entries, alike=clips)
+    assert sizes(result) == (70, 10, 20)
+    assert all(len({result.ledger[digest(n)] for n in clip}) == 1 for clip in clips)
+    known = assign(entries).ledger
+    assert assign(entries, known=known, alike=clips).ledger == known
+
+
+@pytest.mark.parametrize(
+    ("others", "split"), [(["test"], "test"), (["test", "train"], "train"), (["val", "test"], "val")]
+)
+def test_new_look_alike_goes_to_the_earliest_split_of_its_like(others, split):
+    known = {digest(name): name for name in ("train", "val", "test")}
+    result = assign([*map(entry, known.values()), entry("new")], known=known, alike=[[*others, "new"]])
+    assert result.ledger == known | {digest("new"): split}
+
+
+def test_look_alikes_never_enter_the_users_test_split_from_train_nor_empty_a_split():
+    entries = [entry(n, split="train" if n < 4 else "test") for n in range(20)]
+    assert sizes(assign(entries, alike=[[0, 1, 4], [2, 3, 5]])) == (3, 1, 16)
+
+
+def test_look_alikes_do_not_chain_groups_together():
+    chain = [[f"{p}-0", f"{p + 2}-1"] for p in range(198)]
+    assert sizes(assign(patients(), alike=chain)) == pytest.approx((350, 50, 100), abs=10)
 
 
 def test_file_with_two_labels_is_left_out_except_from_a_given_test_split():
@@ -155,18 +259,24 @@ def _edited(entries, kind, how, split):
     st.lists(st.tuples(_pictures, _pictures), max_size=12),
     st.booleans(),
 )
-def test_no_edit_moves_an_image_or_lets_relatives_straddle(files, edits, near, has_test_folder):
+def test_no_edit_lets_relatives_straddle_or_moves_an_image_that_has_none(files, edits, near, has_test_folder):
     split = "train" if has_test_folder else None
     tests = [entry(f"t{n}", "a", "test") for n in range(2 * has_test_folder)]
-    entries, known, first = [], {}, {}
+    entries, known, alike = [], {}, [range(n, n + 3) for n in range(0, 30, 3)]
     for kind, how in [("add", files), *edits]:
         entries = _edited(entries, kind, how, split)
-        result = assign(entries + tests, near, known)
+        result, before = assign(entries + tests, near, known, alike), known
         known = known | result.ledger
+        again = assign(entries + tests, near, known, alike)
+        assert again.moved == []
+        assert set(again.placed) >= set(result.placed)
+        tied = {e.digest for e in entries if e.group} | {digest(picture) for pair in near for picture in pair}
+        moved = [e for e in result.placed if before.get(e.digest, e.split) != e.split]
+        assert [e.path for e in moved] == [move.path for move in result.moved]
+        assert tied.issuperset(e.digest for e in moved)
         assert len(result.placed) + len(result.left_out) == len(entries + tests)
         now, groups = {e.digest: e.split for e in result.placed}, {}
         for placed in result.placed:
-            assert first.setdefault(placed.digest, placed.split) == placed.split
             assert placed.group is None or groups.setdefault(placed.group, placed.split) == placed.split
         assert all(now[digest(a)] == now[digest(b)] for a, b in near if digest(a) in now and digest(b) in now)
 

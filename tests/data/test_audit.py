@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from audits import audited, touch
 from PIL import Image
-from support import CHECKOUT, command, write_classes, write_image
+from support import CHECKOUT, command, make_workspace, write_classes, write_image
 
+from sightmill.core.params import file as params_file
 from sightmill.workspace import source
+from sightmill.workspace.setup import prepare
 
 SMALL = {"image.height": 64, "image.width": 64}
 
@@ -78,24 +80,35 @@ def test_digits_are_not_called_duplicates(tmp_path):
 
 def test_classes_that_cannot_be_learnt_or_measured_are_named(tmp_path):
     write_classes(tmp_path / "train", 5)
-    write_classes(tmp_path / "test", 2, prefix="t", colours={"red": (200, 40, 40), "Green": (40, 200, 40)})
+    write_classes(tmp_path / "test", 2, prefix="t", colours={"red": (200, 40, 40), "Gre-en": (40, 200, 40)})
     write_image(tmp_path / "train/rare/0.png", (9, 9, 9))
     touch(tmp_path, "train/broken/0.png")
     warnings = "\n".join(audited(tmp_path).warnings)
     assert "never predicted: broken." in warnings
-    assert "different classes: 'Green' and 'green'" in warnings
-    assert "counts as a mistake: Green." in warnings
+    assert "different classes: 'Gre-en' and 'green'" in warnings
+    assert "counts as a mistake: Gre-en." in warnings
     assert "no image in test, so not measured there: blue, green, rare." in warnings
     assert "no image in val, so not measured there: rare." in warnings
 
 
-def test_twelve_bit_data_gets_the_setting_suggested(tmp_path):
-    for number in range(8):
-        (tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
-        values = np.random.default_rng(number).integers(0, 4096, (16, 16), np.uint16)
-        Image.fromarray(values).save(tmp_path / "ab"[number % 2] / f"{number}.tif")
-    assert audited(tmp_path).warnings[0].endswith("Set image.bits=12.")
-    assert audited(tmp_path, {"image.bits": 12}).warnings == []
+@pytest.mark.parametrize(("peak", "bits"), [(255, 8), (1023, 10), (4095, 12), (9000, 14), (65535, 16)])
+def test_depth_of_16_bit_files_is_worked_out_once_from_the_brightest(tmp_path, peak, bits):
+    for number in range(40):
+        (folder := tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        values = np.random.default_rng(number).integers(
+            0, 1 + (peak if number == 7 else peak // 3), (16, 16), np.uint16
+        )
+        Image.fromarray(values).save(folder / f"{number}.tif")
+    findings = audited(tmp_path / "data")
+    assert findings.errors + findings.warnings + findings.skipped == []
+    workspace = make_workspace(tmp_path / "ws", tmp_path / "data")
+    assert params_file.read(workspace.params)["image.bits"] == bits
+    (tmp_path / "data/b/7.tif").unlink()
+    prepare(tmp_path / "ws", None, {}, "resnet20")
+    assert params_file.read(workspace.params)["image.bits"] == bits
+    if bits <= 12:
+        assert "nearly black. Add -S image.bits=" in audited(tmp_path / "data", {"image.bits": 16}).errors[0]
+        assert audited(tmp_path / "data", {"image.bits": 15}).errors == []
 
 
 @pytest.mark.parametrize(("bad", "most", "stops"), [(2, 0.1, False), (3, 0.2, True), (3, 0.3, False), (1, 0, True)])
@@ -115,7 +128,7 @@ def test_check_prints_json_and_leaves_nothing_behind(tmp_path, images):
     result = command("sightmill", "check", "images", "--json", cwd=tmp_path, env={"TMPDIR": str(tmp_path / "scratch")})
     findings = json.loads(result.stdout)
     assert findings["classes"] == {"blue": 30, "green": 30, "red": 30}
-    assert findings["skipped"] == [{"path": "red/notes.txt", "reason": "not an image in a supported format"}]
+    assert findings["skipped"] == [{"path": "red/notes.txt", "reason": "not an image"}]
     assert set(tmp_path.rglob("*")) == {*before, images, tmp_path / "scratch"}
     assert before == {path: path.stat().st_ctime_ns for path in before}
 

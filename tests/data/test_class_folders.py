@@ -14,7 +14,7 @@ def test_class_is_the_top_folder_whatever_is_below_it(tmp_path):
         ("cat/a.png", "cat", None),
         ("犬 dög/c", "犬 dög", None),
     ]
-    assert [(file.path, file.reason) for file in listing.unlabelled] == [("README.txt", "not in a class folder")]
+    assert [(file.path, file.reason) for file in listing.unlabelled] == [("README.txt", "not an image")]
 
 
 @pytest.mark.parametrize(
@@ -80,11 +80,11 @@ def test_a_name_that_is_not_utf8_is_listed_as_text(tmp_path):
 
 
 def test_group_pattern_reads_the_name_or_the_path(tmp_path):
-    touch(tmp_path, "a/x/p1_left.png", "a/y/p1_right.png", "b/x/other.png")
+    touch(tmp_path, "a/x/p1_left.png", "a/x/p1_right.png", "b/y/other.png")
     listing = listed(tmp_path, group_pattern="^(.+?)_")
     assert [file.group for file in listing.files] == ["p1", "p1", None]
-    assert "b/x/other.png" in listing.warnings[0]
-    assert [file.group for file in listed(tmp_path, group_pattern="/(.+)/").files] == ["x", "y", "x"]
+    assert "b/y/other.png" in listing.warnings[0]
+    assert [file.group for file in listed(tmp_path, group_pattern="/(.+)/").files] == ["x", "x", "y"]
     with pytest.raises(InputError, match="matches no file name"):
         listed(tmp_path, group_pattern="^patient")
     with pytest.raises(InputError, match="must be a regular expression"):

@@ -5,7 +5,7 @@ import shutil
 import zipfile
 
 import pytest
-from audits import labels, listed, rows, said, touch, write
+from audits import labels, listed, rows, touch, write
 from support import make_workspace, run_stages
 
 from sightmill.core import InputError
@@ -34,7 +34,6 @@ def patterns_offered(read):
         ("fold_A/", "fold_B/"),
         ("cv_0/", "cv_1/"),
         ("split_1/", "split_2/"),
-        ("part_1/", "part_2/"),
         ("images_001/images/", "images_002/images/"),
         ("batch 1/batch 1/", "batch 2/batch 2/"),
         ("insects_part_1_of_2/", "insects_part_2_of_2/"),
@@ -79,10 +78,8 @@ def test_folds_with_splits_of_their_own_are_refused(tmp_path, read):
         ("part_1/images", "part_2/images"),
         ("fold", "tear"),
         ("fold/a", "split/a"),
-        ("class_1/front", "class_1/back", "class_2/front", "class_2/back"),
         ("no_label", "crooked_label", "good"),
         ("train", "car"),
-        ("train/steam", "car"),
     ],
 )
 def test_real_classes_with_suggestive_names_are_kept(tmp_path, read, classes):
@@ -94,7 +91,7 @@ def test_real_classes_with_suggestive_names_are_kept(tmp_path, read, classes):
 def test_train_beside_other_folders_is_refused_and_the_offered_pattern_makes_it_a_class(tmp_path, read, others):
     folders = (*others, "train/steam", "train/diesel")
     touch(tmp_path, *(f"{name}/1.jpg" for name in folders))
-    [pattern] = patterns_offered(read)
+    pattern = patterns_offered(read)[0]
     assert rows(read(label_pattern=pattern)) == sorted((f"{f}/1.jpg", f.partition("/")[0], None) for f in folders)
 
 
@@ -102,11 +99,6 @@ def test_parts_that_share_no_folder_are_refused_and_each_offered_pattern_works(t
     touch(tmp_path, "part_1/ant/1.jpg", "part_2/bee/1.jpg")
     found = [list(labels(read(label_pattern=pattern)).values()) for pattern in patterns_offered(read)]
     assert found == [["part_1", "part_2"], ["ant", "bee"]]
-
-
-def test_classes_that_all_have_the_same_folders_are_questioned(tmp_path):
-    sorted_into(tmp_path, "north/", "south/")
-    assert "each has the folders ant, bee" in said(listed(tmp_path))
 
 
 @pytest.mark.parametrize("folder", ["no_label", "Unlabeled", "unlabelled images", "unsorted/may", "to_label"])
@@ -193,7 +185,7 @@ def test_names_in_a_zip_need_their_encoding(tmp_path, encoding, name):
     assert set(labels(listed(path, encoding=encoding)).values()) == {name, "bee"}
 
 
-@pytest.mark.parametrize("other", ["holdout/0.jpg", "week 9/ant/0.jpg"])
+@pytest.mark.parametrize("other", ["holdout/0.jpg", "week 9/0.jpg"])
 def test_train_stays_a_split_beside_a_folder_that_is_plainly_no_class(tmp_path, read, other):
     paths = sorted_into(tmp_path, "train/")
     touch(tmp_path, *(other.replace("0", str(number)) for number in range(4)))
@@ -202,7 +194,7 @@ def test_train_stays_a_split_beside_a_folder_that_is_plainly_no_class(tmp_path, 
 
 def test_class_that_is_taken_for_unlabelled_images_is_named_when_too_few_remain(tmp_path, read):
     touch(tmp_path, "sorted/0.jpg", "unsorted/0.jpg")
-    with pytest.raises(InputError, match=r"one class, sorted, .* unsorted is taken to hold images with no label"):
+    with pytest.raises(InputError, match=r"one class, sorted, .*no label: it is in unsorted"):
         read()
 
 
@@ -211,11 +203,15 @@ def test_parts_of_a_google_drive_download_are_joined(tmp_path, read):
     assert labels(read()) == paths
 
 
-@pytest.mark.parametrize("places", [("Original/", "Augmented/"), ("May/pets/", "June/pets/")])
-def test_classes_that_share_their_folders_are_doubted_even_if_one_has_more(tmp_path, read, places):
+@pytest.mark.parametrize(
+    "places", [("Original/", "Augmented/"), ("May/pets/", "June/pets/"), ("north/", "south/"), ("part_1/", "part_2/")]
+)
+@pytest.mark.parametrize("more", [[], ["wasp"]])
+def test_folders_that_share_their_folders_are_refused_and_each_level_can_be_chosen(tmp_path, read, places, more):
     sorted_into(tmp_path, *places)
-    touch(tmp_path, f"{places[1]}wasp/0.jpg")
-    assert "each has the folders ant, bee" in said(read())
+    touch(tmp_path, *(f"{places[1]}{name}/0.jpg" for name in more))
+    found = [set(labels(read(label_pattern=pattern)).values()) for pattern in patterns_offered(read)]
+    assert found == [{place.partition("/")[0] for place in places}, {*CLASSES, *more}]
 
 
 @pytest.mark.parametrize("places", [("TrainSet/", "TestSet/"), ("traindata/", "testImages/")])
@@ -226,11 +222,19 @@ def test_split_folder_may_be_spelled_as_one_word(tmp_path, read, places):
 
 def test_advice_on_parts_inside_a_split_keeps_the_split(tmp_path, read):
     sorted_into(tmp_path, "train/part_1/", "train/part_2/", "test/part_1/", "test/part_2/")
-    [pattern] = re.findall(r"'data\.label_pattern=(.+?)'", said(read()))
+    pattern = patterns_offered(read)[0]
     found = {row[1:] for row in rows(read(label_pattern=pattern))}
     assert found == {(name, split) for name in ("part_1", "part_2") for split in ("train", "test")}
 
 
-def test_sorted_folder_that_is_no_split_is_named(tmp_path, read):
-    sorted_into(tmp_path, "train/", "dev/")
-    assert "dev has class folders, and is not used" in said(read())
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"train": "train", "dev": "val"},
+        {"train": "train", "eval": "test"},
+        {"train": "train", "eval": "val", "test": "test"},
+    ],
+)
+def test_dev_is_validation_and_eval_is_the_split_that_is_missing(tmp_path, read, splits):
+    sorted_into(tmp_path, *(f"{name}/" for name in splits))
+    assert {(path.partition("/")[0], split) for path, _, split in rows(read())} == set(splits.items())

@@ -37,11 +37,11 @@ def test_list_without_a_usual_header_is_read(tmp_path, read, lines):
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
-        (("a 1.jpg,1,0", "b.jpg,0,1"), "no header, and line 1"),
-        (("a 1.jpg 1 0", "b.jpg 0 1"), "no header, and line 1"),
-        (("a 1.jpg,ant", "b.jpg,ant,bee"), "line 2.*data.multi_label"),
+        (("a 1.jpg,1,0", "b.jpg,0,1"), "no header.*label_column=2.*label_column=3"),
+        (("a 1.jpg 1 0", "b.jpg 0 1"), "no header.*label_column=2.*label_column=3"),
+        (("a 1.jpg,ant", "b.jpg,ant,bee"), "data.multi_label"),
         (("a 1.jpg ant", "b.jpg bee", "total 2"), "line 3"),
-        (("a 1.jpg", "b.jpg"), "no labels"),
+        (("a 1.jpg", "b.jpg"), "no column of labels"),
     ],
 )
 def test_list_with_no_single_reading_is_refused(tmp_path, read, lines, cause):
@@ -60,11 +60,14 @@ def test_lists_named_after_splits_find_namesakes_in_their_own_folders(tmp_path, 
     assert "trainval.txt" in said(listing)
 
 
-@pytest.mark.parametrize("folders", [("day 1", "day 2"), ("north", "south")])
-def test_list_of_labels_outranks_folders_that_cut_across_it(tmp_path, read, folders):
+@pytest.mark.parametrize(("folders", "data"), [(("day 1", "day 2"), {}), (("north", "south"), {"images": "./"})])
+def test_list_of_labels_outranks_numbered_folders_and_others_on_request(tmp_path, read, folders, data):
     paths = {f"{folder}/{n}.jpg": str(n) for folder in folders for n in range(2)}
     write(touch(tmp_path, *paths), "train.txt", *(f"{path} {label}" for path, label in paths.items()))
-    assert labels(read()) == paths
+    assert labels(read(**data)) == paths
+    if data:
+        with pytest.raises(InputError, match=r"data\.images=\./.*label_pattern.*split_names"):
+            read()
 
 
 @pytest.mark.parametrize(
@@ -72,19 +75,23 @@ def test_list_of_labels_outranks_folders_that_cut_across_it(tmp_path, read, fold
     [
         ("train.txt", ("ant/1.jpg 0", "bee/1.jpg 1")),
         ("sizes.txt", ("ant/1.jpg 100", "bee/1.jpg 100")),
-        ("predictions.jsonl", ('{"file": "ant/1.jpg", "label": "bee"}', '{"file": "bee/1.jpg", "label": "ant"}')),
         ("metadata.jsonl", ('{"file_name": "ant/1.jpg", "text": "An ant"}',)),
         ("coco.json", ('{"images": [{"file_name": "ant/1.jpg"}]}',)),
         ("metadata.csv", ("path,dark,blurred", "ant/1.jpg,1,1", "bee/1.jpg,1,0")),
         ("folds.csv", ("path,fold", "ant/1.jpg,0", "bee/1.jpg,1")),
-        ("labels.xlsx", ("PK",)),
+        ("prices.xlsx", ("PK",)),
     ],
 )
-def test_class_folders_are_kept_and_the_table_beside_them_is_mentioned(tmp_path, read, name, lines):
+def test_class_folders_are_kept_beside_a_table_that_gives_no_other_labels(tmp_path, read, name, lines):
     write(touch(tmp_path, "ant/1.jpg", "bee/1.jpg", "README.txt"), name, *lines)
-    listing = read()
-    assert labels(listing) == {"ant/1.jpg": "ant", "bee/1.jpg": "bee"}
-    assert [name in warning for warning in listing.warnings] == [True]
+    assert labels(read()) == {"ant/1.jpg": "ant", "bee/1.jpg": "bee"}
+
+
+def test_spreadsheet_that_may_hold_the_labels_is_refused_until_it_is_ignored(tmp_path, read):
+    write(touch(tmp_path, "ant/1.jpg", "bee/1.jpg"), "labels.xlsx", "PK")
+    with pytest.raises(InputError, match=r"save it as CSV.*data\.ignore"):
+        read()
+    assert len(read(ignore=["labels.xlsx"]).files) == 2
 
 
 def test_parts_stay_classes_beside_a_table_that_names_no_images(tmp_path):
@@ -92,11 +99,10 @@ def test_parts_stay_classes_beside_a_table_that_names_no_images(tmp_path):
     assert list(labels(listed(tmp_path)).values()) == ["part_1", "part_2"]
 
 
-def test_lists_beside_class_folders_give_their_splits_on_request(tmp_path, read):
+def test_lists_beside_class_folders_give_their_splits(tmp_path, read):
     write(touch(tmp_path, "ant/1.jpg", "bee/1.jpg", "bee/2.jpg"), "train.txt", "ant/1.jpg 0", "bee/1.jpg 1")
     write(tmp_path, "test.txt", "bee/2.jpg 1")
-    assert "its splits are not. To use it, add -S data.images=." in said(read())
-    assert [row[2] for row in rows(read(images="."))] == ["train", "train", "test"]
+    assert [row[1:] for row in rows(read())] == [("ant", "train"), ("bee", "train"), ("bee", "test")]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +156,7 @@ def test_label_column_of_another_name_is_asked_for(tmp_path, read, folders):
     lines = (f"{path.partition('/')[2][:-4]},{label},{n // 2}x" for n, (path, label) in enumerate(paths.items()))
     write(touch(tmp_path, *paths), "info.csv", "image_id,dx,site", *lines)
     write(tmp_path, "a_submission.csv", "image_id,dx")
-    with pytest.raises(InputError, match=r"data\.label_column.*dx \(ant, bee\)"):
+    with pytest.raises(InputError, match=r"dx \(ant, bee\), add -S data\.label_column=dx"):
         read()
     assert labels(read(label_column="dx")) == paths
 
@@ -174,8 +180,8 @@ def test_competitions_test_list_and_sample_submission_label_nothing(tmp_path, re
 def test_images_that_a_manifest_does_not_list_are_counted(tmp_path):
     touch(tmp_path, *TWO, "images/c.jpg", "other/d.jpg")
     path = write(tmp_path, "labels.csv", "path,label", *map(",".join, TWO.items()))
-    assert "not used: 2 of the images" in said(listed(tmp_path))
-    assert "not used: 1 of the images, such as images/c.jpg" in said(listed(path))
+    assert "2 more have no label" in said(listed(tmp_path))
+    assert list(listed(path).to_label) == ["images/c.jpg"]
 
 
 @pytest.mark.parametrize(
@@ -270,10 +276,10 @@ def test_annotators_who_disagree_are_never_joined_or_chosen_between(tmp_path):
     tasks = [task("a 1.jpg", ["ant"], ["ant"]), task("b.jpg", ["bee"], ["ant"]), task("c.jpg", ["ant"], ["bee"])]
     tasks[2]["annotations"][1]["ground_truth"] = True
     write(touch(tmp_path, *TWO, "images/c.jpg"), "export.json", json.dumps(tasks))
-    assert [row[1] for row in rows(listed(tmp_path))] == ["ant", "ant", "bee", "bee"]
+    assert [row[1] for row in rows(listed(tmp_path))] == ["ant", "bee"]
     listing = listed(tmp_path, multi_label=True)
     assert labels(listing) == {"images/a 1.jpg": ("ant",), "images/c.jpg": ("bee",)}
-    assert "disagree on 1 of the images" in said(listing)
+    assert "annotators disagree" in listing.unlabelled[0].reason
 
 
 def test_label_studio_project_with_two_questions_asks_which(tmp_path):
@@ -321,7 +327,7 @@ def test_cvats_list_takes_its_names_from_synsets(tmp_path, read):
     ("name", "text", "cause"),
     [
         ("a.xml", '<!DOCTYPE a [<!ENTITY e "ha">]><annotations>&e;</annotations>', "DOCTYPE"),
-        ("a.xml", '<annotations><image name="b.jpg">', "cannot be read as CVAT's XML"),
+        ("a.xml", '<annotations><image name="b.jpg">', "cannot be read as XML"),
         ("a.xml", '<annotations><image name="b.jpg"><box label="bee"/></image></annotations>', "no image with a tag"),
         ("a.json", '["b.jpg",' + "[" * 100_000, "nested too deeply"),
         ("a.json", '[{"data": {"image": "b.jpg"}, "annotations": [7]}]', "not in the form of Label Studio's tasks"),
@@ -346,7 +352,7 @@ def test_hostile_or_useless_table_gets_one_clear_error(tmp_path, read, monkeypat
         ("is_valid", ("False", "True"), "val"),
     ],
 )
-def test_column_of_splits_with_a_name_of_its_own_is_named_and_can_be_used(tmp_path, read, column, cells, second):
+def test_column_of_splits_with_a_name_of_its_own_is_used(tmp_path, read, column, cells, second):
     touch(tmp_path, "a.jpg", "b.jpg", "c.jpg")
     write(
         tmp_path,
@@ -354,13 +360,14 @@ def test_column_of_splits_with_a_name_of_its_own_is_named_and_can_be_used(tmp_pa
         f"path,label,{column}",
         *map(",".join, zip(("a.jpg,ant", "b.jpg,bee", "c.jpg,bee"), (cells[0], *cells), strict=True)),
     )
-    assert f"{column!r} is not used. If it gives the splits" in said(read())
-    assert [row[2] for row in rows(read(split_column=column))] == ["train", "train", second]
+    assert [row[2] for row in rows(read(split_column=None))] == [None] * 3
+    assert [row[2] for row in rows(read())] == ["train", "train", second]
 
 
-def test_second_column_of_labels_is_named_and_can_be_used(tmp_path, read):
+def test_second_column_of_labels_is_asked_about_and_can_be_used(tmp_path, read):
     write(touch(tmp_path, *TWO), "t.csv", "file,label,label2", "a 1.jpg,ant,bee", "b.jpg,bee,")
-    assert "data.label_column=label,label2" in said(read())
+    with pytest.raises(InputError, match=r"data\.label_column=label,label2"):
+        read()
     assert [row[1] for row in rows(read(label_column="label,label2"))] == [("ant", "bee"), ("bee",)]
 
 
@@ -374,11 +381,9 @@ def test_blank_row_is_unfinished_where_others_have_zeros_and_minus_one_is_no(tmp
     assert [found.get(f"{number}.jpg") for number in range(3)] == [("ant", "bee"), (), last]
 
 
-def test_competition_whose_ids_have_a_name_of_their_own_is_refused_with_the_setting(tmp_path, read):
+def test_competition_whose_ids_have_a_name_of_their_own_is_read(tmp_path, read):
     touch(tmp_path, "train_images/0.jpg", "train_images/1.jpg", "test_images/2.jpg")
     write(tmp_path, "train.csv", "id_code,grade", "0,ant", "1,bee")
     write(tmp_path, "test.csv", "id_code", "2")
     write(tmp_path, "sample_submission.csv", "id_code,grade", "2,ant")
-    with pytest.raises(InputError, match=r"train\.csv.* has no path column.*data\.path_column"):
-        read()
-    assert set(labels(read(path_column="id_code")).values()) == {"ant", "bee"}
+    assert labels(read()) == {"train_images/0.jpg": "ant", "train_images/1.jpg": "bee"}

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from audits import labels, listed, rows, said, touch, write
+from audits import labels, listed, rows, touch, write
 
 from sightmill.core import InputError, tables
 
@@ -92,7 +92,6 @@ def test_lists_of_one_are_one_label_and_empty_ones_are_explained(table):
     listing = table(cells)
     assert in_order(listing) == ["dent", "dent", "scratch", "scratch"]
     assert list(listing.to_label) == ["4.jpg"]
-    assert "data.multi_label" in said(listing)
     with pytest.raises(InputError, match=r"multi_label=true.*multi_label=false"):
         table([*cells, "[]"])
     assert in_order(table([*cells, "[]"], multi_label=True))[-3:] == [("scratch",), (), ()]
@@ -100,10 +99,14 @@ def test_lists_of_one_are_one_label_and_empty_ones_are_explained(table):
 
 
 @pytest.mark.parametrize(("separator", "shown"), [(";", "';'"), ("|", "'|'"), (", ", "','"), (" ", "spaces")])
-def test_text_is_split_only_on_request(table, separator, shown):
+def test_text_that_lists_other_labels_is_split_unless_spaces_leave_a_doubt(table, separator, shown):
     cells = [separator.join(label) for label in SEVERAL]
-    assert in_order(listing := table(cells)) == cells[:3]
-    assert "data.multi_label" in said(listing)
+    assert in_order(table(cells, multi_label=False)) == cells[:3]
+    if separator == " ":
+        with pytest.raises(InputError, match=r"multi_label=true.*multi_label=false"):
+            table(cells)
+    else:
+        assert in_order(table(cells)) == SEVERAL[:3]
     assert in_order(listing := table(cells, multi_label=True)) == SEVERAL
     assert f"split at {shown}" in listing.description()
 
@@ -118,8 +121,7 @@ def test_spaces_split_only_words_that_combine_freely(table):
 def test_repeated_rows_are_joined_only_on_request(tmp_path):
     touch(tmp_path, "1.jpg", "2.jpg")
     write(tmp_path, "a.csv", "path,label", "1.jpg,red apple", "1.jpg,red", "2.jpg,apple")
-    assert len(rows(listing := listed(tmp_path))) == 3
-    assert "such as 1.jpg, differ from row to row" in said(listing)
+    assert len(rows(listed(tmp_path, multi_label=False))) == 3
     assert labels(listed(tmp_path, multi_label=True)) == {"1.jpg": ("red", "red apple"), "2.jpg": ("apple",)}
 
 

@@ -57,7 +57,7 @@ def test_manifest_as_people_save_it_gives_the_same_rows(manifest, text):
         ("path,label,label\nimg/1.png,a,b\n", "two columns called 'label'"),
         (CLEAN.replace("NA", "red, dry"), "line 3.*quotation marks"),
         (CLEAN.replace("NA", '"NA'), "line 3.*quotation marks"),
-        (CLEAN.replace("test", "holdout"), "line 4: the split 'holdout'"),
+        (CLEAN.replace("test", "spare"), "line 4: the split 'spare'"),
         (CLEAN.replace("NA", "N\0A"), "line 3.*control character"),
         (CLEAN.replace("img/2.png", ""), "line 3: there is no path"),
         (CLEAN.replace("img/", "gone/"), "None of the files.*data.images"),
@@ -77,7 +77,6 @@ def test_other_encodings_are_refused(manifest, encoding):
 def test_columns_can_be_named(manifest):
     path = manifest("scan,label,finding,patient\nimg/1.png,x,a,p1\nimg/2.png,x,b,\n")
     columns = {"path_column": "scan", "label_column": "Finding"}
-    assert "'patient' is not used" in listed(path, **columns).warnings[0]
     listing = listed(path, **columns, group_column="patient")
     assert [(file.label, file.group) for file in listing.files] == [("a", "p1"), ("b", None)]
     with pytest.raises(InputError, match="no column 'person'"):
@@ -98,11 +97,14 @@ def test_kaggle_folder_is_read_through_its_manifest(tmp_path):
     touch(tmp_path, "train_images/a1.jpg", "train_images/a2.jpg", "test_images/b1.jpg")
     (tmp_path / "train.csv").write_text("id,breed\na1,pug\na2,collie\n")
     (tmp_path / "sample_submission.csv").write_text("id,breed\nb1,pug\n")
-    assert rows(listed(tmp_path)) == [("train_images/a1.jpg", "pug", None), ("train_images/a2.jpg", "collie", None)]
+    assert rows(listed(tmp_path)) == [
+        ("train_images/a1.jpg", "pug", "train"),
+        ("train_images/a2.jpg", "collie", "train"),
+    ]
     touch(tmp_path, "test_images/a1.jpg")
     with pytest.raises(InputError, match=r"line 2: 'a1' could be.*data\.images"):
         listed(tmp_path)
-    assert rows(listed(tmp_path, images="train_images")) == [("a1.jpg", "pug", None), ("a2.jpg", "collie", None)]
+    assert rows(listed(tmp_path, images="train_images")) == [("a1.jpg", "pug", "train"), ("a2.jpg", "collie", "train")]
 
 
 def test_manifests_named_after_splits_give_those_splits(manifest, tmp_path):
@@ -114,7 +116,7 @@ def test_manifests_named_after_splits_give_those_splits(manifest, tmp_path):
 def test_table_that_contradicts_the_class_folders_is_not_silently_believed(tmp_path):
     touch(tmp_path, "a/1.png", "b/2.png")
     (tmp_path / "predictions.csv").write_text("path,label\na/1.png,b\nb/2.png,a\n")
-    with pytest.raises(InputError, match="its folder says a"):
+    with pytest.raises(InputError, match="in the folder a, and is b"):
         listed(tmp_path)
     assert rows(listed(tmp_path / "predictions.csv")) == [("a/1.png", "b", None), ("b/2.png", "a", None)]
 

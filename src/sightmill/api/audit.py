@@ -11,10 +11,10 @@ from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
 from sightmill.data.examples import Table
 from sightmill.data.sources import readers
-from sightmill.data.sources.survey import survey
 from sightmill.reports import data_report
 from sightmill.workspace import dataset, presets, setup, source
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.survey import survey
 
 
 def check(data: Path | None, folder: Path | None, overrides: Settings, report: Path | None = None) -> Findings:
@@ -40,7 +40,8 @@ def examples(data: Path | None, workspace: Workspace | None, overrides: Settings
     elif data:
         source.refuse_workspace(data)
         listing = readers.read(data, params_file.check_part(overrides, "data.").data)
-        params = params_file.check(presets.choose(survey(listing), overrides).settings | overrides)
+        preset = presets.with_depth(presets.choose(survey(listing), overrides), listing, overrides)
+        params = params_file.check(preset.settings | overrides)
         making, reading = dataset.elsewhere(listing, params, None), listing.description()
     else:
         raise InputError("Give the folder that holds your images, or name a workspace with -w DIR.")

@@ -112,7 +112,7 @@ def _score(table: Table, model: Located) -> Evaluation:
     for warning in table.index.warnings:
         progress.heading(f"Warning: {warning}")
     # The table of a workspace's source also has the images that were added in review.
-    given, seen = {entry.path for entry in table.index.files}, card.learned
+    given, seen = {entry.path for entry in table.index.files}, card.exposed_to
     images = [example for example in table.examples if example.path in given]
     if decided := sum(bool(example.decision) for example in images):
         progress.heading(f"The labels decided in review are used, for {decided:,} of the images")

@@ -8,8 +8,8 @@ from typing import Any
 from sightmill.api import outputs
 from sightmill.artifacts import Card, classes_in
 from sightmill.core import InputError, progress, terminal
-from sightmill.data.sources import trees
-from sightmill.data.sources.trees import printable
+from sightmill.data.files import trees
+from sightmill.data.files.trees import printable
 from sightmill.exporting import loading
 from sightmill.inference.classifier import Scores, is_familiar, rule_of
 from sightmill.reports import render

@@ -11,7 +11,18 @@ from sightmill.artifacts.card import (
     ModelFormat,
     PixelStatistics,
 )
-from sightmill.artifacts.dataset import SPLITS, Copies, Example, Examples, Findings, Index, Leak, Reviewed, Skipped
+from sightmill.artifacts.dataset import (
+    SPLITS,
+    Copies,
+    Example,
+    Examples,
+    Findings,
+    Index,
+    Leak,
+    Move,
+    Reviewed,
+    Skipped,
+)
 from sightmill.artifacts.decisions import Decision, Pick, Picks
 from sightmill.artifacts.history import Epoch, History, StepMetrics
 from sightmill.artifacts.labels import (

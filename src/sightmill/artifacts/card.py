@@ -62,11 +62,18 @@ class Card(Stored):
     task: StoredTask = Task.ONE_LABEL
     # With several labels an image, in place of a temperature: the slope and the shift of each class's logit.
     scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The content hashes, beyond `seen`, that were learned by the version whose weights it started from.
+    inherited: list[str] = field(default_factory=list)
 
     @property
     def learned(self) -> set[str]:
         """The content hashes of `seen`."""
         return set().union(*self.seen.values())
+
+    @property
+    def exposed_to(self) -> set[str]:
+        """All that has shaped its weights."""
+        return self.learned.union(self.inherited)
 
 
 @dataclass(frozen=True)

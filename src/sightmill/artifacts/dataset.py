@@ -1,5 +1,6 @@
 """What is known of a dataset: the snapshot's files, their splits, and the audit's findings."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -57,6 +58,8 @@ class Index(Stored):
     layout: str
     reviewed: Reviewed = field(default_factory=Reviewed)
     joins_copies: bool = False
+    # The version of the rules by which the source was read.
+    rules: int = 0
 
     @property
     def task(self) -> Task:
@@ -84,6 +87,8 @@ class Examples(Stored):
     examples: list[Example]
     # The digests whose labels a person has checked in review.
     checked: list[str] = field(default_factory=list)
+    # The digests of each group, each set of near copies and each set of look-alikes, with those that are not used.
+    relatives: list[list[str]] = field(default_factory=list)
 
     @property
     def task(self) -> Task:
@@ -92,6 +97,10 @@ class Examples(Stored):
     def by_class(self, *splits: str) -> ByClass:
         """The content hashes of the images in these splits."""
         return by_class((example.digest, example.label) for example in self.examples if example.split in splits)
+
+    def given_away_by(self, learned: Set[str]) -> set[str]:
+        """The digests on which no test is fair to a model that learned from these: themselves and their relatives."""
+        return set(learned).union(*(digests for digests in self.relatives if not learned.isdisjoint(digests)))
 
 
 @dataclass(frozen=True)
@@ -113,6 +122,16 @@ class Leak:
     split: str
     other: str
     other_split: str
+
+
+@dataclass(frozen=True)
+class Move:
+    """An image that left its split, since its group or its near copies were in several."""
+
+    path: str
+    before: str
+    split: str
+    group: str | None
 
 
 @dataclass(frozen=True)
@@ -138,3 +157,7 @@ class Findings(Stored):
     # The files that are used, by split, and how many of all those have no label.
     images: dict[str, int] = field(default_factory=dict)
     without_label: int = 0
+    # Since the run before.
+    moved: list[Move] = field(default_factory=list)
+    # The paths of each set of shots that look alike, and are not all copies of one picture.
+    look_alikes: list[list[str]] = field(default_factory=list)

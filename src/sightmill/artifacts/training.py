@@ -1,6 +1,6 @@
 """What the train stage starts from, and what it hands on. Reading it needs no TensorFlow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field
@@ -66,6 +66,8 @@ class Origin:
     validation: list[str]
     # The version that this one went on from, or None if it was trained in full.
     base: int | None
+    # As in the card.
+    inherited: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def pick(
     workspace = open_quietly(folder, "pick")
     from sightmill.api import labelling
     from sightmill.artifacts import written
-    from sightmill.data.sources.trees import printable
+    from sightmill.data.files.trees import printable
     from sightmill.inference.classifier import label_in
 
     chosen = labelling.pick(workspace, paths or (), count)

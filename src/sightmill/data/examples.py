@@ -11,9 +11,10 @@ from pathlib import Path
 from sightmill.artifacts import SPLITS, Copies, Example, Findings, Index, Skipped, Task, count_classes
 from sightmill.core.params.schema import SplitParams
 from sightmill.data import labels
-from sightmill.data.audit import checks, depth, duplicates
+from sightmill.data.audit import checks, depth, duplicates, look_alikes
+from sightmill.data.audit.thumbnails import Thumbnails
 from sightmill.data.pixels import PixelCache
-from sightmill.data.splits import assignment
+from sightmill.data.splits import assignment, ties
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Table:
     index: Index
     images: Path
     pixels: PixelCache
+    # As in `Examples`.
+    relatives: list[list[str]]
 
 
 def assemble(
@@ -38,8 +41,10 @@ def assemble(
     labelled = labels.apply(index)
     unreadable = pixels.fill(labelled.files, images)
     readable = [entry for entry in labelled.files if entry.digest not in unreadable]
-    near = duplicates.near_pairs({entry.digest: entry.label for entry in readable}, pixels)
-    assigned = assignment.assign(readable, near, ledger, shares)
+    label_of = {entry.digest: entry.label for entry in readable}
+    thumbnails = Thumbnails(label_of, pixels)
+    near, alike = duplicates.near_pairs(label_of, thumbnails), look_alikes.find(label_of, thumbnails)
+    assigned = assignment.assign(readable, near, ledger, shares, alike)
 
     # An image that is left out no longer joins those on either side of it.
     used = {example.digest for example in assigned.placed}
@@ -49,11 +54,14 @@ def assemble(
 
     classes = count_classes(entry.label for entry in readable)
     splits = {split: count_classes(e.label for e in examples if e.split == split) for split in SPLITS}
-    copies = _copies(readable, _pictures(near))
+    pictures, path_of = _pictures(near), {entry.digest: entry.path for entry in reversed(readable)}
+    copies = _copies(readable, pictures)
+    shots = [digests for digests in alike if len({pictures.get(digest, digest) for digest in digests}) > 1]
     conflicts = [files for files in copies if len(set(files.labels)) > 1]
     left_out = assigned.left_out + [Skipped(entry.path, reason) for entry, reason in labelled.left_out.items()]
     skipped = index.skipped + labelled.lost
     skipped += [Skipped(e.path, unreadable[e.digest]) for e in labelled.files if e.digest in unreadable]
+    dim, black = depth.unused_bits(readable, images, pixels.image.bits)
     findings = Findings(
         classes=classes,
         splits=splits,
@@ -67,25 +75,30 @@ def assemble(
             *labels.warnings(index, labelled),
             *checks.similar_names(classes),
             *checks.missing_classes(labelled.files, splits),
-            *depth.unused_bits(readable, images, pixels.image.bits),
+            *dim,
             *depth.unused_channel(readable, images),
             *checks.copies_in_two_classes(conflicts),
         ],
         errors=[
             *checks.too_many_skipped(skipped, len(readable), max_skipped),
+            *black,
             *checks.too_few(splits, left_out, {entry.group for entry in readable if entry.group}),
         ],
         multi_label=index.task is Task.SEVERAL_LABELS,
         images={split: sum(example.split == split for example in examples) for split in SPLITS},
         without_label=sum(not example.label for example in examples),
+        moved=assigned.moved,
+        look_alikes=sorted(sorted(path_of[digest] for digest in digests) for digests in shots),
     )
     paths = {example.path for example in examples}
     unused = [replace(e, split=None) for e in (*labelled.files, *labelled.left_out) if e.path not in paths]
-    return Table(examples, unused, labelled.excluded, findings, assigned.ledger, index, images, pixels)
+    groups = ties.groups_of((*examples, *unused, *labelled.excluded))
+    relatives = sorted(digests for digests in (*groups, *ties.connected(near), *shots) if len(digests) > 1)
+    return Table(examples, unused, labelled.excluded, findings, assigned.ledger, index, images, pixels, relatives)
 
 
 def _pictures(near: Iterable[tuple[str, str]]) -> dict[str, str]:
-    return {digest: digests[0] for digests in assignment.connected(near) for digest in digests}
+    return {digest: digests[0] for digests in ties.connected(near) for digest in digests}
 
 
 def _copies(entries: Sequence[Example], pictures: Mapping[str, str]) -> list[Copies]:

@@ -12,8 +12,10 @@ from sightmill.artifacts import Example, Index, Reviewed, Skipped, by_class, cla
 from sightmill.core import progress, storage
 from sightmill.core.errors import some
 from sightmill.core.storage import stamp_of
-from sightmill.data.sources.listing import Content, Listing, SourceFile, Unreadable
-from sightmill.data.sources.trees import File, on_disk
+from sightmill.data import rereading
+from sightmill.data.files.content import Content, Unreadable
+from sightmill.data.files.trees import File, on_disk
+from sightmill.data.sources.listing import Listing, SourceFile
 
 # What was true of each file when it was last copied: source stamp, copy stamp, content hash.
 _Seen = dict[str, tuple[str, str, str]]
@@ -153,9 +155,8 @@ def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) 
     if listing.joins_copies:
         joined = classes_by_image(by_class((entry.digest, entry.label) for entry in entries))
         entries = [replace(entry, label=joined[entry.digest]) for entry in entries]
-    return Index(
-        entries, skipped, listing.unlabelled, listing.warnings, listing.layout, joins_copies=listing.joins_copies
-    )
+    index = Index(entries, skipped, listing.unlabelled, listing.warnings, listing.layout)
+    return replace(index, joins_copies=listing.joins_copies, rules=rereading.RULES)
 
 
 def _hash(content: Content) -> str:

@@ -14,6 +14,7 @@ from sightmill.artifacts import (
     ClassChanges,
     Drift,
     Example,
+    Examples,
     Label,
     Ruling,
     classes_by_image,
@@ -41,12 +42,13 @@ class Champion:
 
 
 class ChampionComparison:
-    def __init__(self, export: Path, examples: Sequence[Example], score: Callable[..., list[Answer]]) -> None:
+    def __init__(self, export: Path, dataset: Examples, score: Callable[..., list[Answer]]) -> None:
         """`score` gives an export's answers for some examples. With `rough`, their last digits do not matter."""
-        self._export, self._card, self._examples = export, Card.read(export), examples
+        self._export, self._card, self._examples = export, Card.read(export), dataset.examples
         self._kind = task.of(self._card.task)
-        self._score = score
-        self._tests = [example for example in self._examples if example.split == "test" and not example.leaked]
+        self._score, self._dataset = score, dataset
+        known = dataset.given_away_by(set(self._card.inherited))
+        self._tests = [e for e in self._examples if e.split == "test" and not e.leaked and e.digest not in known]
 
     def decide(
         self, champion: Champion | None, best: Champion | None, rules: GateParams, holds: Sequence[str]
@@ -67,12 +69,13 @@ class ChampionComparison:
         version, export = model.version, model.export
         card = Card.read(export)
         changes, learned = self._changes(card), card.learned
-        seen, shared = learned.union(*self._card.seen.values()), set(changes.kept.values())
+        seen, shared = self._dataset.given_away_by(card.exposed_to | self._card.exposed_to), set(changes.kept.values())
         fair = [n for n, e in enumerate(self._tests) if e.digest not in seen and self._kind.is_about(e.label, shared)]
         answers = self._renamed(export, [self._tests[n] for n in fair], changes)
         gone = learned - {example.digest for example in self._examples}
         paired = [self._kind.narrowed(candidate[n], shared) for n in fair]
-        return gate.Rival(version, changes, answers, paired, model.accuracy, len(learned), len(gone))
+        unfair = sum(example.split == "test" and example.digest in seen for example in self._examples)
+        return gate.Rival(version, changes, answers, paired, model.accuracy, len(learned), len(gone), unfair)
 
     def _drift(self, champion: Champion) -> Drift | None:
         version, export, card = champion.version, champion.export, Card.read(champion.export)

@@ -33,6 +33,8 @@ class Rival:
     # How many images it was trained and validated on, and how many of them are no longer in the data.
     images_seen: int = 0
     images_gone: int = 0
+    # How many test images are left out since either model learned from them or from their relatives.
+    tests_seen: int = 0
 
     def compare(self, metric: Metric) -> Comparison | None:
         if not any(answer.label for answer in self.answers):
@@ -151,7 +153,11 @@ def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
     if untested := sorted(set(changes.added) - count_classes(answer.label for answer in answers).keys()):
         yield f"there is no test image of the new class {some(untested)}"
     if (count := len(champion.answers)) < LEAST_COMPARABLE:
-        yield f"only {count} test images can be compared with version {champion.version}, not {LEAST_COMPARABLE}"
+        why = (
+            f", since one of the two models learned from {champion.tests_seen:,} others, or from their groups, copies "
+            "or look-alikes (add new images, or judge by this version's own test score)"
+        ) * bool(champion.tests_seen)
+        yield f"only {count} test images can be compared with version {champion.version}, not {LEAST_COMPARABLE}{why}"
 
 
 def _worse_answers(champion: Rival, rules: GateParams) -> Iterator[str]:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from sightmill.core import storage
 from sightmill.core.params import file as params_file
-from sightmill.data.sources import archives, readers, trees
-from sightmill.data.sources.listing import Content, Unreadable
+from sightmill.data.files import archives, trees
+from sightmill.data.files.content import Content, Unreadable
+from sightmill.data.sources import readers
 from sightmill.workspace import source
 from sightmill.workspace.layout import Workspace
 

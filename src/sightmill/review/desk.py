@@ -18,9 +18,10 @@ from sightmill.artifacts import Decision, Index, Label, Task, Training, classes_
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.data import labels
+from sightmill.data.files.content import Unreadable
+from sightmill.data.files.trees import File, printable
 from sightmill.data.pixels import upright_size
-from sightmill.data.sources.listing import Unreadable, class_name
-from sightmill.data.sources.trees import File, printable
+from sightmill.data.sources.listing import class_name
 from sightmill.decisions.journal import Outdated
 from sightmill.inference import normalise
 from sightmill.inference.classifier import label_in

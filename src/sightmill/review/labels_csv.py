@@ -5,8 +5,8 @@ from pathlib import Path
 from sightmill.artifacts import Example, Index, Label
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
+from sightmill.data.files.trees import printable
 from sightmill.data.sources.label_cells import as_cell
-from sightmill.data.sources.trees import printable
 from sightmill.workspace import dataset
 from sightmill.workspace.layout import Workspace
 

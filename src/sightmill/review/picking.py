@@ -10,9 +10,10 @@ from sightmill.core import InputError, progress, storage
 from sightmill.core.params import file as params_file
 from sightmill.data import labels
 from sightmill.data.audit import duplicates
+from sightmill.data.audit.thumbnails import Thumbnails
 from sightmill.data.examples import Table
-from sightmill.data.sources.listing import Unreadable
-from sightmill.data.sources.trees import File
+from sightmill.data.files.content import Unreadable
+from sightmill.data.files.trees import File
 from sightmill.evaluation import task
 from sightmill.inference.classifier import Scores, is_familiar, rule_of
 from sightmill.review import candidates
@@ -106,7 +107,8 @@ def _without_copies(
     while digests := list(islice(ranked, shortlist)):
         entries = [*labelled, *(Example(str(files[digest].absolute()), digest, "", None) for digest in digests)]
         gone = table.pixels.fill(entries, table.images)
-        pairs = duplicates.near_pairs({e.digest: e.label for e in entries if e.digest not in gone}, table.pixels)
+        readable = {entry.digest: entry.label for entry in entries if entry.digest not in gone}
+        pairs = duplicates.near_pairs(readable, Thumbnails(readable, table.pixels))
         known = {digest for pair in pairs if seen.intersection(pair) for digest in pair}
         for digest in digests:
             if digest in gone:

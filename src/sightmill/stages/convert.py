@@ -26,7 +26,7 @@ def run(workspace: Workspace, params: Params) -> None:
     from sightmill.reports import data_report
 
     checked = [decision.digest for decision in table.index.reviewed.decisions if decision.checked]
-    examples = Examples(table.examples, checked)
+    examples = Examples(table.examples, checked, table.relatives)
     trained_on = records.write(examples, table.pixels, workspace.records, workspace.test_records).fingerprint
     examples.write(workspace.examples)
     # With the same training records the base stays, and so the train stage stays up to date.

@@ -2,8 +2,8 @@
 
 from dataclasses import astuple, fields
 
-from sightmill.artifacts import Card, Examples, Results, Training
-from sightmill.core import progress, storage, tables
+from sightmill.artifacts import Card, Example, Examples, Results, Training
+from sightmill.core import InputError, progress, storage, tables
 from sightmill.core.params.schema import Params
 from sightmill.evaluation import metrics, task
 from sightmill.reports import plots, suspects
@@ -16,9 +16,9 @@ from sightmill.workspace.versions.scoring import score
 def run(workspace: Workspace, params: Params) -> None:
     dataset, training = Examples.read(workspace.examples), Training.read(workspace.training)
     examples, checked = dataset.examples, set(dataset.checked)
-    tests = [example for example in examples if example.split == "test"]
-    answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
     card = Card.read(workspace.export)
+    tests = _tests(dataset, card)
+    answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
     kind, view = task.of(card.task), views.of(card.task)
     results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers))
     explanation.of_mistakes(workspace.export, results, workspace.images, workspace.caches).write(workspace.results)
@@ -43,3 +43,19 @@ def run(workspace: Workspace, params: Params) -> None:
     if missed := sum(not answer.right for answer in answers):
         progress.note(f"Missed {missed:,} of the test images. See reports/predictions.csv")
     progress.note("For the training labels that are likeliest to be wrong, see reports/suspects.html")
+
+
+def _tests(dataset: Examples, card: Card) -> list[Example]:
+    """Without those that the model knows from the version whose weights it started from."""
+    tests, known = [e for e in dataset.examples if e.split == "test"], dataset.given_away_by(set(card.inherited))
+    fresh = [example for example in tests if example.digest not in known]
+    if len(fresh) < len(tests):
+        message = (
+            f"{len(tests) - len(fresh):,} of the {len(tests):,} test images cannot be scored, since the version that "
+            "model.weights names learned from them, or from their groups, copies or look-alikes. "
+            "Set model.weights=auto to be scored on them all."
+        )
+        if not fresh:
+            raise InputError(message)
+        progress.note(f"Warning: {message}")
+    return fresh

@@ -50,6 +50,7 @@ def run(workspace: Workspace, params: Params) -> None:
         familiar_from=rule.least,
         task=data.task,
         scaling=fitted.scaling,
+        inherited=training.origin.inherited,
     )
     shutil.rmtree(folder, ignore_errors=True)
     export(params.model, card, reference, rule.sure, workspace.transform, checkpoint, folder)

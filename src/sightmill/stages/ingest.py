@@ -4,10 +4,11 @@ from collections import Counter
 
 from ruamel.yaml import YAML
 
-from sightmill.artifacts import BaseVersion, Reviewed, Verdict
+from sightmill.artifacts import BaseVersion, Index, Reviewed, Verdict
 from sightmill.core import progress, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
+from sightmill.data import rereading
 from sightmill.data.splits import ledger
 from sightmill.workspace import dataset, fingerprints, source, weights
 from sightmill.workspace.layout import STAGES, TEMPLATE, Workspace
@@ -27,7 +28,11 @@ def run(workspace: Workspace, params: Params) -> None:
             f"Warning: {workspace.resolve(params.data.path)} does not exist, so the snapshot is used as it is"
         )
     else:
+        before = dataset.last_trained_on(workspace)
         progress.note(source.snapshot_of(workspace).update(listing, reviewed))
+        is_older = before and before.rules != rereading.RULES
+        if is_older and (notice := rereading.notice(before, Index.read(workspace.index))):
+            progress.note(f"Warning: {notice}")
     if counts := Counter(decision.outcome for decision in reviewed.decisions):
         progress.note(f"Decided in review: {', '.join(f'{count:,} {kind}' for kind, count in sorted(counts.items()))}")
     if splits := dataset.known_splits(workspace):

@@ -40,7 +40,8 @@ def run(workspace: Workspace, params: Params) -> None:
         history, backbone = loop.train(plan, placement, _Watch(plan, live), workspace.training)
     if params.train.crop and backbone and len(backbone.shape) == 1:
         progress.note("train.crop has no effect when the head is trained on pooled features")
-    origin = Origin(plan.data.fingerprint, plan.recipe, plan.data.validation, base.version if base else None)
+    inherited = sorted(weights.exposed_to(workspace, params.model).difference(*plan.data.seen.values()))
+    origin = Origin(plan.data.fingerprint, plan.recipe, plan.data.validation, base.version if base else None, inherited)
     suspects = base.merge(margins.suspects(plan)) if base else margins.suspects(plan)
     Training(plan.folder.name, origin, params.model.model_dump(), history, suspects, backbone).write(workspace.training)
     best, metric = history.best, history.metric.replace("_", " ")

@@ -7,8 +7,9 @@ from time import sleep
 from sightmill.artifacts import Example, Index, by_class, count_classes
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import Params
-from sightmill.data.sources import archives
-from sightmill.data.sources.listing import Unreadable
+from sightmill.data import rereading
+from sightmill.data.files import archives
+from sightmill.data.files.content import Unreadable
 from sightmill.evaluation import comparison
 from sightmill.workspace import source
 from sightmill.workspace.layout import Workspace
@@ -49,6 +50,8 @@ def check_source(workspace: Workspace, params: Params) -> None:
     """Before the snapshot is changed, since a later run may have nothing else to train on."""
     if workspace.accepted.is_file():
         index = source.snapshot_of(workspace).preview(source.scan(params.data, workspace))
+        if notice := rereading.notice(Index.read(workspace.accepted), index):
+            raise InputError(f"{notice} Nothing was trained. {_IF_MEANT}")
         _check_removed_images(workspace, index.files, params.retrain.max_removed)
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from sightmill.artifacts import Decision, Example, Index, Reviewed, Skipped
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import DataParams, Params
-from sightmill.data import snapshot
+from sightmill.data import rereading, snapshot
 from sightmill.data.pixels import PixelCache
 from sightmill.data.sources.file_names import match_in
 from sightmill.data.sources.listing import Listing
@@ -48,6 +48,8 @@ def today(workspace: Workspace, params: Params) -> Iterator[Table]:
                 (images / top).symlink_to(workspace.images / top)
         else:
             index = source.snapshot_of(workspace).preview(source.scan(params.data, workspace), images)
+        if notice := rereading.notice(last_trained_on(workspace), index):
+            index = replace(index, warnings=[notice, *index.warnings])
         index = replace(index, reviewed=bring_in(workspace, params.data, images, scratch / "reviewed.json"))
         pixels = workspace.cache("pixels") if storage.can_write_in(workspace.cache("pixels")) else scratch / "pixels"
         yield _table(index, images, pixels, known_splits(workspace), params)
@@ -100,6 +102,11 @@ def last_index(workspace: Workspace) -> Index | None:
     home = Workspace.at(workspace.home)
     index = Index.recall(workspace.index) or Index.recall(home.index)
     return Index.recall(home.accepted) if index is None and home.index.exists() else index
+
+
+def last_trained_on(workspace: Workspace) -> Index | None:
+    """A clone, or a workspace that only `dvc repro` has run in, knows of no index but the snapshot's."""
+    return Index.recall(workspace.accepted) or Index.recall(workspace.index)
 
 
 def require_snapshot(workspace: Workspace) -> None:

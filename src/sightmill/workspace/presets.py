@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from sightmill.data.sources.survey import Survey
+from sightmill.data.sources.listing import Listing
 from sightmill.networks import catalogue
+from sightmill.workspace.survey import Survey, depth_settings
 
 # Images with no longer side than this carry too little detail for a network pretrained on photos.
 TINY_SIDE = 64
@@ -52,3 +53,13 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
         f"epochs {final['train.epochs']}. Change it in params.yaml."
     )
     return Choice(settings, description)
+
+
+def with_depth(choice: Choice, listing: Listing, chosen: Mapping[str, Any]) -> Choice:
+    """For a workspace's first images only, since its models must go on reading them alike."""
+    if "image.bits" in chosen or not (settings := depth_settings(listing)):
+        return choice
+    bits = settings["image.bits"]
+    return Choice(
+        choice.settings | settings, f"{choice.description} The 16-bit files hold {bits}-bit data: image.bits={bits}."
+    )

@@ -11,11 +11,12 @@ from sightmill.core import InputError, progress, storage
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
-from sightmill.data.sources.survey import SAMPLE_SURVEY, survey
+from sightmill.data.sources.listing import Listing
 from sightmill.networks import catalogue
 from sightmill.workspace import git, presets, source, weights
 from sightmill.workspace.layout import FILES, FORMAT, OWNED_FOLDERS, TEMPLATE, TRACKED_FILES, Workspace
 from sightmill.workspace.overrides import Changes, restore
+from sightmill.workspace.survey import SAMPLE_SURVEY, survey
 from sightmill.workspace.writer import upgrade_if_due, writing
 
 # A user's project may have these already, so they are added to.
@@ -101,6 +102,7 @@ def plan(workspace: Workspace, data: str | None, overrides: Settings, network: s
     if network is not None:
         _require_network(network, overrides)
     wanted = params_file.check_part(current | overrides, "data.").data
+    listing, is_first = Listing(), is_new or current.get("data.path") == source.SAMPLE
     if wanted.path == source.SAMPLE:
         # The defaults are the sample's preset, so only another network needs one.
         found, needs_preset = SAMPLE_SURVEY, is_new and "model.name" in overrides
@@ -109,18 +111,18 @@ def plan(workspace: Workspace, data: str | None, overrides: Settings, network: s
     elif "data.path" not in overrides and source.snapshot_stands_in(wanted, workspace):
         return Plan(current, overrides)
     else:
-        found = survey(source.scan(wanted, workspace))
-        needs_preset = is_new or current.get("data.path") == source.SAMPLE
+        found, needs_preset = survey(listing := source.scan(wanted, workspace)), is_first
 
     if network:
         preset = presets.choose(found, overrides | {"model.name": network})
+        preset = presets.with_depth(preset, listing, overrides) if is_first else preset
         assumed = {key: params_file.defaults()[key] for key in presets.ASSUMED}
         return Plan(current, assumed | preset.settings | overrides, found.description, preset)
     if not needs_preset:
         return Plan(current, overrides, found.description)
     first = params_file.defaults() | storage.recall(workspace.first_params, dict, {})
     edited = {key: value for key, value in current.items() if value != first.get(key)}
-    preset = presets.choose(found, edited | overrides)
+    preset = presets.with_depth(presets.choose(found, edited | overrides), listing, edited | overrides)
     return Plan(current, preset.settings | edited | overrides, found.description, preset)
 
 

@@ -8,11 +8,11 @@ from sightmill.artifacts import Index
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import DataParams, Params
+from sightmill.data.files import archives
+from sightmill.data.files.trees import on_disk
 from sightmill.data.snapshot import Snapshot
-from sightmill.data.sources import archives
 from sightmill.data.sources.listing import Listing
 from sightmill.data.sources.readers import read
-from sightmill.data.sources.trees import on_disk
 from sightmill.decisions.journal import Journal
 from sightmill.workspace import fingerprints
 from sightmill.workspace.layout import Workspace

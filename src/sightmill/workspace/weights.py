@@ -44,6 +44,12 @@ def locate(workspace: Workspace, model: ModelParams, thorough: bool = True) -> P
     return None if model.weights.lower() == "none" else local_file(workspace.resolve(model.weights))
 
 
+def exposed_to(workspace: Workspace, model: ModelParams) -> set[str]:
+    """The content hashes of the workspace's images that have shaped the first weights."""
+    number = version_of(model)
+    return Card.read(export_of(workspace, number)).exposed_to if number else set()
+
+
 def version_of(model: ModelParams) -> str | None:
     match = re.fullmatch(r"version:\s*(\d+)", model.weights, re.IGNORECASE)
     return match[1] if match else None

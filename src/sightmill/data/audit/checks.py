@@ -32,13 +32,11 @@ def too_few(splits: Counts, left_out: Sequence[Skipped], groups: Collection[str]
     )
     if groups:
         fix += (
-            f" data.group_pattern or data.group_column puts the images in {len(groups):,} "
-            f"group{'s' * (len(groups) > 1)}: {some(sorted(groups))}."
+            f" The images are in {len(groups):,} group{'s' * (len(groups) > 1)}: {some(sorted(groups))}. If those are "
+            "wrong, correct data.group_pattern or data.group_column, or set both to null."
         )
     if assignment.TWO_LABELS in reasons:
         fix = f"Files that have two labels are left out; give each one label. {fix}"
-    if assignment.STRADDLE in reasons:
-        fix = "Its groups or duplicates are also in training. Delete snapshot/ledger.csv to split the images afresh."
     if len(splits["train"]) < 2:
         yield f"Fewer than two classes have a usable training image. {fix}"
     elif empty := [split for split in ("test", "val") if not splits[split].keys() & splits["train"].keys()]:

@@ -4,20 +4,16 @@ A perceptual hash would call all photos from a fixed camera duplicates. So two i
 if they are close, are much closer to each other than to the crowd around them, and differ in no one spot.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
-from PIL import Image
-from scipy.fft import dct
 from scipy.spatial import KDTree
 
 from sightmill.artifacts import Label, count_filed, filed_under
-from sightmill.core import storage
-from sightmill.data.arrays import cached
-from sightmill.data.pixels import PixelCache, for_each
-from sightmill.data.splits import assignment
+from sightmill.data.audit.thumbnails import LUMA_CHROMA, Thumbnails, shrunk, signatures_of
+from sightmill.data.pixels import PixelCache
+from sightmill.data.splits.ties import connected
 
 # More look-alikes than this, or than half of their class, are one scene and not copies of one image.
 MOST_COPIES = 32
@@ -30,26 +26,22 @@ _ROUNDING = 0.002
 _SPOT = 30
 _SPOT_FLOOR = 4
 _SPOT_RATIO = 8
-_GRID = 16
-_COSINES = dct(np.eye(_GRID), norm="ortho", axis=0)
-# JPEG keeps little of the colour, so it counts for half.
-_LUMA_CHROMA = np.array([[0.299, 0.587, 0.114], [-0.084, -0.166, 0.25], [0.25, -0.209, -0.041]], np.float32)
 _QUERIES = 4096
 # The rough search may be out by this much more than the true distance. A copy is closer than that, so it is seen.
 _ROUGHNESS = _CROWD_RATIO - 1
 
 
-def near_pairs(labels: Mapping[str, Label], pixels: PixelCache) -> list[tuple[str, str]]:
-    """The pairs of digests, among the keys of `labels`, that show one picture."""
-    digests = sorted(labels)
+def near_pairs(labels: Mapping[str, Label], thumbnails: Thumbnails) -> list[tuple[str, str]]:
+    """The pairs of digests, among the thumbnails', that show one picture."""
+    digests, pixels = thumbnails.digests, thumbnails.pixels
     if len(digests) < 3:
         return []
     sizes = count_filed(labels.values())
     most = np.clip([max(sizes[name] for name in filed_under(labels[d])) // 2 for d in digests], 2, MOST_COPIES)
     grid = lru_cache(maxsize=1024)(lambda number: _grid(digests[number], pixels))
-    pairs = [(a, b) for a, b in _candidates(_signatures(digests, pixels), most) if _agree(grid(a), grid(b))]
+    pairs = [(a, b) for a, b in _candidates(thumbnails.signatures, most) if _agree(grid(a), grid(b))]
     # A slowly changing scene makes a chain, in which each frame is like the next.
-    scenes = {n for chain in assignment.connected(pairs) if len(chain) > most[chain].max() for n in chain}
+    scenes = {n for chain in connected(pairs) if len(chain) > most[chain].max() for n in chain}
     return [(digests[a], digests[b]) for a, b in pairs if a not in scenes]
 
 
@@ -62,7 +54,7 @@ class Distinct:
 
     def admits(self, digest: str) -> bool:
         """It becomes a member, unless it looks like one."""
-        signature, grid = _signature(self._pixels.path(digest)), _grid(digest, self._pixels)
+        signature, grid = signatures_of(shrunk(self._pixels.path(digest))), _grid(digest, self._pixels)
         if any(np.linalg.norm(signature - other) < _CLOSE and _agree(grid, cells) for other, cells in self._members):
             return False
         self._members.append((signature, grid))
@@ -95,27 +87,6 @@ def _agree(a: np.ndarray, b: np.ndarray) -> bool:
     return difference.max() <= min(_SPOT, _SPOT_FLOOR + _SPOT_RATIO * np.sqrt(np.square(difference).mean()))
 
 
-def _signatures(digests: Sequence[str], pixels: PixelCache) -> np.ndarray:
-    def make(missing: list[str]) -> Iterator[np.ndarray]:
-        return for_each(lambda digest: _signature(pixels.path(digest)), missing, "Comparing images")
-
-    return np.array(cached(pixels.folder / f"signatures-{storage.code_digest(Path(__file__))}.npz", digests, make))
-
-
-def _signature(png: Path) -> np.ndarray:
-    """The lowest spatial frequencies, which resizing and compression leave alone, without brightness and contrast."""
-    planes = _cells(png, _GRID, _GRID).transpose(2, 0, 1)
-    luma, blue, red = _COSINES[:5] @ planes @ _COSINES[:5].T / _GRID
-    values = np.concatenate([luma.ravel()[1:], blue[:2, :2].ravel(), red[:2, :2].ravel()])
-    # The constant keeps the noise in a blank frame from being stretched into a pattern.
-    return (values / (np.linalg.norm(values) + 2)).astype(np.float32)
-
-
 def _grid(digest: str, pixels: PixelCache) -> np.ndarray:
     height, width = (min(32, max(8, side // 4)) for side in (pixels.image.height, pixels.image.width))
-    return _cells(pixels.path(digest), height, width)
-
-
-def _cells(png: Path, height: int, width: int) -> np.ndarray:
-    with Image.open(png, formats=["PNG"]) as image:
-        return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)) @ _LUMA_CHROMA.T
+    return shrunk(pixels.path(digest), height, width) @ LUMA_CHROMA.T

@@ -14,7 +14,9 @@ def sizes(findings: Findings) -> str:
     splits = ", ".join(f"{count:,} {split}" for split, count in images.items())
     kind = ", of which an image may have several" * findings.multi_label
     bare = f"; {findings.without_label:,} in all with none of the classes" * bool(findings.without_label)
-    return f"{len(findings.classes):,} classes{kind}; {splits}{bare}"
+    sets, shots = len(findings.look_alikes), sum(map(len, findings.look_alikes))
+    alike = f"; {shots:,} images are in {sets:,} group{'s' * (sets > 1)} of look-alike shots" * bool(sets)
+    return f"{len(findings.classes):,} classes{kind}; {splits}{bare}{alike}"
 
 
 def faults(findings: Findings, most: int) -> Iterator[str]:
@@ -30,6 +32,10 @@ def faults(findings: Findings, most: int) -> Iterator[str]:
             # One file for each label, so that the disagreement is never among those cut off.
             some([f"{path} ({written(label)})" for label, path in dict(zip(c.labels, c.paths, strict=True)).items()])
             for c in findings.conflicts
+        ],
+        f"Moved to another split, since their group or their near copies were in several: {len(findings.moved):,}": [
+            f"{move.path}: from {move.before} to {move.split}" + (f", with group {move.group}" if move.group else "")
+            for move in findings.moved
         ],
         f"Left out of every split: {len(findings.left_out):,}": [f"{f.path}: {f.reason}" for f in findings.left_out],
         f"Leaks between splits: {leaks['test']:,} test images, {leaks['val']:,} val images": [

@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 from sightmill.core import InputError
-from sightmill.data.sources import trees
+from sightmill.data.files import trees
+from sightmill.data.files.trees import Tree
 from sightmill.data.sources.listing import Listing, SourceFile, class_name
-from sightmill.data.sources.trees import Tree
 from sightmill.inference.normalise import MOST_BYTES
 
 _CIFAR_PIXELS = 3 * 32 * 32

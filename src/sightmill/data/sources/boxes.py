@@ -10,9 +10,10 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from sightmill.core import InputError
-from sightmill.data.sources import cvat, trees
+from sightmill.data.files import trees
+from sightmill.data.files.trees import Tree
+from sightmill.data.sources import cvat
 from sightmill.data.sources.columns import NoPaths, Table
-from sightmill.data.sources.trees import Tree
 
 KIND = "the classes of the boxes"
 _YOLO_LINE = re.compile(rb"\s*(\d{1,6})(\s+-?\d*\.?\d+(e-?\d+)?){4,}\s*")

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 from sightmill.core import InputError
 from sightmill.core.errors import some
@@ -31,6 +32,16 @@ _MEASURE = re.compile(
     r"|comment|format|licen[cs]e|author|source|camera|[xy](min|max|\d)?)|unnamed\d*"
 )
 _SAMPLED = 200
+
+
+class Evidence(IntEnum):
+    """For taking a column as the label."""
+
+    RIVALS = -1
+    # There is no other column.
+    NONE = 0
+    CELLS = 1
+    NAME = 2
 
 
 class NoPaths(InputError):
@@ -104,32 +115,33 @@ def of_splits(table: Table, places: Collection[int], data: DataParams) -> list[i
     return [p for p in places if found[p].keys() >= table.values(p) and set(found[p].values()) - {"val"}]
 
 
-def of_labels(table: Table, left: Sequence[int], name: str, data: DataParams) -> tuple[list[int], int]:
-    """The columns, or the rivals for the place, and the evidence: 2 a name, 1 the cells, 0 nothing else, -1 rivals."""
+def of_labels(table: Table, left: Sequence[int], name: str, data: DataParams) -> tuple[list[int], Evidence]:
+    """The columns, or the rivals for the place."""
     header, names = table.header, list(map(plain, table.header))
     if data.label_column != "auto":
         asked = [plain(data.label_column)] if plain(data.label_column) in names else data.label_column.split(",")
-        is_there = set(map(plain, asked)) <= set(names)
-        return ([names.index(column) for column in dict.fromkeys(map(plain, asked))], 2) if is_there else ([], 0)
+        if not set(map(plain, asked)) <= set(names):
+            return [], Evidence.NONE
+        return [names.index(column) for column in dict.fromkeys(map(plain, asked))], Evidence.NAME
     if table.answers:
         left = [place for place in left if header[place] in table.answers]
     elif (place := named(header, data).get("label")) is not None:
         _require_no_rival(table, place, left, name)
-        return [place], 2
+        return [place], Evidence.NAME
     left = [p for p in left if table.values(p) and not is_subject(header[p]) and names[p] not in ("fold", "kfold")]
     if table.kind == HEADLESS and len(left) == 5 and all(all(map(str.isdigit, table.values(p))) for p in left[1:]):
         # Tiny ImageNet has a box after each label.
         left = left[:1] if not all(map(str.isdigit, table.values(left[0]))) else left
-    marks = [place for place in left if _holds_marks(table, place)]
+    marks = [place for place in left if _holds_marks(table, place) and not is_measure(header[place])]
     if table.kind == HEADLESS and data.multi_label is True and not marks:
-        return list(left), 1
+        return list(left), Evidence.CELLS
     others = [p for p in left if p not in marks and not is_measure(header[p]) and not is_id(header[p], "name")]
     rivals = [p for p in others if 1 < len(table.values(p)) < len(table.records) or table.answers or len(header) > 20]
     if len(marks) > 1 and not rivals and table.kind != HEADLESS:
-        return marks, 1
+        return marks, Evidence.CELLS
     if len(likely := sorted(rivals + marks, key=lambda place: len(table.values(place)))) == 1:
-        return likely, 1 + bool(table.answers)
-    return (likely, -1) if likely else (list(left), 0) if len(left) == 1 else ([], 0)
+        return likely, Evidence.NAME if table.answers else Evidence.CELLS
+    return (likely, Evidence.RIVALS) if likely else (list(left) * (len(left) == 1), Evidence.NONE)
 
 
 def _require_no_rival(table: Table, label: int, left: Sequence[int], name: str) -> None:
@@ -141,22 +153,26 @@ def _require_no_rival(table: Table, label: int, left: Sequence[int], name: str) 
         is_named = words.of(own)[0] in words.of(column)[-1:] and not is_subject(column)
         is_named = is_named or (plain(column) in _USUAL["label"] and words.of(own)[0] not in words.LABELS)
         is_same = len(pairs) == len(dict(pairs)) == len({b for _, b in pairs}) and not has_classes
-        if (is_named or (has_classes and not label_cells.are_marks(classes))) and not is_same:
-            if any(b and a != b for a, b in pairs):
-                raise undecided(
-                    f"The columns {own!r} and {column!r} of {name} both hold labels, and differ",
-                    *((f"{choice!r} is right", setting("label_column", choice)) for choice in (own, column)),
-                    ("each adds a label", setting("label_column", f"{own},{column}")),
-                )
+        differs = not is_same and any(b and a != b for a, b in pairs)
+        if differs and (is_named or (has_classes and not label_cells.are_marks(classes))):
+            raise undecided(
+                f"The columns {own!r} and {column!r} of {name} both hold labels, and differ",
+                *((f"{choice!r} is right", setting("label_column", choice)) for choice in (own, column)),
+                ("each adds a label", setting("label_column", f"{own},{column}")),
+            )
 
 
 def which_label(table: Table, rivals: Sequence[int], name: str, data: DataParams) -> InputError:
+    if not rivals and table.kind == HEADLESS:
+        remedy = f"Write a label after each path. If a line may have several, {setting('multi_label', 'true')}."
+        return InputError(f"{name} lists images, with no column of labels. {remedy}")
     if not rivals:
         return InputError(no_column("label", table.header, data, name))
     column = "column " * (table.kind == HEADLESS)
     options = [
         (f"it is {column}{table.header[p]} ({some(sorted(table.values(p)))[:80]})", table.header[p]) for p in rivals[:4]
     ]
+    options.sort(key=lambda option: table.header.index(option[1]))
     if len(marks := [table.header[place] for place in rivals if _holds_marks(table, place)]) > 1 and not column:
         options.append(("there is a column for each class", ",".join(marks)))
     several = [("all are labels", setting("multi_label", "true"))] * bool(column and not marks)
@@ -169,7 +185,7 @@ def require_no_splits(table: Table, left: Sequence[int], name: str, data: DataPa
     """A column that nothing uses may hold the splits in words that are not all known."""
     for place in left if data.split_column == "auto" else ():
         counts, column = Counter(filter(None, table.cells(place))), table.header[place]
-        is_named = re.search("split|phase|fase", column.lower())
+        is_named = re.search("split|phase|fase", column.lower()) or all(map(words.is_short_for_a_split, counts))
         if 1 < len(counts) < 5 and (is_named or set(splits_in(table, place, data).values()) - {"val"}):
             values = [value for value, _ in counts.most_common()]
             raise undecided(

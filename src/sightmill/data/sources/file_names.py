@@ -13,7 +13,7 @@ from sightmill.data.sources.listing import class_name, is_image, setting
 _BEFORE_A_NUMBER = r"^(\D+?)[\W_]*\d"
 
 
-def labels(paths: Iterable[str], pattern: str, folders: Folders, source: str) -> dict[str, str]:
+def labels(paths: Iterable[str], pattern: str, folders: Folders) -> dict[str, str]:
     images = [path for path in paths if is_image(path) and "no label" not in folders.reasons.get(path, "")]
     found = {path: class_name(text, path) for path in images if (text := (match_in(path, pattern) or "").strip())}
     # A competition's test/17.jpg matches many a pattern.
@@ -21,7 +21,7 @@ def labels(paths: Iterable[str], pattern: str, folders: Folders, source: str) ->
     labelled = {folders.splits.get(path) for path, label in found.items() if label in trained or not trained}
     if not (found := {path: label for path, label in found.items() if folders.splits.get(path) in labelled}):
         raise InputError(
-            f"data.label_pattern {pattern} matches no image's name in {source}"
+            f"data.label_pattern {pattern} matches no image's name in {folders.source}"
             + (f", such as {images[0]}. Correct it." if images else ", which has no images. Give the right folder.")
         )
     if 20 < len(found) == len(set(found.values())):

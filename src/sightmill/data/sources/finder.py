@@ -12,9 +12,10 @@ from urllib.parse import unquote
 
 from sightmill.artifacts import Label
 from sightmill.core import InputError
+from sightmill.data.files.content import Content
+from sightmill.data.files.trees import Tree
 from sightmill.data.sources import words
-from sightmill.data.sources.listing import IMAGE_SUFFIX, NAMES_IMAGE, Content, is_image, is_notes
-from sightmill.data.sources.trees import Tree
+from sightmill.data.sources.listing import IMAGE_SUFFIX, NAMES_IMAGE, is_image, is_notes
 
 Found = tuple[str, Content] | None
 

@@ -43,7 +43,7 @@ class Folders:
     """The splits come out first, at whatever level they are. The classes are looked for in what remains."""
 
     def __init__(self, paths: Iterable[str], source: str, split_names: Mapping[str, str]) -> None:
-        self._source, self._split_names, root = source, split_names, _Node()
+        self.source, self._split_names, root = source, split_names, _Node()
         # By path: its split, why it has no label, and the folder beside the splits that it is in.
         self.splits: dict[str, str] = {}
         self.reasons: dict[str, str] = {}
@@ -53,14 +53,17 @@ class Folders:
             node = root
             for name in path.split("/", _DEEPEST)[:-1]:
                 node = node.folders.get(name) or node.folders.setdefault(name, _Node())
-            node.files += [] if is_notes(path) else [path]
+            if is_notes(path):
+                self.reasons[path] = "not an image"
+            else:
+                node.files.append(path)
         self._root = self._without_splits(root, "", None)
 
     def classes(self) -> dict[str, str]:
         """The label of each file that has one."""
         folders = self._class_level(self._root)
         self._require_classes(folders)
-        names = {name: class_name(name, self._source) for name in folders}
+        names = {name: class_name(name, self.source) for name in folders}
         return {path: names[name] for name, folder in folders.items() for path in folder.paths()}
 
     def levels(self) -> Iterator[dict[str, str]]:
@@ -97,7 +100,9 @@ class Folders:
         plain = {name: s for name, s in named.items() if name in self._split_names or not words.beside_split(name)}
         inside = {name: set(folder.innermost().folders) for name, folder in folders.items()}
         others = [name for name in folders if name not in named]
-        repeats = not set(others).union(*map(inside.get, others)).isdisjoint(n for s in named for n in inside[s])  # type: ignore[arg-type]
+        repeats = (
+            not set(others).union(*(inside[name] for name in others)).isdisjoint(n for s in named for n in inside[s])
+        )
         is_alone = all(words.is_aside(name) or words.is_storage(name) for name in others)
         are_alike = len(set(map(words.beside_split, named))) == 1
         if len(set(named.values())) > 1 and (are_alike or repeats or is_alone or all(map(inside.get, named))):
@@ -113,7 +118,12 @@ class Folders:
         nested = {name: folder for name, folder in node.folders.items() if folder.is_nested()}
         if len(node.folders) == 1 and nested:
             return self._class_level(*nested.values())
-        parts, joined = [name for name in nested if words.is_storage(name)], _Node()
+        # A bare part_1 is storage only if it lacks a split that another folder has. Otherwise it may be a product.
+        is_uneven = len({frozenset(map(self.splits.get, folder.paths())) for folder in node.folders.values()}) > 1
+        parts, joined = (
+            [name for name in nested if words.is_storage(name) or (is_uneven and words.is_part(name))],
+            _Node(),
+        )
         for name in parts:
             joined.add(nested[name])
         others = {name: folder for name, folder in node.folders.items() if name not in parts}
@@ -122,7 +132,7 @@ class Folders:
         folds = [name for name in parts if words.is_fold(name)]
         if len(folds) > 1 and len({self.splits.get(path) for path in nested[folds[0]].paths()}) > 1:
             raise InputError(
-                f"In {self._source}, each of {some(folds)} has splits of its own, so an image may be in train in one "
+                f"In {self.source}, each of {some(folds)} has splits of its own, so an image may be in train in one "
                 f"and held out in another. Give one of them, such as {folds[0]}."
             )
         joined.add(_Node(folders={name: folder for name, folder in others.items() if name in joined.folders}))
@@ -131,10 +141,8 @@ class Folders:
 
     def _require_classes(self, folders: Mapping[str, _Node]) -> None:
         """Nothing in these folders, or in how they differ, may suggest that they are something else."""
-        inside = {
-            name: {n: f for n, f in folder.innermost().folders.items() if not words.is_storage(n)}
-            for name, folder in folders.items()
-        }
+        below = {name: folder if words.is_part(name) else folder.innermost() for name, folder in folders.items()}
+        inside = {name: {n: f for n, f in below[name].folders.items() if not words.is_storage(n)} for name in folders}
         shared = Counter(name for names in inside.values() for name in names)
         flat = [name for name, folder in folders.items() if not (inside[name] and folder.is_nested())]
         for name, inner in inside.items():
@@ -143,28 +151,31 @@ class Folders:
             is_grid = any(2 * shared[found] > max(len(folders), 2) for found in inner)
             is_dataset = name not in flat and (len(inner) >= len(flat) or words.split_in(name))
             if (is_grid and not (are_ids and len(folders) > 3)) or (is_dataset and (flat or not are_ids)):
-                raise self._which_level(folders, inner)
+                raise self._which_level(folders, inner, is_grid)
         if len(folders) > 1 and all(map(words.is_storage, folders)):
             raise undecided(
-                f"In {self._source}, {some(list(folders))} seem to say only where the images were kept",
+                f"In {self.source}, {some(list(folders))} seem to say only where the images were kept",
                 ("they are the classes", self.pattern_for(folders)),
                 ("the labels are elsewhere", "give a manifest, or find them in the file names with data.label_pattern"),
             )
-        for name, why in _odd_ones(folders, inside) if len(folders) > 1 else ():
+        # What is only held out is never learned as a class.
+        learned = {n: f for n, f in folders.items() if any(self.splits.get(p, "train") == "train" for p in f.paths())}
+        for name, why in _odd_ones(learned, inside) if len(learned) > 1 else ():
             raise undecided(
-                f"In {self._source}, {name} may be no class, since {why}",
+                f"In {self.source}, {name} may be no class, since {why}",
                 ("it is a class", self.pattern_for(folders)),
                 ("it is no part of the dataset", ignoring(name)),
                 ("it is a split", naming_splits([name])),
             )
 
-    def _which_level(self, outer: Mapping[str, _Node], inner: Mapping[str, _Node]) -> InputError:
-        few = [sorted(level, key=lambda name: -level[name].size()) for level in (outer, inner) if len(level) < 4]
+    def _which_level(self, outer: Mapping[str, _Node], inner: Mapping[str, _Node], is_grid: bool) -> InputError:
+        level = min(outer, inner, key=len)
+        names = sorted(level, key=lambda name: -level[name].size())
         return undecided(
-            f"In {self._source}, the classes may be {some(list(outer), 5)}, or the folders inside, {some(list(inner))}",
+            f"In {self.source}, the classes may be {some(list(outer), 5)}, or the folders inside, {some(list(inner))}",
             ("they are the outer folders", self.pattern_for(outer)),
             ("they are the inner ones", self.pattern_for(inner)),
-            *((f"{some(names)} are the splits", naming_splits(names)) for names in few),
+            *[(f"{some(names)} are the splits", naming_splits(names))] * (is_grid and len(names) < 4),
             ("one folder is the whole dataset", "give that folder"),
         )
 

@@ -14,7 +14,8 @@ from sightmill.artifacts import written
 from sightmill.core import InputError
 from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
-from sightmill.data.sources import columns, glances, masks, trees, words
+from sightmill.data.files import glances, trees
+from sightmill.data.sources import columns, masks, words
 from sightmill.data.sources.file_names import match_in
 from sightmill.data.sources.listing import Listing, SourceFile, is_image, setting, undecided
 from sightmill.inference import normalise
@@ -27,7 +28,7 @@ _NAMED = {
     "the clip that the file names give": r"(?i)^(.+?)[\W_]*frame[\W_]*\d",
 }
 # A name up to its first number, a name without its last, and a name without its first.
-_BESIDE_A_COUNTER = (r"^(\D*\d+).*[^\W_].*\.\w+$", r"^(.+?)[\W_]*\d+\D*\.\w+$", r"^\D*\d+(\D+\d.*)\.\w+$")
+_BESIDE_A_COUNTER = (r"^(\D*\d+)(?!\d).*[^\W_].*\.\w+$", r"^(.+?)[\W_]*(?<!\d)\d+\D*\.\w+$", r"^\D*\d+(\D+\d.*)\.\w+$")
 _NO_VALUE = {"", "-", "-1", "?", "na", "n/a", "nan", "none", "null", "unknown"}
 _FEWEST = 4
 _COMPARED = 16

@@ -1,18 +1,19 @@
 """All of a source's files, with its archives opened, and without those that are known to be no examples."""
 
-import fnmatch
-import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from itertools import islice
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import islice, takewhile
 
 from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
-from sightmill.data.sources import archives, binaries, masks, trees, words
-from sightmill.data.sources.listing import NO_EXAMPLE, Content, ignoring, is_image, is_notes
-from sightmill.data.sources.trees import File, Folder, Listed
+from sightmill.data.files import archives, trees
+from sightmill.data.files.content import Content
+from sightmill.data.files.trees import File, Folder, Listed
+from sightmill.data.sources import binaries, masks, words
+from sightmill.data.sources.listing import NO_EXAMPLE, ignoring, is_image, is_notes
 
 _ABOUT = re.compile(r"(^|/)(read_?me|licen[cs]e|citation|changelog)[^/]*$|\.(md|pdf|html|py|ipynb)$", re.IGNORECASE)
 _COMPARED = 12
@@ -25,7 +26,7 @@ def take(source: Folder | File, data: DataParams) -> tuple[Listed, dict[str, str
     else:
         tree = Listed(name := trees.printable(source.text), archives.members(source, name, data.encoding))
     tree = Listed(tree.source, _with_archives_opened(tree, data), tree.outside)
-    aside = {path: f"{NO_EXAMPLE}: data.ignore has it" for path in tree.files if is_ignored(path, data)}
+    aside = ignored(tree.files, data)
     aside |= _copies({path: file for path, file in tree.files.items() if path not in aside})
     aside |= masks.find({path: file for path, file in tree.files.items() if path not in aside})
     kept = [path for path in tree.files if path not in aside and not _ABOUT.search(path)]
@@ -33,17 +34,18 @@ def take(source: Folder | File, data: DataParams) -> tuple[Listed, dict[str, str
     return tree, {path.removeprefix(f"{wrapper}/"): reason for path, reason in aside.items()}
 
 
-def is_ignored(path: str, data: DataParams) -> bool:
-    return any(fnmatch.fnmatchcase(f"/{path}/", f"*/{pattern.strip('/')}/*") for pattern in data.ignore)
+def ignored(paths: Collection[str], data: DataParams) -> dict[str, str]:
+    globs = [f"*/{pattern.strip('/')}/*" for pattern in data.ignore]
+    return {path: f"{NO_EXAMPLE}: data.ignore has it" for g in globs for path in paths if fnmatchcase(f"/{path}/", g)}
 
 
 def _with_archives_opened(tree: Listed, data: DataParams) -> dict[str, Content]:
     """Each stands for a folder of its name, unless it has been unpacked. An archive inside one of those stays shut."""
     files = dict(tree.files)
     packed = {path: archives.SUFFIX.sub("", path) for path in files if archives.SUFFIX.search(path)}
-    packed = {path: stem for path, stem in packed.items() if not (is_ignored(path, data) or tree.children(stem))}
+    packed = {path: stem for path, stem in packed.items() if not (ignored([path], data) or tree.children(stem))}
     # As in bolt-samples.zip beside nut-samples.zip.
-    ending = os.path.commonprefix([posixpath.basename(stem)[::-1] for stem in packed.values()])[::-1]
+    ending = "".join(_shared_start(posixpath.basename(stem)[::-1] for stem in packed.values()))[::-1]
     ending = re.sub(r"^[^\W_]*", "", ending) if len(packed) > 1 else ""
     for path, stem in packed.items():
         if isinstance(archive := files[path], File | archives.Member):
@@ -69,7 +71,7 @@ def _copies(files: Mapping[str, Content]) -> dict[str, str]:
             places = ("/".join(parts[:depth] + parts[depth + skip :]) for skip in (1, 2)[: len(parts) - depth - 2])
             if original := next((place for place in places if place in files), None):
                 repeats[folder].append((path, original))
-    found = {}
+    found: dict[str, str] = {}
     for folder, pairs in repeats.items():
         sample = sorted(islice(pairs, 0, None, 1 + len(pairs) // _COMPARED), key=lambda pair: files[pair[0]].position)
         if len(pairs) == counts[folder] and not words.split_in(posixpath.basename(folder)):
@@ -81,7 +83,11 @@ def _copies(files: Mapping[str, Content]) -> dict[str, str]:
 
 def _wrapper(paths: Collection[str]) -> str:
     """The folder that holds everything, and is itself neither a class nor a split."""
-    parts = os.path.commonprefix([path.split("/")[:-1] for path in paths]) or []
-    parts = parts[: next((place for place, name in enumerate(parts) if words.split_in(name)), len(parts))]
+    shared = _shared_start(path.split("/")[:-1] for path in paths)
+    parts = list(takewhile(lambda name: words.beside_split(name) or not words.split_in(name), shared))
     has_more = any(path.count("/") > len(parts) or not is_image(path) for path in paths)
     return "/".join(parts if has_more else parts[:-1])
+
+
+def _shared_start(sequences: Iterable[Sequence[str]]) -> list[str]:
+    return [first for first, *_ in takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))]

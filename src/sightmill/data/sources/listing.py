@@ -5,12 +5,12 @@ import json
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from sightmill.artifacts import Label, Skipped
 from sightmill.core import InputError
+from sightmill.data.files.content import Content
 
 EXTENSIONS = "jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif|p[bgnp]m|dcm|dicom"
 IMAGE_SUFFIX = re.compile(rf"\.({EXTENSIONS})$", re.IGNORECASE)
@@ -21,21 +21,8 @@ NO_EXAMPLE = "not an example"
 _NOTES = re.compile(r"\.(txt|[ct]sv|jsonl?|xm[lp]|ya?ml|md|pdf|xlsx?|parquet|mat|py|ipynb|html|names|cache)$", re.I)
 
 
-class Unreadable(Exception):
-    """One file cannot be read, though the others may be. The message is the reason."""
-
-
-class Content(Protocol):
-    """A file's bytes, wherever they are."""
-
-    @property
-    def position(self) -> int:
-        """Reading in this order never rewinds a compressed archive."""
-
-    def stamp(self) -> str:
-        """Changes whenever the bytes do."""
-
-    def chunks(self) -> Iterator[bytes]: ...
+class Undecided(InputError):
+    """There are several readings, and the message gives the setting for each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +52,8 @@ class Listing:
     joins_copies: bool = False
     # The images among the unlabelled files, for `pick`. A listing that is recalled from a snapshot has none.
     to_label: dict[str, Content] = field(default_factory=dict)
+    # The names of the tables that give the labels.
+    tables: Sequence[str] = ()
 
     def pass_over(self, path: str, reason: str, content: Content) -> None:
         self.unlabelled.append(Skipped(path, reason))
@@ -78,9 +67,9 @@ class Listing:
         return f"{len(self.files):,} files from {self.layout}{unlabelled}"
 
 
-def undecided(finding: str, *readings: tuple[str, str]) -> InputError:
+def undecided(finding: str, *readings: tuple[str, str]) -> Undecided:
     """Each reading is what may be so, and what the user does if it is."""
-    return InputError(" ".join([f"{finding}.", *(f"If {case}, {remedy}." for case, remedy in readings)]))
+    return Undecided(" ".join([f"{finding}.", *(f"If {case}, {remedy}." for case, remedy in readings)]))
 
 
 def setting(name: str, value: object) -> str:
@@ -96,7 +85,7 @@ def ignoring(*paths: str) -> str:
 def naming_splits(names: Sequence[str]) -> str:
     """The largest comes first."""
     splits = ("train", "test", "val") if len(names) > 1 else ("test",)
-    return f"name each, as in: {setting('split_names', dict(zip(names, splits, strict=False)))}"
+    return f"{setting('split_names', dict(zip(names, splits, strict=False)))}, with the right split for each"
 
 
 def is_image(path: str) -> bool:

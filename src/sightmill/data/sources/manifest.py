@@ -10,21 +10,12 @@ from sightmill.artifacts import Label, classes_in
 from sightmill.core import InputError, tables
 from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
-from sightmill.data.sources import (
-    boxes,
-    columns,
-    cvat,
-    delimited,
-    json_records,
-    label_cells,
-    label_studio,
-    lists,
-    trees,
-)
-from sightmill.data.sources.columns import Table
+from sightmill.data.files import trees
+from sightmill.data.files.trees import Tree
+from sightmill.data.sources import boxes, columns, cvat, delimited, json_records, label_cells, label_studio, lists
+from sightmill.data.sources.columns import Evidence, Table
 from sightmill.data.sources.finder import Finder, Row
 from sightmill.data.sources.listing import NAMES_IMAGE, naming_splits, setting, undecided
-from sightmill.data.sources.trees import Tree
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xml")
 MOST_BYTES = 256 << 20
@@ -37,8 +28,7 @@ class Manifest:
     kind: str
     # How it was understood, for the opening line.
     reading: str
-    # That of `columns.of_labels`.
-    evidence: int
+    evidence: Evidence
     # Why it gives no labels, if it gives none.
     lack: InputError | None
     # The columns that have no role, with a cell for each row.
@@ -77,14 +67,16 @@ def parse(table: Table, name: str, data: DataParams, finder: Finder) -> Manifest
     if table.kind in _WITHOUT_COLUMNS:
         data = data.model_copy(update={"path_column": "auto", "label_column": "auto"})
     places, found, evidence, left = _roles(table := columns.with_zeros(table), name, data, finder)
-    labels, how = [None] * len(table.records), ""  # type: Sequence[Label | None], str
-    if evidence >= 0 and len(found) > 1:
+    labels: Sequence[Label | None] = [None] * len(table.records)
+    how, lack = "", None
+    if evidence is Evidence.RIVALS or not found:
+        lack = columns.which_label(table, found, name, data)
+    elif len(found) > 1:
         labels, how = _marked(table, found, name)
-    elif evidence >= 0 and found:
+    else:
         places["label"] = found[0]
-        labels, how = _written(table, places, name, submitted, data, evidence > 0)
+        labels, how = _written(table, places, name, submitted, data, evidence > Evidence.NONE)
     rows = _rows(table, labels, places, name, data)
-    lack = None if found and evidence >= 0 else columns.which_label(table, found, name, data)
     if not lack and not any(labels):
         lack = InputError(f"{name} has no row with a label under {table.header[found[0]]!r}. Add a row for each image.")
     if table.kind == label_studio.KIND:
@@ -99,14 +91,14 @@ def parse(table: Table, name: str, data: DataParams, finder: Finder) -> Manifest
 
 def _roles(
     table: Table, name: str, data: DataParams, finder: Finder
-) -> tuple[dict[str, int], list[int], int, list[int]]:
+) -> tuple[dict[str, int], list[int], Evidence, list[int]]:
     """The places of the path, split and group; what `columns.of_labels` says; and the places that are left."""
     header, places = table.header, columns.named(table.header, data)
     places["path"], label = columns.of_paths(table, name, data, finder.knows), places.pop("label", None)
     left = [p for p, column in enumerate(header) if column not in ("", columns.WITHIN) and p != places["path"]]
     # In Roboflow's _classes.csv, all that follows the file's name is a class, even if it is called target or set.
     if name.endswith("/_classes.csv") and data.label_column == "auto" and len(left) > 1:
-        return {"path": places["path"]}, left, 2, []
+        return {"path": places["path"]}, left, Evidence.NAME, []
     splits = columns.of_splits(table, [place for place in left if place != label], data)
     if data.split_column == "auto" and "split" not in places and splits:
         if len({tuple(table.cells(place)) for place in splits}) > 1:
@@ -115,11 +107,13 @@ def _roles(
         places = {role: place for role, place in places.items() if place != splits[0]} | {"split": splits[0]}
     left = [place for place in left if place not in (*places.values(), *splits, label) or table.answers]
     found, evidence = columns.of_labels(table, [p for p in left if p not in (*places.values(), *splits)], name, data)
-    left = [place for place in left if place not in places.values() and (evidence < 1 or place not in found)]
+    left = [
+        place for place in left if place not in places.values() and (evidence < Evidence.CELLS or place not in found)
+    ]
     if "split" not in places:
         columns.require_no_splits(table, [place for place in left if evidence or place not in found], name, data)
     for role in ("split", "group"):
-        if evidence > 1 and role not in places and getattr(data, f"{role}_column") not in ("auto", None):
+        if evidence is Evidence.NAME and role not in places and getattr(data, f"{role}_column") not in ("auto", None):
             raise InputError(columns.no_column(role, header, data, name))
     for place in (*places.values(), *found):
         if list(map(columns.plain, header)).count(columns.plain(header[place])) > 1:
@@ -166,11 +160,9 @@ def _written(
     for cell, (number, _) in zip(cells, table.records, strict=True):
         if cell not in known:
             known[cell] = label_cells.label_in(cell, separators, f"{name}, {table.unit} {number}")
-    is_done = (done or (cell and not is_studio) for cell, done in zip(cells, submitted, strict=True))
+    labels = [known[c] if done or (c and not is_studio) else None for c, done in zip(cells, submitted, strict=True)]
     how = " and ".join("spaces" if separator == " " else repr(separator) for separator in separators)
-    return [
-        known[cell] if done else None for cell, done in zip(cells, is_done, strict=True)
-    ], how and f"labels split at {how}"
+    return labels, how and f"labels split at {how}"
 
 
 def _rows(

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from sightmill.data.sources import glances
-from sightmill.data.sources.listing import NO_EXAMPLE, Content, is_image
+from sightmill.data.files import glances
+from sightmill.data.files.content import Content
+from sightmill.data.sources.listing import NO_EXAMPLE, is_image
 
 # What a mask's name adds to its photo's: nothing, a word or two after it, or a word before it.
 _ADDITIONS = [
@@ -62,4 +63,4 @@ def _is_mask(glance: glances.Glance | None) -> bool:
     if glance is None:
         return False
     is_black, is_white = glance.grey < 24, glance.grey > 231
-    return len(np.unique(glance.grey)) <= 16 or (is_white.any() and (is_black | is_white).mean() > 0.95)
+    return len(np.unique(glance.grey)) <= 16 or bool(is_white.any() and (is_black | is_white).mean() > 0.95)

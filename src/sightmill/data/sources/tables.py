@@ -4,19 +4,20 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from sightmill.artifacts import Skipped, classes_in, written
+from sightmill.artifacts import SPLITS, Skipped, classes_in, written
 from sightmill.core import InputError
+from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
-from sightmill.data.sources import boxes, manifest, trees, words
-from sightmill.data.sources.columns import HEADLESS, NoPaths
+from sightmill.data.files import trees
+from sightmill.data.files.trees import Tree
+from sightmill.data.sources import boxes, manifest, words
+from sightmill.data.sources.columns import HEADLESS, Evidence, NoPaths
 from sightmill.data.sources.finder import Finder, Found
-from sightmill.data.sources.listing import NAMES_IMAGE, Listing, SourceFile, ignoring, is_image, undecided
+from sightmill.data.sources.listing import NAMES_IMAGE, Listing, SourceFile, Undecided, ignoring, is_image, undecided
 from sightmill.data.sources.manifest import Manifest
-from sightmill.data.sources.trees import Tree
 
 _UNREAD = (".xlsx", ".xls", ".ods", ".parquet", ".mat")
 # With more than this in one folder, there is a file for each image or each class.
@@ -56,25 +57,26 @@ def read(tree: Tree, aside: Container[str], data: DataParams, only: str | None =
             table = manifest.parse(manifest.table_in(tree, path, data, finder), name, data, finder)
             placed[path] = table, _files(table, name, finder, start, _split_of(path, data))
         except InputError as error:
-            if only or _may_matter(path, tree, finder, error):
-                raise InputError(
-                    f"{error} If it does not matter, {ignoring(path)}." if not only else str(error)
-                ) from None
+            if only or isinstance(error, Undecided):
+                raise
+            if _may_matter(path, tree, finder, error):
+                raise InputError(f"{error} If the file does not matter, {ignoring(path)}.") from None
             found.unused[path] = error
-    if not any(t.evidence > 1 and not t.lack for t, _ in placed.values()) and (
-        each := boxes.of_each_image(tree, beside)
-    ):
+    has_labels = any(table.evidence is Evidence.NAME and not table.lack for table, _ in placed.values())
+    if not has_labels and (each := boxes.of_each_image(tree, beside)):
         table = manifest.parse(each, name := f"{min(beside)} and the like", data, finder_in(""))
         placed[name] = table, _files(table, name, finder_in(""), "", None)
     found.used = _of_labels({name: table for name, (table, _) in placed.items()}, data)
     found.others = {name: table for name, (table, _) in placed.items() if name not in found.used}
+    reading, names = next((table.reading for table in found.used.values()), ""), list(found.used)
+    found.labelled = Listing(layout=f"{some(names, 3, ' and ')} ({reading})", tables=names)
     _gather(found, placed, tree, data)
     return found
 
 
 def is_meant(name: str, table: Manifest) -> bool:
     """Whether it was plainly written to hold the labels."""
-    return table.evidence > 1 or bool(words.split_in(name)) or not words.LABELS.isdisjoint(words.of(name))
+    return table.evidence is Evidence.NAME or bool(words.split_in(name)) or not words.LABELS.isdisjoint(words.of(name))
 
 
 def _candidates(tree: Tree, aside: Container[str]) -> tuple[list[str], dict[str, list[str]]]:
@@ -89,13 +91,9 @@ def _candidates(tree: Tree, aside: Container[str]) -> tuple[list[str], dict[str,
             beside[path] = images[stem]
         elif not re.match("read_?me|licen[cs]e", stem, re.IGNORECASE):
             by_folder[posixpath.dirname(path)].append((path, stem))
-    crowded = {folder for folder, paths in by_folder.items() if len(paths) > _MOST_TABLES}
-    tables = [
-        p
-        for f, paths in by_folder.items()
-        for p, stem in paths
-        if f not in crowded or stem.lower() in ("train", "val", "test")
-    ]
+    tables = []
+    for paths in by_folder.values():
+        tables += [path for path, stem in paths if len(paths) <= _MOST_TABLES or stem.lower() in SPLITS]
     return tables, beside
 
 
@@ -158,7 +156,7 @@ def _of_labels(tables: Mapping[str, Manifest], data: DataParams) -> dict[str, Ma
     """Those with the best evidence, and others with their classes. The second column of test.csv may be anything."""
     labelled = {name: table for name, table in tables.items() if not table.lack}
     rank = {n: (t.evidence, is_meant(n, t), _split_of(n, data) in (None, "train")) for n, t in labelled.items()}
-    best = [name for name in labelled if rank[name][:2] == max(rank.values())[:2] and rank[name] >= (2,)]
+    best = [name for name in labelled if rank[name][:2] == max(rank.values())[:2] and rank[name] >= (Evidence.NAME,)]
     best = best or [name for name in labelled if rank[name] == max(rank.values())]
     classes = set[str]().union(*(labelled[name].classes() for name in best))
     joins = {n for n, t in labelled.items() if _split_of(n, data) and not classes.isdisjoint(t.classes())}
@@ -214,15 +212,14 @@ def _by_list(members: Mapping[str, Iterable[str]], tree: Tree, data: DataParams)
     stems = words.splits_of((posixpath.splitext(posixpath.basename(name))[0] for name in named), data.split_names)
     named = {name: stems.get(posixpath.splitext(posixpath.basename(name))[0], split) for name, split in named.items()}
     owners, shared = dict[str, str](), Counter[tuple[str, str]]()
-    for name in sorted(named, key=lambda name: ("train", "val", "test").index(named[name])):
+    for name in sorted(named, key=lambda name: SPLITS.index(named[name])):
         for path in members[name]:
-            if named[earlier := owners.get(path, name)] != named[name] and not (
-                named[name] == "val" and "val" in earlier
-            ):
+            earlier = owners.get(path, name)
+            # trainval.txt holds val.txt.
+            if named[earlier] != named[name] and not (named[name] == "val" and "val" in earlier):
                 shared[earlier, name] += 1
             owners[path] = name
-    with suppress(IndexError):
-        (first, second), count = shared.most_common(1)[0]
+    for (first, second), count in shared.most_common(1):
         if 10 * count > len(set(members[second])) and data.split_column:
             raise undecided(
                 f"In {tree.name()}, {count:,} images are in both {first} and {second}, as they are in folds",

@@ -47,8 +47,12 @@ def settled(listing: Listing, data: DataParams) -> Listing:
 def _spelt_alike(listing: Listing, excluded: Set[str]) -> Listing:
     """Names that differ only in how they were typed are one class, under its plainest and commonest spelling."""
     counts, spellings = Counter(name for file in listing.files for name in classes_in(file.label)), defaultdict(list)
+    keys = {name: _as_read(name) for name in counts}
+    # Where only one word has these letters with accents, the word without them is the same one.
+    accented = Counter(_unaccented(key) for key in set(keys.values()) if not key.isascii())
     for name in sorted(counts, key=lambda n: (n not in excluded, not n.isascii(), -counts[n], not n.islower(), n)):
-        spellings[_as_read(name)].append(name)
+        plain = _unaccented(keys[name])
+        spellings[plain if len(plain) > 3 and plain.isascii() and accented[plain] == 1 else keys[name]].append(name)
     if not (renamed := {name: names[0] for names in spellings.values() for name in names[1:]}):
         return listing
     listing.warnings.append(f"Read as one class: {some([f'{a!r} as {b!r}' for a, b in renamed.items()], 8)}.")
@@ -67,6 +71,10 @@ def _as_read(name: str) -> str:
         return text
     text = re.sub(r"(?<=\w)[-_\s]+(?=\w)", " ", re.sub(r"^(-?\d+)\.0$", r"\1", text.casefold()))
     return text.translate(_AS_LATIN)
+
+
+def _unaccented(text: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c))
 
 
 def _without_placeholders(listing: Listing) -> Listing:

@@ -52,6 +52,12 @@ def split_in(name: str) -> str | None:
     return (found if len(found) < 2 else found - {"val"}).pop() if found and not found >= {"train", "test"} else None
 
 
+def is_short_for_a_split(name: str) -> bool:
+    """Such as tr or tst."""
+    letters = ".*".join(map(re.escape, name.lower()))
+    return 1 < len(name) < 6 and any(re.match(letters, word) for word in ("train", "test", "validation"))
+
+
 def beside_split(name: str) -> tuple[str, ...]:
     """Its other words, such as the tube of "test tube"."""
     return tuple(word for word in of(name) if not _split_word(word) and word not in _WRAPPERS and word != "set")
@@ -85,8 +91,11 @@ def is_storage(name: str) -> bool:
     """It says where, when or of whom the images were taken or kept, and nothing of what they show."""
     words = _numbered(name)
     is_lot = not (_FOLDS | _LOTS | _OCCASIONS | _WRAPPERS).isdisjoint(words[-1:])
-    # A bare part_1 may be a factory's product.
     return is_lot or is_wrapper(name) or bool(_STAMP.search(name)) or (len(words) > 1 and words[-1] == "part")
+
+
+def is_part(name: str) -> bool:
+    return _numbered(name) == ["part"]
 
 
 def is_aside(name: str) -> bool:

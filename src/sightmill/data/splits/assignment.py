@@ -3,26 +3,32 @@
 The images whose split Sightmill may choose are the *pool*: those with no split, and the training images,
 out of which a missing validation or test split is made. Those that `pick` chose or `review` added are *picked*. They
 are outside the pool, and go to training or nowhere.
+
+An image leaves the ledger's split only where its group or its duplicates turn out to be in several. Look-alikes are a
+guess, so they only steer new images: they move none, and leave none out.
 """
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from sightmill.artifacts import SPLITS, Example, Label, Skipped, filed_under
+from sightmill.artifacts import SPLITS, Example, Label, Move, Skipped, filed_under
 from sightmill.core.params.schema import SplitParams
+from sightmill.data.splits.shares import Unit, fill, refill
+from sightmill.data.splits.ties import Ties
 
 TWO_LABELS = "the same file has another label too"
 BRIDGE = "it is a duplicate of, or in a group with, images in two splits"
-STRADDLE = "an earlier run held it out, and its duplicate or group is now in an earlier split"
 PICKED_LEAK = "it was picked for labelling, and is a duplicate of, or in a group with, an image that is held out"
 
 _HELD_OUT = ("val", "test")
 _FILLING_ORDER = ("train", "test", "val")
-T = TypeVar("T", int, str)
+# Duplicates that join whole groups move no more than this many images. Beyond it, the held-out copy is left out.
+_MOST_MOVED_BY_COPIES = 10
+# Look-alikes join groups into units of at most this share of a class.
+_LARGEST_JOINED = 0.05
 
 
 @dataclass(frozen=True)
@@ -31,27 +37,17 @@ class Assignment:
     left_out: list[Skipped]
     # What the ledger should say from now on.
     ledger: dict[str, str]
-
-
-@dataclass(frozen=True, slots=True)
-class _Unit:
-    """Images that must share a split: a group, some duplicates, or most often a single image."""
-
-    digests: Sequence[str]
-    labels: Sequence[Label]
-    # The splits that it may go to, in the order in which a small class should fill them.
-    choices: Sequence[str]
-
-    @property
-    def classes(self) -> list[str]:
-        """Each once for every image that has it."""
-        return [name for label in self.labels for name in filed_under(label)]
+    moved: list[Move]
 
 
 def assign(
-    entries: Sequence[Example], near: Iterable[tuple[str, str]], ledger: Mapping[str, str], shares: SplitParams
+    entries: Sequence[Example],
+    near: Iterable[tuple[str, str]],
+    ledger: Mapping[str, str],
+    shares: SplitParams,
+    alike: Sequence[Sequence[str]] = (),
 ) -> Assignment:
-    """A picked image's entry has no split."""
+    """A picked image's entry has no split. `alike` has the sets of look-alikes."""
     picked, first = {entry.digest for entry in entries if entry.picked}, dict[str, Label]()
     disputed = {entry.digest for entry in entries if first.setdefault(entry.digest, entry.label) != entry.label}
     # The user's own test split is scored whole, whatever is wrong with it.
@@ -59,35 +55,44 @@ def assign(
     given = sorted((entry for entry in kept if entry.split in _HELD_OUT), key=lambda e: SPLITS.index(str(e.split)))
     held_out = {entry.digest: str(entry.split) for entry in given}
     pool = {entry.digest: entry.label for entry in kept if entry.split not in _HELD_OUT and entry.digest not in picked}
+    added = {entry.digest: entry.label for entry in kept if entry.digest in picked}
     marked_train = {entry.digest for entry in kept if entry.split == "train"}
     makeable = [split for split in _FILLING_ORDER if all(entry.split != split for entry in given)]
-    links = _links(kept, near)
-
-    chosen = {d: ledger[d] for d in pool if ledger.get(d) in (makeable if d in marked_train else SPLITS)}
-    reasons = dict.fromkeys(_straddling(chosen, links), STRADDLE)
-    chosen = {digest: split for digest, split in chosen.items() if digest not in reasons}
-    # No held-out image gives way to a picked one, and a new relative of a picked one follows it into training.
-    protected = held_out | {digest: split for digest, split in chosen.items() if split in _HELD_OUT}
-    added = {entry.digest: entry.label for entry in kept if entry.digest in picked}
-    reasons |= {digest: PICKED_LEAK for digest in added if _touches([digest], links, protected)}
-    chosen |= {digest: "train" for digest in added if digest not in reasons}
-    new = pool.keys() - chosen.keys() - reasons.keys()
-    reasons |= dict.fromkeys(_join_relatives(new, chosen, links, held_out, marked_train), BRIDGE)
-
     # Where some rows have a split and some have none, those that say train mean it.
     for_train = makeable if len(marked_train) == len(pool) else ["train"]
-    units = []
-    for digests in _related(new - chosen.keys() - reasons.keys(), links):
+    ties, labels = Ties(kept, near), pool | added
+
+    def unit_of(digests: Sequence[str]) -> Unit:
         choices = for_train if marked_train.intersection(digests) else _FILLING_ORDER
         # A relative of a held-out image must not leak into a second held-out split.
-        if _touches(digests, links, held_out):
+        if picked.intersection(digests) or (held_out and ties.touch(digests, held_out)):
             choices = ["train"]
-        units.append(_Unit(digests, [pool[digest] for digest in digests], choices))
-    labels = pool | added
-    placed = [(labels[d], split) for d, split in chosen.items()] + [(e.label, str(e.split)) for e in given]
-    chosen |= _fill(units, placed, shares)
+        return Unit(digests, [labels[digest] for digest in digests], choices)
 
-    result = Assignment([], [], held_out | chosen)
+    def placed() -> list[tuple[Label, str]]:
+        return [(labels[d], split) for d, split in chosen.items()] + [(e.label, str(e.split)) for e in given]
+
+    before = {d: ledger[d] for d in pool if ledger.get(d) in (makeable if d in marked_train else SPLITS)}
+    before |= {d: "train" for d in added if ledger.get(d) == "train" and not ties.touch([d], held_out)}
+    reunited, bridges = _reunite(before, ties)
+    reasons = dict.fromkeys(bridges, BRIDGE)
+    chosen = {digest: split for digest, split in (before | reunited).items() if digest not in bridges}
+    # No held-out image gives way to a newly picked one, and a new relative of a picked one follows it into training.
+    protected = held_out | {digest: split for digest, split in chosen.items() if split in _HELD_OUT}
+    reasons |= {digest: PICKED_LEAK for digest in added if ties.touch([digest], protected)}
+    chosen |= {digest: "train" for digest in added if digest not in reasons}
+    new = pool.keys() - chosen.keys() - reasons.keys()
+    reasons |= dict.fromkeys(_join_relatives(new, chosen, ties, held_out, marked_train), BRIDGE)
+
+    free = new - chosen.keys() - reasons.keys()
+    units = [unit_of(digests) for digests in (*ties.gather(free), *([d] for d in free if not ties.of(d)))]
+    chosen |= _fill_with_look_alikes(units, alike, held_out | chosen, placed(), shares)
+    # Last, so that new images, which no model has seen, are the first to make up what test and validation lost.
+    if reunited:
+        units = [unit_of(digests) for digests in ties.gather(chosen) if not reunited.keys().isdisjoint(digests)]
+        chosen |= refill(units, chosen, before, placed(), shares)
+
+    result = Assignment([], [], held_out | chosen, [])
     for entry in entries:
         if entry.digest in disputed and entry.split != "test":
             result.left_out.append(Skipped(entry.path, TWO_LABELS))
@@ -96,135 +101,101 @@ def assign(
         elif entry.digest in reasons:
             result.left_out.append(Skipped(entry.path, reasons[entry.digest]))
         else:
-            result.placed.append(replace(entry, split=chosen[entry.digest]))
+            result.placed.append(replace(entry, split=(split := chosen[entry.digest])))
+            if before.get(entry.digest, split) != split:
+                result.moved.append(Move(entry.path, before[entry.digest], split, entry.group))
     return result
 
 
-class _Links:
-    """Ties between digests. A tie is a group or a pair of duplicates, and its images belong in one split."""
+def _reunite(before: Mapping[str, str], ties: Ties) -> tuple[dict[str, str], set[str]]:
+    """Relatives that were placed apart go to the earliest of their splits, since a model has seen them there.
 
-    def __init__(self, ties: Iterable[Iterable[str]]) -> None:
-        self.members = [sorted(set(tie)) for tie in ties]
-        self._of = defaultdict[str, list[int]](list)
-        for number, digests in enumerate(self.members):
-            for digest in digests:
-                self._of[digest].append(number)
-
-    def of(self, digest: str) -> list[int]:
-        return self._of.get(digest, [])
-
-
-def _links(entries: Sequence[Example], near: Iterable[tuple[str, str]]) -> _Links:
-    groups = defaultdict(list)
-    for entry in entries:
-        if entry.group is not None:
-            groups[entry.group].append(entry.digest)
-    return _Links([*(groups[name] for name in sorted(groups)), *sorted(near)])
-
-
-def _related(digests: set[str], links: _Links) -> list[list[str]]:
-    """The digests, gathered by the ties among them."""
-    ties = ([digest for digest in members if digest in digests] for members in links.members)
-    tied = connected((tie[0], digest) for tie in ties for digest in tie)
-    return tied + [[digest] for digest in digests if not links.of(digest)]
-
-
-def _touches(digests: Sequence[str], links: _Links, others: Mapping[str, str]) -> bool:
-    ties = {tie for digest in digests for tie in links.of(digest)}
-    return any(d in others for d in digests) or any(d in others for tie in ties for d in links.members[tie])
-
-
-def _straddling(chosen: Mapping[str, str], links: _Links) -> set[str]:
-    """Images that were placed apart and have since been tied. None may move, so the held-out ones must go."""
-    found = set()
-    for members in links.members:
-        ranks = {digest: SPLITS.index(chosen[digest]) for digest in members if digest in chosen}
-        earliest = min(ranks.values(), default=0)
-        found |= {digest for digest, rank in ranks.items() if rank > earliest}
-    return found
+    Returns their splits, and the held-out copies that are left out instead, since they would take large groups along.
+    """
+    divided = {d for group in ties.groups if len({before[d] for d in group if d in before}) > 1 for d in group}
+    pairs = [(a, b) for a, b in ties.pairs if a in before and b in before and before[a] != before[b]]
+    copies = {max(pair, key=lambda digest: SPLITS.index(before[digest])) for pair in pairs}
+    reunited, bridges = dict[str, str](), set[str]()
+    for digests in ties.gather(before) if divided or copies else ():
+        earliest = min((before[digest] for digest in digests), key=SPLITS.index)
+        later = [digest for digest in digests if before[digest] != earliest]
+        if divided.isdisjoint(digests) and len(set(later) - copies) > _MOST_MOVED_BY_COPIES:
+            bridges |= copies.intersection(digests)
+        elif later:
+            reunited |= dict.fromkeys(digests, earliest)
+    return reunited, bridges
 
 
 def _join_relatives(
-    new: set[str], chosen: dict[str, str], links: _Links, held_out: Mapping[str, str], marked_train: set[str]
+    new: set[str], chosen: dict[str, str], ties: Ties, held_out: Mapping[str, str], marked_train: set[str]
 ) -> set[str]:
     """Add to `chosen` the new images that a tie puts in one split. Returns those that are tied to two."""
-    made = [{chosen[d] for d in members if d in chosen} for members in links.members]
-    given = [{held_out[d] for d in members if d in held_out} for members in links.members]
-    bridges, queue = set(), deque(sorted(digest for digest in new if links.of(digest) or digest in held_out))
+    made = [{chosen[d] for d in members if d in chosen} for members in ties.members]
+    given = [{held_out[d] for d in members if d in held_out} for members in ties.members]
+    bridges, queue = set(), deque(sorted(digest for digest in new if ties.of(digest) or digest in held_out))
     while queue:
         digest = queue.popleft()
         if digest in chosen or digest in bridges:
             continue
-        splits = {split for tie in links.of(digest) for split in made[tie]}
+        splits = {split for tie in ties.of(digest) for split in made[tie]}
         # What the user put in train never follows a relative into a split of the user's. That is a leak, and reported.
         if digest not in marked_train:
-            splits |= {split for tie in links.of(digest) for split in given[tie]}
+            splits |= {split for tie in ties.of(digest) for split in given[tie]}
             splits |= {held_out[digest]} if digest in held_out else set()
         if len(splits) > 1:
             bridges.add(digest)
         elif splits:
             chosen[digest] = splits.pop()
-            for tie in links.of(digest):
+            for tie in ties.of(digest):
                 if not made[tie]:
                     made[tie].add(chosen[digest])
-                    queue.extend(other for other in links.members[tie] if other in new)
+                    queue.extend(other for other in ties.members[tie] if other in new)
     return bridges
 
 
-def _fill(units: Sequence[_Unit], placed: Iterable[tuple[Label, str]], shares: SplitParams) -> dict[str, str]:
-    """A split for each digest that nothing ties to one, so that each class gets its shares.
-
-    `placed` has the label and split of every image that has one already.
-
-    An image with several labels goes where its rarest class needs it, and the rarest classes go first, which leaves
-    the common ones their own images to make up the difference with (Sechidis et al., 2011).
-    """
-    counts = defaultdict[str, Counter[str]](Counter)
-    for given, split in placed:
-        for label in filed_under(given):
-            counts[label][split] += 1
-    totals = Counter(label for unit in units for label in unit.classes)
-    totals.update({label: splits.total() for label, splits in counts.items()})
-    waiting = Counter(label for unit in units for label in set(unit.classes))
-
-    def rarest(label: Label) -> tuple[int, str]:
-        return min((totals[name], name) for name in filed_under(label))
-
-    def shortfall(label: str, split: str, choices: Sequence[str]) -> float:
-        size = totals[label] - sum(count for other, count in counts[label].items() if other not in choices)
-        held_out = {other: max(1, round(size * getattr(shares, other))) for other in choices if other != "train"}
-        return (held_out.get(split, size - sum(held_out.values())) - counts[label][split]) / size
-
-    def need(unit: _Unit, split: str) -> tuple[bool, int, float]:
-        # A class's last units go to the splits that still lack it, and it is trained on before all else.
-        urgent = [
-            label
-            for label in set(unit.classes)
-            if not counts[label][split] and waiting[label] <= sum(not counts[label][other] for other in unit.choices)
-        ]
-        short = sum(shortfall(rarest(label)[1], split, unit.choices) for label in unit.labels)
-        return bool(urgent) and split == "train", len(urgent), 0 if urgent else round(short, 9)
-
-    def turn(unit: _Unit) -> tuple[object, ...]:
-        """Large units first, so that small ones can make up the difference; then in hash order."""
-        rarity = rarest(unit.labels[0]) if len(unit.digests) == 1 else ()
-        return len(unit.choices), -len(unit.digests), rarity, unit.digests
-
-    chosen: dict[str, str] = {}
-    for unit in sorted(units, key=turn):
-        split = max(unit.choices, key=lambda split: need(unit, split))
-        chosen |= dict.fromkeys(unit.digests, split)
-        waiting.subtract(set(unit.classes))
-        for label in unit.classes:
-            counts[label][split] += 1
-    return chosen
+def _fill_with_look_alikes(
+    units: Sequence[Unit],
+    alike: Sequence[Sequence[str]],
+    splits: Mapping[str, str],
+    placed: Sequence[tuple[Label, str]],
+    shares: SplitParams,
+) -> dict[str, str]:
+    """Look-alikes stay together, except in a class that would then be missing from a split."""
+    labels = {digest: label for unit in units for digest, label in zip(unit.digests, unit.labels, strict=True)}
+    sizes = Counter([*labels.values(), *(label for label, _ in placed)])
+    wanted = {(name, split) for unit in units for name in unit.classes for split in unit.choices}
+    while True:
+        chosen = fill(_joined(units, alike, splits, sizes), placed, shares)
+        present = {*placed, *((labels[digest], split) for digest, split in chosen.items())}
+        missing = {name for name, _ in wanted - {(n, split) for label, split in present for n in filed_under(label)}}
+        harmless = [s for s in alike if all(missing.isdisjoint(filed_under(labels[d])) for d in s if d in labels)]
+        if len(harmless) == len(alike):
+            return chosen
+        alike = harmless
 
 
-def connected(pairs: Iterable[tuple[T, T]]) -> list[list[T]]:
-    """In sorted order. A pair of one thing twice makes sure that it appears."""
-    sets = DisjointSet()
-    for a, b in pairs:
-        sets.add(a)
-        sets.add(b)
-        sets.merge(a, b)
-    return sorted(map(sorted, sets.subsets()))
+def _joined(
+    units: Sequence[Unit], alike: Sequence[Sequence[str]], splits: Mapping[str, str], sizes: Mapping[Label, int]
+) -> list[Unit]:
+    """The units, joined where they look alike. One that looks like placed images goes to their earliest split."""
+    number_of = {digest: number for number, unit in enumerate(units) for digest in unit.digests}
+    joined, followed = DisjointSet(), dict[int, set[str]]()
+    for digests in alike:
+        numbers = sorted({number_of[digest] for digest in digests if digest in number_of})
+        for number in numbers:
+            joined.add(number)
+            followed.setdefault(number, set()).update(splits[digest] for digest in digests if digest in splits)
+        members = [units[n] for n in set[int]().union(*map(joined.subset, numbers))]
+        # A few chance likenesses must not chain all the groups together.
+        most = _LARGEST_JOINED * max((sizes[label] for unit in members for label in unit.labels), default=0)
+        if sum(len(unit.digests) for unit in members) <= max(most, 2 * len(digests)):
+            for number in numbers:
+                joined.merge(numbers[0], number)
+    result = [unit for number, unit in enumerate(units) if number not in followed]
+    for subset in joined.subsets():
+        members = sorted((units[number] for number in subset), key=lambda unit: unit.digests[0])
+        choices = [split for split in _FILLING_ORDER if all(split in unit.choices for unit in members)]
+        if earliest := min((split for n in subset for split in followed[n]), key=SPLITS.index, default=None):
+            choices = [earliest if earliest in choices else "train"]
+        result.append(Unit([d for u in members for d in u.digests], [x for u in members for x in u.labels], choices))
+    return result

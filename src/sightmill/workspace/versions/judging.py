@@ -25,7 +25,7 @@ class Judge:
             return Ruling("promoted", f"it is {marked.tag}, which git's tags name as the champion")
         if best == champion or best not in store.model_versions():
             best = None
-        examples, holds = Examples.read(workspace.examples).examples, []
+        examples, holds = Examples.read(workspace.examples), []
         scorer = partial(score, images=workspace.images, caches=workspace.caches)
         comparison = ChampionComparison(workspace.export, examples, scorer)
         if rollback := champions.last_rollback(store):

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from sightmill.core import InputError
-from sightmill.data.sources.listing import Unreadable
-from sightmill.data.sources.trees import CHUNK_BYTES, File, is_ignored, printable
+from sightmill.data.files.content import Unreadable
+from sightmill.data.files.trees import CHUNK_BYTES, File, is_ignored, printable
 from sightmill.inference.normalise import MOST_BYTES, TOO_LARGE
 
 SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
@@ -122,7 +122,8 @@ def _tar(file: IO[bytes], encoding: str) -> Iterator[_Entry]:
         raise tarfile.ReadError("it ends early")
     for info in links:
         target = posixpath.join(posixpath.dirname(info.name), info.linkname) if info.issym() else info.linkname
-        yield info.name, *files.get(posixpath.normpath(target), (0, 0, None))
+        size, offset, opener = files.get(posixpath.normpath(target), (0, 0, None))
+        yield info.name, size, offset, opener
 
 
 @contextmanager

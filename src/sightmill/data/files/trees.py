@@ -15,7 +15,7 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from sightmill.core import InputError
-from sightmill.data.sources.listing import Content, Unreadable
+from sightmill.data.files.content import Content, Unreadable
 from sightmill.inference.normalise import MOST_BYTES, TOO_LARGE
 
 CHUNK_BYTES = 1 << 20
@@ -112,7 +112,8 @@ class Listed:
         return {path[len(prefix) :]: file for path, file in self.files_in_source.items() if path.startswith(prefix)}
 
     def get(self, path: str) -> Content | None:
-        return self.files_in_source.get(path := self._joined(path)) or (self.outside and self.outside.get(path))
+        path = self._joined(path)
+        return self.files_in_source.get(path) or (self.outside.get(path) if self.outside else None)
 
     def children(self, folder: str) -> Collection[str]:
         for path in () if self._children else self.files_in_source:

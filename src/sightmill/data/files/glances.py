@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from sightmill.data.sources.listing import Content
+from sightmill.data.files.content import Content
 from sightmill.inference import normalise
 
 SIDE = 64

@@ -2,13 +2,18 @@
 
 import random
 import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from sightmill.core import InputError
-from sightmill.data.sources.listing import Listing, Unreadable
+from sightmill.core import InputError, progress
+from sightmill.data.audit import depth
+from sightmill.data.files.content import Unreadable
+from sightmill.data.sources.listing import Listing, SourceFile
 from sightmill.inference import normalise
 
 _LOOKS = 25
+_DEEP_IMAGES_READ = 1000
 
 
 @dataclass(frozen=True)
@@ -51,3 +56,22 @@ def survey(listing: Listing) -> Survey:
     heights, widths, colours = zip(*looks, strict=True)
     height, width = statistics.median_low(heights), statistics.median_low(widths)
     return Survey(len(files), height, width, any(colours), listing.description() if listing.layout else "")
+
+
+def depth_settings(listing: Listing) -> dict[str, int]:
+    """image.bits, if there are 16-bit files that use fewer and do not say so. Only PNG and TIFF files can be such."""
+    files = [file for file in listing.files if not file.path.lower().endswith((".jpg", ".jpeg", ".bmp", ".webp"))]
+    random.Random(0).shuffle(files)
+    if not any(_peaks(files[: depth.HEADERS_READ])):
+        return {}
+    sample = files[:_DEEP_IMAGES_READ]
+    bits = depth.bits_for(max(progress.track(_peaks(sample), "Measuring the images' depth", len(sample))))
+    return {"image.bits": bits} if bits < 16 else {}
+
+
+def _peaks(files: Sequence[SourceFile]) -> Iterator[int]:
+    for file in sorted(files, key=lambda file: file.content.position):
+        peaks = None
+        with suppress(Unreadable, normalise.UnreadableImage):
+            peaks = normalise.peaks(b"".join(file.content.chunks()))
+        yield peaks[0] if peaks else 0

@@ -1,0 +1,1 @@
+"""Files by their paths, wherever they are: in a folder on any file system, or in an archive."""
