@@ -80,13 +80,12 @@ def test_digits_are_not_called_duplicates(tmp_path):
 
 def test_classes_that_cannot_be_learnt_or_measured_are_named(tmp_path):
     write_classes(tmp_path / "train", 5)
-    write_classes(tmp_path / "test", 2, prefix="t", colours={"red": (200, 40, 40), "Gre-en": (40, 200, 40)})
+    write_classes(tmp_path / "test", 2, prefix="t", colours={"red": (200, 40, 40), "lime": (40, 200, 40)})
     write_image(tmp_path / "train/rare/0.png", (9, 9, 9))
     touch(tmp_path, "train/broken/0.png")
     warnings = "\n".join(audited(tmp_path).warnings)
     assert "never predicted: broken." in warnings
-    assert "different classes: 'Gre-en' and 'green'" in warnings
-    assert "counts as a mistake: Gre-en." in warnings
+    assert "counts as a mistake: lime." in warnings
     assert "no image in test, so not measured there: blue, green, rare." in warnings
     assert "no image in val, so not measured there: rare." in warnings
 

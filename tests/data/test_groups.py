@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+import numpy as np
 import pytest
 from audits import listed, offered, photo, touch, write
 from dicoms import dicom
@@ -86,11 +87,11 @@ def test_files_that_are_only_numbered_give_no_groups(tmp_path, template):
 
 def test_one_subject_for_each_class_is_the_class_and_no_group(tmp_path):
     touch(tmp_path, *(f"person{who}/{number}.jpg" for who in range(3) for number in range(9)))
-    assert partition(listed(tmp_path)) == []
+    assert partition(listed(tmp_path, **offered(lambda: listed(tmp_path))[0])) == []
 
 
 def test_dicoms_patient_is_the_group(tmp_path, read):
     paths = [f"{label}/{number * 37 % 101}.dcm" for number, (label, _, _) in enumerate(SHOTS)]
     for path, (_, subject, _) in zip(paths, SHOTS, strict=True):
-        touch(tmp_path, path).joinpath(path).write_bytes(dicom([[0, 1]], PatientID=f"P{subject}"))
+        touch(tmp_path, path).joinpath(path).write_bytes(dicom(np.eye(4, dtype=np.uint8), PatientID=f"P{subject}"))
     assert partition(read()) == by_subject(paths)

@@ -118,7 +118,7 @@ def test_class_folders_to_train_on_are_joined_by_a_table_for_validation(tmp_path
     listing = read()
     assert [row[1:] for row in rows(listing)] == [(label, s) for s in ("train", "val") for label in ("ant", "bee")]
     assert list(listing.to_label) == ["test/images/3.jpg"]
-    write(tmp_path, name, *(line.replace("ant", "x").replace("bee", "y") for line in lines))
+    write(tmp_path, name, *(line.replace("ant", "x").replace("bee", "y") for line in (*lines, lines[-1])))
     with pytest.raises(InputError, match="none of the class folders"):
         read()
 

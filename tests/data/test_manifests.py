@@ -102,6 +102,8 @@ def test_kaggle_folder_is_read_through_its_manifest(tmp_path):
         ("train_images/a2.jpg", "collie", "train"),
     ]
     touch(tmp_path, "test_images/a1.jpg")
+    assert rows(listed(tmp_path))[0] == ("train_images/a1.jpg", "pug", "train")
+    touch(tmp_path, "train_small/a1.jpg")
     with pytest.raises(InputError, match=r"line 2: 'a1' could be.*data\.images"):
         listed(tmp_path)
     assert rows(listed(tmp_path, images="train_images")) == [("a1.jpg", "pug", "train"), ("a2.jpg", "collie", "train")]

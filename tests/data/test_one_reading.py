@@ -79,7 +79,8 @@ def test_splits_are_kept_at_any_level(tmp_path, read, template, train, test):
 @pytest.mark.parametrize("test", ["koe", "test"])
 def test_splits_with_unknown_names_are_never_classes_or_mixed(tmp_path, read, template, test):
     put(tmp_path, template, train="koulutus", test=test)
-    data = {} if test == "test" else next(settings for settings in offered(read) if "split_names" in settings)
+    is_plain = test == "test" and template.startswith("{split}")
+    data = {} if is_plain else next(settings for settings in offered(read) if "split_names" in settings)
     assert found(read(**data)) == ITEMS
 
 
@@ -147,6 +148,12 @@ def test_dataset_that_was_copied_into_itself_is_read_once(tmp_path, read, copy):
     for label in CLASSES:
         shutil.copytree(tmp_path / label, tmp_path / copy / label)
     assert list(labels(read())) == paths
+
+
+def test_photos_that_were_sorted_by_copying_them_keep_their_classes(tmp_path, read):
+    for path in put(tmp_path, "{label}/{name}.jpg"):
+        shutil.copy(tmp_path / path, tmp_path)
+    assert found(read()) == UNSPLIT
 
 
 @pytest.mark.parametrize(("ending", "kind"), [("", "zip"), ("-samples", "zip"), ("_2024", "gztar")])

@@ -68,7 +68,7 @@ def between(tree: Tree, folders: Folders, found: Tables, data: DataParams) -> Li
     if has_classes and not outranks:
         raise _table_or_folders(labels, given, by_table, tree)
     for level in () if is_chosen else folders.levels():
-        shared = {path: name for path, name in level.items() if path in given}
+        shared = {path: name for path, name in level.items() if path in given and name not in data.split_names}
         contradicts = names.issuperset(shared.values()) and _contradicted(shared, given)
         if contradicts or given_splits.may_be(shared, given, found):
             raise _table_or_folders(level, given, by_table, tree)

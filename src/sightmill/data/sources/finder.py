@@ -112,7 +112,7 @@ class Finder:
         for fits in (
             lambda path: path not in self._aside,
             lambda path: row.within in path.split("/"),
-            lambda path: _split_of(path) == (row.split or row.within),
+            lambda path: _split_of(path) == (row.split or row.within or ""),
             lambda path: row.label in path.split("/"),
         ):
             paths = list(filter(fits, paths)) or paths if len(paths) > 1 else paths

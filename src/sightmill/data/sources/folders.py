@@ -198,7 +198,7 @@ def _odd_ones(folders: Mapping[str, _Node], inside: Mapping[str, Iterable[str]])
         namesakes[b][a] += 1
     for name, folder in folders.items():
         is_split = words.split_in(name) in ("val", "test") and not words.beside_split(name)
-        if repeated := sorted(folders.keys() & set(inside[name]) - {name}):
+        if repeated := sorted(inside.keys() & set(inside[name]) - {name}):
             yield name, f"it has folders named after the others: {some(repeated)}"
         elif len(others := namesakes[name]) > 1 and all(len(namesakes[other]) == 1 for other in others):
             if 2 * others.total() > folder.size():

@@ -106,7 +106,8 @@ def _suggested(files: Sequence[SourceFile], table: Mapping[str, Mapping[str, str
 
 def _borne_out(grouping: _Grouping, files: Sequence[SourceFile]) -> _Grouping | None:
     """Groups are many and small. They are also ids that keep to a label, or else their images look alike."""
-    names, sizes = _repeated(grouping.names), Counter(file.label for file in files)
+    names = _repeated({file.path: grouping.names[file.path] for file in files if file.path in grouping.names})
+    sizes = Counter(file.label for file in files)
     within = Counter((names[file.path], file.label) for file in files if file.path in names)
     large = {name for (name, label), count in within.items() if _FEWEST * count > sizes[label]}
     members = defaultdict(list)

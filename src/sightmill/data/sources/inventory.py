@@ -2,10 +2,10 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
@@ -63,18 +63,21 @@ def _with_archives_opened(tree: Listed, data: DataParams) -> dict[str, Content]:
 
 def _copies(files: Mapping[str, Content]) -> dict[str, str]:
     """The files of a folder that repeats the ones beside it, as when a dataset is copied or unpacked into itself."""
-    repeats, counts = defaultdict(list), defaultdict[str, int](int)
+    repeats, counts = defaultdict(list), Counter[str]()
     for path in files:
         parts = path.split("/")
-        for depth in range(min(len(parts) - 2, 3)):
+        for depth in range(min(len(parts) - 1, 3)):
             counts[folder := "/".join(parts[: depth + 1])] += 1
-            places = ("/".join(parts[:depth] + parts[depth + skip :]) for skip in (1, 2)[: len(parts) - depth - 2])
+            places = ("/".join(parts[:depth] + parts[depth + skip :]) for skip in (1, 2)[: len(parts) - depth - 1])
             if original := next((place for place in places if place in files), None):
                 repeats[folder].append((path, original))
-    found: dict[str, str] = {}
+    found, loose = dict[str, str](), Counter(map(posixpath.dirname, files) if repeats else ())
     for folder, pairs in repeats.items():
-        sample = sorted(islice(pairs, 0, None, 1 + len(pairs) // _COMPARED), key=lambda pair: files[pair[0]].position)
-        if len(pairs) == counts[folder] and not words.split_in(posixpath.basename(folder)):
+        # Where photos were sorted by copying them, each class's folder has only some of those beside it.
+        sources = {posixpath.dirname(original) for _, original in pairs}
+        is_whole = len(sources) > 1 or len(pairs) == loose[sources.pop()]
+        if is_whole and len(pairs) == counts[folder] and not words.split_in(posixpath.basename(folder)):
+            sample = sorted(pairs[:: 1 + len(pairs) // _COMPARED], key=lambda pair: files[pair[0]].position)
             copies, originals = ([trees.start_of(files[path]) for path in side] for side in zip(*sample, strict=True))
             if copies == originals:
                 found |= {path: f"{NO_EXAMPLE}: it is a copy of {original}" for path, original in pairs}

@@ -127,9 +127,11 @@ def _may_matter(path: str, tree: Tree, finder: Finder, error: InputError) -> boo
 
 def _files(table: Manifest, name: str, finder: Finder, start: str, split: str | None) -> list[Found]:
     """Each row's file. A few numbers that happen to be images' names, as in a list of classes, do not count."""
-    rows = [replace(row, within=row.within or split) for row in table.rows]
+    rows, paths = [replace(row, within=row.within or split) for row in table.rows], {row.path for row in table.rows}
+    by_chance = (
+        not split and all(map(str.isdigit, paths)) and (len(paths) < 2 or 10 * len(paths) < len(finder.tree.files))
+    )
     try:
-        by_chance = not split and all(row.path.isdigit() for row in rows) and 10 * len(rows) < len(finder.tree.files)
         labelled, others = (
             iter(finder.find_all([row for row in rows if (row.label is None) == is_bare and not by_chance]))
             for is_bare in (False, True)
@@ -159,7 +161,9 @@ def _of_labels(tables: Mapping[str, Manifest], data: DataParams) -> dict[str, Ma
     best = [name for name in labelled if rank[name][:2] == max(rank.values())[:2] and rank[name] >= (Evidence.NAME,)]
     best = best or [name for name in labelled if rank[name] == max(rank.values())]
     classes = set[str]().union(*(labelled[name].classes() for name in best))
-    joins = {n for n, t in labelled.items() if _split_of(n, data) and not classes.isdisjoint(t.classes())}
+    readings = {labelled[name].reading for name in best}
+    alike = (name for name, table in labelled.items() if _split_of(name, data) or table.reading in readings)
+    joins = {name for name in alike if not classes.isdisjoint(labelled[name].classes())}
     return {name: table for name, table in labelled.items() if name in best or name in joins}
 
 
