@@ -58,6 +58,7 @@ class Index(Stored):
     layout: str
     reviewed: Reviewed = field(default_factory=Reviewed)
     joins_copies: bool = False
+    group_pattern: str | None = None
     # The version of the rules by which the source was read.
     rules: int = 0
 

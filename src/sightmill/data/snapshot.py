@@ -122,7 +122,8 @@ class Snapshot:
                 return None
             content = _Copy(File(str(copy)), source_stamp)
             files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group))
-        return Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key, index.joins_copies)
+        listing = Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key)
+        return replace(listing, joins_copies=index.joins_copies, group_pattern=index.group_pattern)
 
 
 def look_at(listing: Listing, links: Path | None, seen: _Seen | None = None) -> Index:
@@ -156,7 +157,7 @@ def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) 
         joined = classes_by_image(by_class((entry.digest, entry.label) for entry in entries))
         entries = [replace(entry, label=joined[entry.digest]) for entry in entries]
     index = Index(entries, skipped, listing.unlabelled, listing.warnings, listing.layout)
-    return replace(index, joins_copies=listing.joins_copies, rules=rereading.RULES)
+    return replace(index, joins_copies=listing.joins_copies, group_pattern=listing.group_pattern, rules=rereading.RULES)
 
 
 def _hash(content: Content) -> str:

@@ -21,7 +21,7 @@ def run(workspace: Workspace, params: Params) -> None:
     listing = None if source.snapshot_stands_in(params.data, workspace) else source.scan(params.data, workspace)
     weights.identify(workspace, params).write(workspace.start_weights)
 
-    reviewed = _bring_in(workspace, params)
+    reviewed = _bring_in(workspace, params, (listing or Index.read(workspace.index)).group_pattern)
     if listing is None:
         source.snapshot_of(workspace).keep(reviewed)
         progress.note(
@@ -43,14 +43,15 @@ def run(workspace: Workspace, params: Params) -> None:
     params_file.keep_copy(workspace.params)
 
 
-def _bring_in(workspace: Workspace, params: Params) -> Reviewed:
+def _bring_in(workspace: Workspace, params: Params, group_pattern: str | None) -> Reviewed:
     has_labels = source.journal_of(workspace).file.exists() or dataset.last_index(workspace)
     if not has_labels and Tags(workspace.home, params.registry.name).versions():
         progress.note(
             "Warning: the earlier versions' snapshot is not here, so this run has neither their splits nor any "
             "labels that were given in review. In a clone, fetch it with `dvc pull` before the first run."
         )
-    return dataset.bring_in(workspace, params.data, workspace.images, workspace.root / ".sightmill/cache/reviewed.json")
+    memory = workspace.root / ".sightmill/cache/reviewed.json"
+    return dataset.bring_in(workspace, params.data, group_pattern, workspace.images, memory)
 
 
 def _write_fingerprints(workspace: Workspace, params: Params) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sightmill.artifacts import Decision, Example, Index, Reviewed, Skipped
+from sightmill.artifacts import Example, Index, Reviewed, Skipped
 from sightmill.core import InputError, storage
 from sightmill.core.params.schema import DataParams, Params
 from sightmill.data import rereading, snapshot
@@ -50,7 +50,9 @@ def today(workspace: Workspace, params: Params) -> Iterator[Table]:
             index = source.snapshot_of(workspace).preview(source.scan(params.data, workspace), images)
         if notice := rereading.notice(last_trained_on(workspace), index):
             index = replace(index, warnings=[notice, *index.warnings])
-        index = replace(index, reviewed=bring_in(workspace, params.data, images, scratch / "reviewed.json"))
+        index = replace(
+            index, reviewed=bring_in(workspace, params.data, index.group_pattern, images, scratch / "reviewed.json")
+        )
         pixels = workspace.cache("pixels") if storage.can_write_in(workspace.cache("pixels")) else scratch / "pixels"
         yield _table(index, images, pixels, known_splits(workspace), params)
 
@@ -65,7 +67,7 @@ def elsewhere(listing: Listing, params: Params, workspace: Workspace | None) -> 
         yield _table(replace(index, reviewed=reviewed), scratch / "images", scratch / "pixels", {}, params)
 
 
-def bring_in(workspace: Workspace, data: DataParams, images: Path, memory: Path) -> Reviewed:
+def bring_in(workspace: Workspace, data: DataParams, group_pattern: str | None, images: Path, memory: Path) -> Reviewed:
     """What the workspace adds to its source.
 
     The picked images are copied into `images`, and `memory` is a cache of the copies that were found whole.
@@ -81,7 +83,9 @@ def bring_in(workspace: Workspace, data: DataParams, images: Path, memory: Path)
         is_known = copy.is_file() and checked.get(name) == storage.stamp_of(copy.stat())
         if is_known or _place(copy, decision.digest, [folder / name for folder in origins]):
             stamps[name] = storage.stamp_of(copy.stat())
-            files.append(Example(f"{REVIEWED}/{name}", decision.digest, label, None, _group(workspace, data, decision)))
+            path = decision.name.removeprefix(f"{workspace.resolve(data.path)}/")
+            group = match_in(path, pattern) if (pattern := data.group_pattern or group_pattern) else None
+            files.append(Example(f"{REVIEWED}/{name}", decision.digest, label, None, group))
         else:
             copy.unlink(missing_ok=True)
             lost.append(Skipped(f"{REVIEWED}/{name}", _LOST))
@@ -136,12 +140,6 @@ def _place(copy: Path, digest: str, others: Sequence[Path]) -> bool:
         with storage.replacing(copy) as partial:
             shutil.copyfile(whole, partial)
     return whole is not None
-
-
-def _group(workspace: Workspace, data: DataParams, decision: Decision) -> str | None:
-    """Of a picked image, by the path that it had."""
-    path = decision.name.removeprefix(f"{workspace.resolve(data.path)}/")
-    return match_in(path, data.group_pattern) if data.group_pattern else None
 
 
 def _table(index: Index, images: Path, cache: Path, splits: Mapping[str, str], params: Params) -> Table:

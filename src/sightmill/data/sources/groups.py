@@ -41,6 +41,7 @@ class _Grouping(NamedTuple):
     # Its name says what it is. Otherwise only its values suggest it.
     is_named: bool
     column: str | None = None
+    pattern: str | None = None
 
 
 def settled(listing: Listing, table: Mapping[str, Mapping[str, str]], data: DataParams, to_train: bool) -> Listing:
@@ -70,12 +71,13 @@ def settled(listing: Listing, table: Mapping[str, Mapping[str, str]], data: Data
     if names := _joined([grouping.names for grouping in found]):
         files = [replace(file, group=file.group or names.get(file.path)) for file in files]
         layout += f", in {len(set(names.values())):,} groups by {' and '.join(grouping.what for grouping in found)}"
-    return replace(listing, files=files, layout=layout)
+    pattern = data.group_pattern or (found[0].pattern if found else None)
+    return replace(listing, files=files, layout=layout, group_pattern=pattern)
 
 
 def _named(files: Sequence[SourceFile], table: Mapping[str, Mapping[str, str]]) -> Iterator[_Grouping]:
     found = [_of_column(name, values, True) for name, values in table.items() if columns.is_subject(name)]
-    found += [_Grouping(what, _matches(files, pattern), True) for what, pattern in _NAMED.items()]
+    found += [_of_pattern(what, pattern, files, True) for what, pattern in _NAMED.items()]
     scans = (file for file in files if not is_image(file.path) or file.path.lower().endswith((".dcm", ".dicom")))
     patients = {f.path: normalise.patient(trees.start_of(f.content)) for f in sorted(scans, key=_position)}
     found.append(_Grouping("DICOM's patient", {path: name for path, name in patients.items() if name}, True))
@@ -93,7 +95,7 @@ def _suggested(files: Sequence[SourceFile], table: Mapping[str, Mapping[str, str
     depths = range(min(max(file.path.count("/") for file in files), 6))
     patterns = [("folder", f"^((?:[^/]+/){{{depth}}}[^/]+)/") for depth in depths]
     patterns += [("file name", pattern) for pattern in _BESIDE_A_COUNTER]
-    candidates = (_Grouping(what, _matches(files, pattern), False) for what, pattern in patterns)
+    candidates = (_of_pattern(what, pattern, files, False) for what, pattern in patterns)
     if found := next(filter(None, (_borne_out(grouping, files) for grouping in candidates)), None):
         yield found
     # Such as 17_flipped.jpg beside 17.jpg.
@@ -116,7 +118,8 @@ def _borne_out(grouping: _Grouping, files: Sequence[SourceFile]) -> _Grouping | 
             members[names[file.path]].append(file)
     if len(members) < _FEWEST:
         return None
-    pairs = [pair for group in members.values() for pair in pairwise(group)]
+    # Neighbours would often share a label only for being listed by class.
+    pairs = [pair for group in members.values() for pair in zip(group, group[len(group) // 2 :], strict=False)]
     chance = sum((count / len(files)) ** 2 for count in sizes.values())
     keeps_to_a_label = np.mean([a.label == b.label for a, b in pairs]) > (1 + chance) / 2
     are_ids = all(re.search(r"\d[^/]*$", name) and not re.fullmatch(r"-?\d*[.,]\d+", name) for name in members)
@@ -178,8 +181,9 @@ def _of_column(name: str, values: Mapping[str, str], is_named: bool) -> _Groupin
     return _Grouping(f"the column {name!r}", names, is_named, name)
 
 
-def _matches(files: Sequence[SourceFile], pattern: str) -> dict[str, str]:
-    return {file.path: name for file in files if (name := match_in(file.path, pattern))}
+def _of_pattern(what: str, pattern: str, files: Sequence[SourceFile], is_named: bool) -> _Grouping:
+    names = {file.path: name for file in files if (name := match_in(file.path, pattern))}
+    return _Grouping(what, names, is_named, pattern=pattern)
 
 
 def _repeated(names: Mapping[str, str]) -> dict[str, str]:

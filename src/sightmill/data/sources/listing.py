@@ -54,6 +54,8 @@ class Listing:
     joins_copies: bool = False
     # The images among the unlabelled files, for `pick`. A listing that is recalled from a snapshot has none.
     to_label: dict[str, Content] = field(default_factory=dict)
+    # What finds a group in a path, for images that are not in the source. It is the user's, or else was worked out.
+    group_pattern: str | None = None
     # The names of the tables that give the labels.
     tables: Sequence[str] = ()
 
