@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from support import CHECKOUT, command
 
 
@@ -9,6 +10,7 @@ def bench(shared, *arguments):
     return command("python", CHECKOUT / "benchmarks/speed", shared, *arguments, check=False)
 
 
+@pytest.mark.slow
 def test_missing_datasets_are_named_with_their_sources_before_anything_runs(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/cartons.tar").touch()
@@ -22,6 +24,7 @@ def test_missing_datasets_are_named_with_their_sources_before_anything_runs(tmp_
     assert "cifar" not in result.stderr
 
 
+@pytest.mark.slow
 def test_archive_whose_classes_are_grouped_is_refused(tmp_path):
     for split in ("train", "test"):
         (folder := tmp_path / "photos" / split / "Milk/Oat-Milk").mkdir(parents=True)

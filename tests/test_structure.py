@@ -93,6 +93,7 @@ def test_import_linter_finds_an_upward_import_inside_a_function(source):
         ("core/params/schema.py", set()),
     ],
 )
+@pytest.mark.slow
 def test_code_change_alters_the_fingerprints_of_the_stages_that_it_shapes(
     source, monkeypatch, tmp_path, path, affected
 ):

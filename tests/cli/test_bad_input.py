@@ -36,7 +36,7 @@ def refusal(*arguments, cwd, env=None):
         (["images", "--network", "dino"], "--network is 'dino'"),
         (["images", "-S", "model.trainable=head"], "model.trainable=all"),
         (["images", "-S", "model.weights=version:9"], "no model yet"),
-        (["images", "-S", "data.group_column=patient"], "gives no image a group"),
+        (["images", "-S", "data.group_column=patient"], "no table gives an image a group"),
     ],
 )
 def test_run_refuses_before_making_a_workspace(tmp_path, images, arguments, message):

@@ -108,7 +108,7 @@ def test_failed_stage_ends_a_flow_with_its_one_message_and_leaves_the_environmen
 ):
     empty_prefect(workspace)
     for number in range(30):
-        (images / f"red/{number}.xml").write_text(f"<box {number}/>")
+        (images / f"red/cut{number}.jpg").write_text(f"cut short {number}")
     script = """
 import os, sys, sightmill.cli
 before = dict(os.environ)

@@ -74,6 +74,7 @@ def test_cut_archive_is_refused(images, kind):
             listed(path)
 
 
+@pytest.mark.slow
 def test_unchanged_archive_is_not_opened_again(tmp_path, images, monkeypatch):
     path = pack(images, "gztar")
     workspace = make_workspace(tmp_path / "ws", path)

@@ -85,6 +85,13 @@ def test_files_that_are_only_numbered_give_no_groups(tmp_path, template):
     assert partition(listed(tmp_path)) == []
 
 
+def test_augmented_copies_that_are_named_after_their_photo_are_its_group(tmp_path):
+    paths = [f"{label}/{subject}{('', '_flipped', '_dark')[shot]}.png" for label, subject, shot in SHOTS]
+    for path in paths:
+        photo(tmp_path / path)
+    assert partition(listed(tmp_path)) == by_subject(paths)
+
+
 def test_one_subject_for_each_class_is_the_class_and_no_group(tmp_path):
     touch(tmp_path, *(f"person{who}/{number}.jpg" for who in range(3) for number in range(9)))
     assert partition(listed(tmp_path, **offered(lambda: listed(tmp_path))[0])) == []

@@ -49,6 +49,7 @@ def test_frames_of_a_drifting_camera_keep_to_one_split(tmp_path):
 
 
 @pytest.mark.parametrize(("part", "least"), [(1000, 38), (300, 28)])
+@pytest.mark.slow
 def test_second_shots_are_found_among_single_ones(tmp_path, monkeypatch, part, least):
     monkeypatch.setattr(look_alikes, "_LARGEST_PART", part)
     twice = [[view(seed), view(seed, 3, 4, 0.7)] for seed in range(40)]
@@ -58,6 +59,7 @@ def test_second_shots_are_found_among_single_ones(tmp_path, monkeypatch, part, l
     assert len(found) >= least
 
 
+@pytest.mark.slow
 def test_one_long_pan_does_not_become_one_group(tmp_path):
     write(tmp_path, [[view(seed, 6 * frame, width=90) for frame in range(100)] for seed in range(2)])
     findings = audited(tmp_path, SMALL)

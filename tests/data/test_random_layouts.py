@@ -146,7 +146,13 @@ def misread(tmp_path, seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(60), range(60, 120), pytest.param(range(120, 2000), marks=pytest.mark.soak)], ids=str
+    "seeds",
+    [
+        range(60),
+        pytest.param(range(60, 120), marks=pytest.mark.slow),
+        pytest.param(range(120, 2000), marks=pytest.mark.soak),
+    ],
+    ids=str,
 )
 def test_reading_is_the_known_one_or_a_refusal(tmp_path, seeds):
     results = {seed: misread(tmp_path / str(seed), seed) for seed in seeds}

@@ -134,6 +134,18 @@ def test_picked_image_of_a_held_out_group_is_left_out_and_one_of_no_group_is_war
     assert "in no group" in warnings(workspace)
 
 
+def test_picked_frame_of_a_held_out_clip_is_left_out_with_no_setting(tmp_path):
+    for clip in range(20):
+        for frame in range(2):
+            name = ("red", "blue")[clip % 2]
+            write_image(tmp_path / f"clips/{name}/clip{clip}_frame{frame}.png", COLOURS[name])
+    converted(workspace := make_workspace(tmp_path / "ws", tmp_path / "clips"))
+    held_out = file_in(workspace, tmp_path / "clips", "test").name.partition("_")[0]
+    label(workspace, mate := new_image(tmp_path, f"{held_out}_frame9.png"), "red")
+    assert digest(mate) not in converted(workspace)
+    assert left_out(workspace) == [assignment.PICKED_LEAK]
+
+
 def test_change_to_the_sources_label_is_reported_and_offered_until_it_is_settled(workspace, images, before, capsys):
     files = sorted(images.glob("red/*"))[:2]
     for file in files:
@@ -166,6 +178,7 @@ def test_decision_for_a_class_that_is_then_renamed_is_offered_again(workspace, i
     assert warnings(workspace) == ""
 
 
+@pytest.mark.slow
 def test_snapshot_alone_carries_the_decisions_to_a_clone_where_more_can_be_made(workspace, images, before, tmp_path):
     label(workspace, first := new_image(tmp_path, "a.png"), "red")
     label(workspace, images / "red/0.png", "blue")
@@ -193,6 +206,7 @@ def test_decisions_outlast_the_snapshot_and_reach_an_experiments_copy(workspace,
     assert converted(workspace) == after
 
 
+@pytest.mark.slow
 def test_damaged_copy_is_mended_from_the_other_or_else_reported(workspace, before, tmp_path):
     label(workspace, file := new_image(tmp_path, "a.png"), "red")
     after = converted(workspace)
@@ -222,6 +236,7 @@ def test_half_a_last_line_is_passed_over_and_other_damage_is_one_error(workspace
         run_stages(workspace, last="ingest")
 
 
+@pytest.mark.slow
 def test_archive_that_is_not_read_again_still_follows_the_decisions(images, tmp_path):
     archive = shutil.make_archive(tmp_path / "images", "zip", images)
     before = converted(workspace := make_workspace(tmp_path / "ws", archive))
@@ -246,6 +261,7 @@ def test_scheduled_run_takes_no_decision_for_a_lost_image(workspace, images, bef
     assert [decision.label for decision in Index.read(workspace.index).reviewed.decisions] == [None]
 
 
+@pytest.mark.slow
 def test_manifest_is_safe_in_a_spreadsheet_and_reads_back_the_same(workspace, images, before, tmp_path):
     for number, name in enumerate(["=1+1", "'=2", 'a, "b"', "-1", None]):
         label(workspace, new_image(tmp_path, f"{number}.png"), name)

@@ -82,6 +82,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_short_of_memory_an_image_is_refused_and_never_read_wrongly(decode, monkeypatch, kind):
     file, outcomes = KINDS[kind](), []
     for megabytes in (1, 4, 8, 16, 640):

@@ -95,7 +95,7 @@ def test_manifest_may_not_name_files_that_sightmill_overwrites(workspace, tmp_pa
 
 def test_too_many_bad_files_stop_convert_and_are_all_listed(workspace, images):
     for number in range(30):
-        (images / f"red/{number}.xml").write_text(f"<box {number}/>")
+        (images / f"red/cut{number}.jpg").write_text(f"cut short {number}")
     with pytest.raises(InputError, match=r"30 of 120 labelled files .* raise data\.max_skipped"):
         convert(workspace)
     assert len(read_json(workspace.reports / "data.json")["skipped"]) == 30

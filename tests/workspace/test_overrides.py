@@ -44,7 +44,7 @@ def test_run_that_finds_bad_input_saves_no_setting_and_names_it(tmp_path, images
     before = prepare(tmp_path / "plain", str(images), {}).params.read_bytes()
     folder, settings = tmp_path / ("new" if is_new else "plain"), {"data.group_pattern": r"\.(png)", "train.epochs": 1}
     with (
-        pytest.raises(InputError, match=r"data\.group_pattern .* 1 group: png"),
+        pytest.raises(InputError, match=r"1 group: png.*data\.group_pattern"),
         prepared(folder, str(images), settings) as workspace,
     ):
         run_stages(workspace, last="convert")

@@ -35,6 +35,7 @@ def test_two_workspaces_can_be_held_at_once_and_the_environment_is_left_alone(wo
     assert HELD_VARIABLE not in processes.environment()
 
 
+@pytest.mark.slow
 def test_holder_lets_in_the_children_that_it_starts(workspace):
     with writing(workspace):
         child = command("sightmill", "stage", "ingest", cwd=workspace.root, env=processes.environment())

@@ -102,6 +102,8 @@ def _suggested(files: Sequence[SourceFile], table: Mapping[str, Mapping[str, str
     stems = {file.path: posixpath.splitext(file.path)[0] for file in files}
     known = set(stems.values())
     bases = {path: min((b for b, _ in masks.bases(stem)[:2] if b in known), key=len) for path, stem in stems.items()}
+    originals = {base for path, base in bases.items() if base != stems[path]}
+    bases = {path: base for path, base in bases.items() if base in originals}
     if twins := _borne_out(_Grouping("the photo that each is named after", bases, False), files):
         yield twins
 

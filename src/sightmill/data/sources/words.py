@@ -100,7 +100,7 @@ def is_part(name: str) -> bool:
 
 def is_aside(name: str) -> bool:
     """Such as docs, or what a file server keeps in a shared folder."""
-    return not _ASIDE.isdisjoint(of(name)[-1:]) or name.startswith(tuple("#@$~_"))
+    return not _ASIDE.isdisjoint(of(name)[-1:]) or bool(re.match(r"[#@$~_]+[^\W\d]", name))
 
 
 def are_numbered(names: Collection[str]) -> bool:
