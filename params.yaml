@@ -93,6 +93,9 @@ train:
   flip: false
   # After the best epoch is chosen, train on for a quarter as long with the validation images too.
   refit: false
+  # Cross-validate with this many folds, in place of the one validation split. It chooses the number of epochs, up to
+  # epochs, and draws the learning curve. It needs trainable: head, refit: true, no patience, and one label an image.
+  folds: 1
   # Stop after this many steps, even if epochs remain. null is no limit.
   max_steps: null
   # Early stopping: stop after this many epochs with no better validation result. null turns it off.

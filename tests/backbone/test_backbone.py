@@ -6,7 +6,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from audits import photo
 from PIL import Image, ImageOps
+from safetensors.numpy import load_file
 from support import (
     COLOURS,
     copy_workspace,
@@ -165,7 +167,32 @@ def test_head_standardises_with_the_statistics_of_the_training_images_alone(work
     assert found["fc_tokens/deviation"] == pytest.approx(tokens.std((0, 1)).clip(0.1), abs=1e-4)
 
 
+def test_folds_answer_every_image_and_give_the_validation_figure_and_the_learning_curve(workspace):
+    training, card = Training.read(workspace.training), Card.read(workspace.export)
+    found, answers = training.history.cross_validation, load_file(workspace.training / VALIDATION)
+    assert {row.tobytes().decode() for row in answers["digests"]} == card.learned
+    assert {suspect.digest for suspect in training.suspects} == card.learned
+    assert found.images == 30
+    assert found.score == read_json(workspace.validation_metrics)["val_accuracy"] == 1
+    assert [images for images, _ in found.curve] == [7, 12, 24]
+    assert training.history.steps[-1].step == training.history.best.step
+    assert "Cross-validation on 30 training and validation images gave 100.0%" in workspace.report.read_text()
+    assert "the score has levelled off" in workspace.report.read_text()
+
+
+def test_folds_keep_relatives_together_so_labels_that_only_they_give_away_score_as_chance(workspace, tmp_path):
+    for number in range(48):
+        shot = photo(tmp_path / f"objects/{'ab'[number % 2]}/{number}.png", number)
+        Image.open(shot).save(shot.with_suffix(".bmp"))
+    set_params(workspace, {"data.path": str(tmp_path / "objects"), "train.epochs": 12})
+    run_stages(workspace, last="train")
+    history = Training.read(workspace.training).history
+    assert history.steps[-1].loss < 0.5
+    assert history.cross_validation.bounds[0] < 0.5 < history.cross_validation.bounds[1]
+
+
 def test_refit_changes_the_weights_and_not_the_answers_that_calibration_uses(workspace):
+    train_again(workspace, {"train.folds": 1})
     answers = (workspace.training / VALIDATION).read_bytes()
     assert train_again(workspace, {"train.refit": False}) > 1e-3
     assert (workspace.training / VALIDATION).read_bytes() == answers

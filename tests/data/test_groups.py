@@ -66,6 +66,7 @@ def test_subjects_in_two_of_the_sources_own_splits_stop_the_run(tmp_path):
         "{0}/{1} ({2}).png",
         "{0}/{2}_of_{1}.png",
         "{0}/P{1}/{2}.png",
+        "{0}/OAS1_{1}_MR1_mpr-{2}_100.png",
         "{0}/patient{1}-view{2}.png",
     ],
 )
@@ -90,6 +91,28 @@ def test_augmented_copies_that_are_named_after_their_photo_are_its_group(tmp_pat
     for path in paths:
         photo(tmp_path / path)
     assert partition(listed(tmp_path)) == by_subject(paths)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{label}/SOB-14-{own}{label}-{view}-00{shot}.png",
+        "{label}/{track:03}_{view}{shot}.png",
+        "{own}/{mixed}/{view}{shot}.png",
+    ],
+)
+def test_largest_group_that_the_paths_give_is_taken(tmp_path, template):
+    expected = [
+        [
+            template.format(label="ab"[own % 2], own=own, track=own // 2, view=view, shot=shot, mixed="ab"[shot])
+            for view in (40, 80)
+            for shot in range(2)
+        ]
+        for own in range(100, 124)
+    ]
+    touch(tmp_path, *(path for paths in expected for path in paths))
+    data = {"label_pattern": "/(.)/"} if "mixed" in template else {}
+    assert partition(listed(tmp_path, **data)) == sorted(map(sorted, expected))
 
 
 def test_one_subject_for_each_class_is_the_class_and_no_group(tmp_path):

@@ -6,6 +6,7 @@ import uuid
 import fsspec
 import pytest
 from audits import labels, listed, mask, offered, photo, rows, said, touch, write
+from PIL import Image
 
 from sightmill.core.params.schema import DataParams
 from sightmill.data.files.trees import Folder
@@ -58,6 +59,34 @@ def test_masks_are_no_examples_and_are_not_offered_for_labelling(tmp_path, read,
     assert list(labels(listing)) == [path.removeprefix("photos/") for path in expected]
     assert listing.to_label == {}
     assert "Not used as examples: 18 of the files" in said(listing)
+
+
+def test_masks_may_be_smaller_than_their_photos(tmp_path, read):
+    put(tmp_path, "{label}/images/{name}.png")
+    for path in put(tmp_path, "{label}/masks/{name}.png", mask):
+        Image.open(tmp_path / path).resize((28, 28), Image.Resampling.NEAREST).save(tmp_path / path)
+    assert found(read()) == UNSPLIT
+
+
+def test_folder_that_repeats_the_classes_beside_it_can_be_named_as_a_split(tmp_path, read):
+    put(tmp_path, "{split}/{label}/{name}.jpg", train=".", test="final test set (do not train)")
+    assert found(read(**offered(read)[2])) == ITEMS
+
+
+def test_offered_setting_keeps_what_was_set_and_names_every_file_at_once(tmp_path, read):
+    put(touch(tmp_path, "_old/1.jpg", "train_list.mat", "test_list.mat"), "{label}/{name}.jpg")
+    [first] = offered(read)
+    assert found(read(**offered(lambda: read(**first))[1])) == UNSPLIT
+
+
+def test_table_with_a_row_for_each_folder_is_not_passed_over(tmp_path, read):
+    folders = [f"{part}/case{number}" for part in ("elbow", "hand") for number in range(10, 14)]
+    write(
+        touch(tmp_path, *(f"{f}/image1.png" for f in folders)),
+        "studies.csv",
+        *(f"{f}/,{n % 2}" for n, f in enumerate(folders)),
+    )
+    assert offered(read) == [{"ignore": ["studies.csv"]}]
 
 
 def test_drawings_in_black_and_white_are_examples(tmp_path, read):

@@ -47,7 +47,7 @@ def test_images_are_split_again_and_the_gate_asks_a_person(tmp_path, empty_store
     )
     assert len({(e.group, e.split) for e in after}) == 200
     moved = sum(old.split != new.split for old, new in zip(before, after, strict=True))
-    assert told[0] == f"Moved to another split, since their group or their near copies were in several: {moved}"
+    assert told[0] == f"Moved to another split, to keep relatives together and each split at its share: {moved}"
     assert told[0] in said.out + said.err
     assert read_json(workspace.metrics)["examples"] == 200
 
@@ -55,8 +55,8 @@ def test_images_are_split_again_and_the_gate_asks_a_person(tmp_path, empty_store
     fair = sum(e.group not in seen for e in examples(workspace, "test"))
     assert verdict(workspace)["outcome"] == "needs approval"
     assert (
-        f"only {fair} test images can be compared with version 1, not 50, since one of the two models learned from "
-        f"{200 - fair} others, or from their groups"
+        f"only {fair} test images can be compared with version 1, not 50; one of the two models learned from "
+        f"the other {200 - fair}, or from their groups"
     ) in verdict(workspace)["reason"]
 
     run_stages(workspace, last="convert")

@@ -24,7 +24,7 @@ from sightmill.artifacts.dataset import (
     Skipped,
 )
 from sightmill.artifacts.decisions import Decision, Pick, Picks
-from sightmill.artifacts.history import Epoch, History, StepMetrics
+from sightmill.artifacts.history import CrossValidation, Epoch, History, StepMetrics
 from sightmill.artifacts.labels import (
     NO_CLASS,
     ByClass,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
+from math import hypot
 from statistics import fmean
 from typing import Annotated
 
@@ -37,8 +38,36 @@ class Epoch:
     def measured(self) -> dict[str, float]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
+    @property
+    def scores(self) -> dict[str, float]:
+        return {name: value for name, value in self.measured.items() if name.startswith("val_")}
+
     def score(self, metric: Metric) -> float:
         return self.measured[f"val_{metric}"]
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    folds: int
+    # Those that were scored.
+    images: int
+    score: float
+    bounds: tuple[float, float]
+    # The score by the number of images learned from: as measured, and as foretold for all of them and twice as many.
+    curve: list[tuple[int, float]]
+    expected: list[tuple[int, float]]
+    # The classes that most need images, each with its images and its recall.
+    neediest: list[tuple[str, int, float]]
+
+    @property
+    def gain(self) -> float:
+        """From twice as many images."""
+        return self.expected[1][1] - self.expected[0][1]
+
+    def differs_from(self, score: float, bounds: tuple[float, float]) -> bool:
+        """By more than chance explains, from a score on other images with this interval."""
+        own, other = (self.bounds[0], bounds[1]) if self.score > score else (self.bounds[1], bounds[0])
+        return abs(self.score - score) > hypot(self.score - own, score - other)
 
 
 @dataclass
@@ -52,6 +81,8 @@ class History:
         default_factory=list
     )
     finished: bool = False
+    # With this, the epochs are the folds', and the steps are those of the head that then learned from every image.
+    cross_validation: CrossValidation | None = None
 
     @property
     def best(self) -> Epoch:
@@ -60,6 +91,8 @@ class History:
         On a small validation split, a half-trained epoch often leads by an image or two through luck,
         and does worse on new images than one that had the falling learning rate.
         """
+        if self.cross_validation:
+            return self.epochs[-1]
         least = max(epoch.score(self.metric) for epoch in self.epochs) - _TIED_IMAGES / self.images - 1e-6
         return [epoch for epoch in self.epochs if epoch.score(self.metric) >= least][-1]
 

@@ -2,7 +2,7 @@
 
 import difflib
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,9 @@ class Summary(Stored):
     task: StoredTask
     # Images by split. One with several labels is in `counts` once for each.
     sizes: dict[str, int]
+    # Of `seen`: the sets that must share a fold, none in two, and those that were picked.
+    relatives: list[list[str]] = field(default_factory=list)
+    picked: list[str] = field(default_factory=list)
 
     def require_recall_class(self, name: str | None) -> None:
         if name is not None and name not in self.counts["train"]:

@@ -1,8 +1,10 @@
 """Write the examples as TFRecords."""
 
 import hashlib
+import json
 import math
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import tensorflow as tf
@@ -11,6 +13,7 @@ from sightmill.artifacts import Examples, Label, Summary, classes_in, count_clas
 from sightmill.artifacts.records import SEPARATOR, key_of
 from sightmill.core import progress
 from sightmill.data.pixels import PixelCache
+from sightmill.data.splits.ties import connected
 
 _SHARD_BYTES = 64 << 20
 _LEAST_SHARDS = 4
@@ -38,7 +41,14 @@ def write(examples: Examples, pixels: PixelCache, folder: Path, test_folder: Pat
     seen = examples.by_class("train", "val")
     validation = sorted({example.digest for example in examples.examples if example.split == "val"})
     image = pixels.image.model_dump()
-    summary = Summary(fingerprint.hexdigest()[:16], image, counts, seen, validation, examples.task, sizes)
+    known = set[str]().union(*seen.values())
+    related = ([digest for digest in digests if digest in known] for digests in examples.relatives)
+    relatives = connected(pair for digests in related for pair in pairwise(digests))
+    picked = sorted({example.digest for example in examples.examples if example.picked})
+    fingerprint.update(json.dumps([relatives, picked]).encode())
+    summary = Summary(
+        fingerprint.hexdigest()[:16], image, counts, seen, validation, examples.task, sizes, relatives, picked
+    )
     summary.write(folder)
     return summary
 

@@ -154,8 +154,8 @@ def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
         yield f"there is no test image of the new class {some(untested)}"
     if (count := len(champion.answers)) < LEAST_COMPARABLE:
         why = (
-            f", since one of the two models learned from {champion.tests_seen:,} others, or from their groups, copies "
-            "or look-alikes (add new images, or judge by this version's own test score)"
+            f"; one of the two models learned from the other {champion.tests_seen:,}, or from their groups, copies or "
+            f"look-alikes, so version {champion.version}'s score may have been too high: go by this one's"
         ) * bool(champion.tests_seen)
         yield f"only {count} test images can be compared with version {champion.version}, not {LEAST_COMPARABLE}{why}"
 

@@ -43,6 +43,7 @@ class Preset:
     # A small dataset gets more epochs, so that training takes about this many steps.
     least_steps: int
     refit: bool = False
+    folds: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +95,10 @@ class Network:
 
     def head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
         return layers.dense(HEAD, layers.tap(EMBEDDING, x), classes)
+
+    def heads(self, layers: Layers, x: tf.Tensor, classes: int, count: int) -> tf.Tensor:
+        """The logits of `count` heads that share no trained weight, by image and then by head."""
+        return tf.reshape(self.head(layers, x, count * classes), [-1, count, classes])
 
     def several_labels_head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
         return self.head(layers, x, classes)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import precision_recall_curve
 
-from sightmill.artifacts import Answer, History, classes_in
+from sightmill.artifacts import Answer, CrossValidation, History, classes_in
 from sightmill.evaluation import intervals, metrics
 
 _CURVES_NAMED = 6
@@ -20,6 +20,8 @@ _LONGEST_NAME = 28
 def write(folder: Path, history: History, answers: Sequence[Answer], others: Mapping[str, Figure]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     figures = {"curves": _curves(history), "calibration": _calibration(answers), **others}
+    if history.cross_validation:
+        figures["learning"] = _learning(history.cross_validation, history.metric)
     with warnings.catch_warnings():
         # A script that the font lacks. The report's own matrix is text, and shows every name.
         warnings.filterwarnings("ignore", "Glyph")
@@ -43,6 +45,17 @@ def _curves(history: History) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set_xlabel("Epoch")
         axes.legend(frameon=False)
+    return figure
+
+
+def _learning(found: CrossValidation, metric: str) -> Figure:
+    axes = (figure := Figure((5.4, 3.6), layout="constrained")).subplots()
+    axes.plot(*zip(*found.curve, strict=True), "o-", color="C1", label="measured")
+    axes.plot(*zip(found.curve[-1], *found.expected, strict=True), ":", color="C1", label="expected")
+    axes.axvline(found.expected[0][0], color="grey", linestyle=":", label="your images")
+    axes.set(xlabel="Images learned from", title=metric.replace("_", " ").capitalize(), xlim=(0, None))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(frameon=False)
     return figure
 
 

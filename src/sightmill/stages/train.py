@@ -6,6 +6,7 @@ from functools import partial
 from sightmill.artifacts import Analysis, BaseVersion, Epoch, Origin, StartingWeights, StepMetrics, Summary, Training
 from sightmill.core import InputError, progress, storage, tables
 from sightmill.core.params.schema import Params
+from sightmill.evaluation import learning
 from sightmill.networks import catalogue
 from sightmill.networks.weight_files import is_readable
 from sightmill.registry import champions, runs
@@ -37,7 +38,10 @@ def run(workspace: Workspace, params: Params) -> None:
     plan.data.require_recall_class(params.export.recall_class)
     version = fingerprints.of_version(plan.folder.name, params)
     with closing(LiveRun(lambda: open_store(workspace), partial(unfinished.begin, workspace, params, version))) as live:
-        history, backbone = loop.train(plan, placement, _Watch(plan, live), workspace.training)
+        summarise = partial(
+            learning.summarise, folds=plan.train.folds, classes=plan.analysis.classes, metric=plan.metric
+        )
+        history, backbone = loop.train(plan, placement, _Watch(plan, live), summarise, workspace.training)
     if params.train.crop and backbone and len(backbone.shape) == 1:
         progress.note("train.crop has no effect when the head is trained on pooled features")
     inherited = sorted(weights.exposed_to(workspace, params.model).difference(*plan.data.seen.values()))
@@ -49,9 +53,15 @@ def run(workspace: Workspace, params: Params) -> None:
     tables.write_csv(workspace.reports / "history.csv", [*best.measured, "train_loss"], rows)
     scores = {name: value for name, value in best.measured.items() if name not in ("epoch", "step", "val_loss")}
     storage.save(workspace.validation_metrics, scores)
-    progress.note(
-        f"Kept epoch {best.epoch} of {len(history.epochs)}: validation {metric} {best.score(history.metric):.1%}"
-    )
+    if found := history.cross_validation:
+        progress.note(
+            f"Cross-validated {metric}: {found.score:.1%} ({found.bounds[0]:.1%} to {found.bounds[1]:.1%}) on "
+            f"{found.images:,} images in {found.folds} folds, with {best.epoch} epochs"
+        )
+    else:
+        progress.note(
+            f"Kept epoch {best.epoch} of {len(history.epochs)}: validation {metric} {best.score(history.metric):.1%}"
+        )
 
 
 def make_plan(workspace: Workspace, params: Params, placement: devices.Placement) -> Plan:
@@ -110,13 +120,17 @@ class _Watch:
         self._plan, self._live = plan, live
         self._meter: progress.Meter | None = None
         self._validation = ""
+        self._last: Epoch | None = None
 
     def __call__(self, record: StepMetrics | Epoch) -> None:
         self._live.log(record)
         plan = self._plan
         if isinstance(record, Epoch):
-            self._validation = f", last validation {record.score(plan.metric):.1%}"
+            self._validation, self._last = f", last validation {record.score(plan.metric):.1%}", record
             return
+        # Cross-validation reports all of its epochs first, and the training then takes as many steps.
+        if not self._meter and self._last and self._last.step >= record.step and plan.train.folds > 1:
+            plan = self._plan = plan.on_all_images(1).cut_to(self._last.step)
         # Timed from the first report, so that start-up does not inflate the estimate.
         self._meter = self._meter or progress.Meter("Step", plan.steps, record.step)
         epochs = f"epoch {plan.epoch_of(record.step)}/{plan.epoch_of(plan.steps)}"

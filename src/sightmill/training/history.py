@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
-from sightmill.artifacts import EMBEDDINGS, Epoch, History, StepMetrics
+from sightmill.artifacts import EMBEDDINGS, CrossValidation, Epoch, History, StepMetrics
 from sightmill.core import progress, storage
 from sightmill.networks.weight_files import Arrays, read_checkpoint
 from sightmill.training import margins
@@ -20,6 +20,7 @@ Watcher = Callable[[StepMetrics | Epoch], None]
 _HISTORY = "history.json"
 # Kept with the best epoch's weights, so that calibration needs no pass of its own.
 _ANSWERS = ("logits", "labels", "digests")
+_OF_FOLDS = ("units", "by_share", "learned")
 
 
 def step_of(checkpoint: str) -> int:
@@ -80,6 +81,15 @@ class HistoryWriter:
         self._save()
         self._watch(epoch)
 
+    def add_folds(self, summary: CrossValidation, epochs: Sequence[Epoch], validation: Arrays) -> None:
+        """There are no weights yet."""
+        self.history.cross_validation, self.history.epochs = summary, list(epochs)
+        self._write_best(validation)
+        self._save()
+        for epoch in epochs:
+            _tell_tensorboard(self._plan.folder / "eval", epoch.scores, epoch.step)
+            self._watch(epoch)
+
     def finish(self) -> None:
         self.history.finished = True
         self._save()
@@ -87,7 +97,7 @@ class HistoryWriter:
     def best(self) -> tuple[Arrays, Arrays]:
         """The best epoch's weights, and its answers for the validation images."""
         weights = load_file(self._best_path())
-        return weights, {name: weights.pop(name) for name in _ANSWERS}
+        return weights, {name: weights.pop(name) for name in (*_ANSWERS, *_OF_FOLDS) if name in weights}
 
     def replace_best(self, weights: Arrays) -> None:
         self._write_best(weights | self.best()[1])

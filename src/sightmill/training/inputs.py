@@ -30,7 +30,7 @@ def training_input(plan: Plan, first_step: int) -> Callable[..., tf.data.Dataset
             input_context.get_per_replica_batch_size(plan.train.batch_size)
         )
         worker_seed = tf.constant(seed * 1000 + input_context.input_pipeline_id, tf.int64)
-        return _ahead(batches.enumerate(), lambda number, batch: prepare(batch, tf.stack([worker_seed, number])))
+        return ahead(batches.enumerate(), lambda number, batch: prepare(batch, tf.stack([worker_seed, number])))
 
     return input_fn
 
@@ -50,12 +50,12 @@ def shuffled_records(plan: Plan, context: tf.distribute.InputContext, seed: int)
 def validation_input(plan: Plan) -> Callable[[], tf.data.Dataset]:
     def prepare(records: Batch) -> tuple[Batch, tf.Tensor]:
         if plan.backbone:
-            x = _features(plan.backbone, plan.is_cached, records, tf.zeros_like(records["label"], tf.bool))
+            x = features_of(plan.backbone, plan.is_cached, records, tf.zeros_like(records["label"], tf.bool))
         else:
             x = as_transformed(plan, records["image"])
         return {"x": x, "digest": records["digest"]}, plan.task.encode(records["label"])
 
-    return lambda: _ahead(_parsed(plan, shards(plan.records, "val")).batch(plan.train.batch_size), prepare)
+    return lambda: ahead(_parsed(plan, shards(plan.records, "val")).batch(plan.train.batch_size), prepare)
 
 
 def as_transformed(plan: Plan, pngs: tf.Tensor) -> tf.Tensor:
@@ -64,7 +64,7 @@ def as_transformed(plan: Plan, pngs: tf.Tensor) -> tf.Tensor:
     return standardise(pixels, plan.analysis.pixels.mean, plan.analysis.pixels.deviation)
 
 
-def _ahead(batches: tf.data.Dataset, prepare: Callable[..., tuple[Batch, tf.Tensor]]) -> tf.data.Dataset:
+def ahead(batches: tf.data.Dataset, prepare: Callable[..., object]) -> tf.data.Dataset:
     """Prepare a batch on each core while the network works."""
     options = tf.data.Options()
     # A closing session can wait up to a minute for each tuner's thread to wake.
@@ -90,7 +90,7 @@ def _augmented(
     transformed = transform({name: value for name, value in records.items() if name in ("image", "label")})
     flipped = tf.random.stateless_uniform(tf.shape(records["label"]), tf.random.fold_in(seed, 0)) < 0.5
     if plan.backbone:
-        x = _features(plan.backbone, plan.is_cached, records, flipped & plan.train.flip)
+        x = features_of(plan.backbone, plan.is_cached, records, flipped & plan.train.flip)
     else:
         x = augment.flip(transformed["pixels"], flipped) if plan.train.flip else transformed["pixels"]
     if plan.train.crop and plan.model.trainable == "all":
@@ -99,7 +99,7 @@ def _augmented(
     return {"x": x, "digest": records["digest"], "seed": seed, "class_weight": weights}, labels
 
 
-def _features(backbone: Backbone, is_cached: bool, records: Batch, flipped: tf.Tensor) -> tf.Tensor:
+def features_of(backbone: Backbone, is_cached: bool, records: Batch, flipped: tf.Tensor) -> tf.Tensor:
     """Only a few batches are in memory at a time. TensorFlow's own file reading would copy each three times."""
 
     def read(keys: np.ndarray, flips: np.ndarray) -> np.ndarray:

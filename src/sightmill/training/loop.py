@@ -1,6 +1,7 @@
 """Take one training from wherever it stands to its best checkpoint."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,10 +9,20 @@ import numpy as np
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from sightmill.artifacts import CHECKPOINT, EMBEDDINGS, VALIDATION, BackboneInfo, History
+from sightmill.artifacts import (
+    CHECKPOINT,
+    EMBEDDINGS,
+    VALIDATION,
+    BackboneInfo,
+    CrossValidation,
+    Epoch,
+    History,
+    StepMetrics,
+)
 from sightmill.core import InputError, progress, storage
+from sightmill.networks.spec import HEAD
 from sightmill.networks.weight_files import Arrays, read_start
-from sightmill.training import cluster, embeddings, estimator, features, hooks, tf_config
+from sightmill.training import cluster, embeddings, estimator, features, folds, hooks, margins, tf_config
 from sightmill.training.devices import Placement
 from sightmill.training.history import HistoryWriter, Watcher, discard_if_damaged
 from sightmill.training.plan import Plan
@@ -19,9 +30,13 @@ from sightmill.training.plan import Plan
 # Of the weights, at the peak: three checkpoints, each with the optimizer's two moments, and two best epochs.
 _COPIES = 11
 _SPARE_MEGABYTES = 50
+# From the file `VALIDATION` that cross-validation makes.
+Summariser = Callable[[Arrays], CrossValidation]
 
 
-def train(plan: Plan, placement: Placement, watch: Watcher, output: Path) -> tuple[History, BackboneInfo | None]:
+def train(
+    plan: Plan, placement: Placement, watch: Watcher, summarise: Summariser, output: Path
+) -> tuple[History, BackboneInfo | None]:
     """Write the whole network, as it was after its best epoch, to a checkpoint in `output`."""
     _require_even_shares(plan, placement)
     start = read_start(plan.network, plan.start_weights, plan.analysis.classes)
@@ -37,12 +52,15 @@ def train(plan: Plan, placement: Placement, watch: Watcher, output: Path) -> tup
         if step := estimator.checkpoint_step(plan):
             progress.note(f"Resuming from the checkpoint at step {step:,} of {plan.steps:,}")
         fit = _fit_on_workers if placement.strategy == "multi_worker" else _fit_here
-        if plan.refit_after(0).folder.exists():
-            features.fill(plan)
+        if _cross_validates(plan, placement, start, writer.history):
+            _fit_after_folds(plan, placement, start, writer, summarise)
         else:
-            fit(plan, placement, start, writer)
-        if plan.train.refit:
-            _refit(plan, alone, start, writer)
+            if plan.refit_after(0).folder.exists():
+                features.fill(plan)
+            else:
+                fit(plan, placement, start, writer)
+            if plan.train.refit:
+                _refit(plan, alone, start, writer)
         with storage.replacing(plan.folder / EMBEDDINGS) as partial:
             save_file(embeddings.embed(plan, start | writer.best()[0], alone), partial)
         writer.finish()
@@ -74,6 +92,43 @@ def _fit_here(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWr
             estimator.train_and_evaluate(plan, built, step_hooks, writer)
 
 
+def _cross_validates(plan: Plan, placement: Placement, start: Arrays, history: History) -> bool:
+    """A training that has begun goes on as it began."""
+    train = plan.train
+    if history.epochs or train.folds == 1 or not plan.task.cross_validates:
+        return history.cross_validation is not None
+    obstacles = {
+        "model.trainable is not head": plan.model.trainable != "head",
+        "train.refit is false": not train.refit,
+        "train.patience is set": train.patience is not None,
+        "runtime.strategy is multi_worker": placement.strategy == "multi_worker",
+        "the features are not cached": not plan.is_cached,
+        "the starting weights have learned from these images": any(name.startswith(HEAD) for name in start),
+    }
+    if reason := next((reason for reason, holds in obstacles.items() if holds), None):
+        progress.note(f"Validating on the validation split, and not on {train.folds} folds, since {reason}")
+    return reason is None
+
+
+def _fit_after_folds(
+    plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter, summarise: Summariser
+) -> None:
+    """The folds choose the length, and the Estimator then trains the head that is kept, on every image."""
+    features.fill(plan)
+    if not writer.history.cross_validation:
+        found = folds.cross_validate(plan, placement, start := features.with_head(plan, start))
+        margins.add_validation(plan, found.answers)
+        writer.add_folds(summarise(found.validation), found.epochs, found.validation)
+    chosen = plan.on_all_images(1).cut_to(writer.history.best.step)
+
+    def watch(record: StepMetrics | Epoch) -> None:
+        # Its one validation is on images that it has learned.
+        if isinstance(record, StepMetrics):
+            writer.add_step(record)
+
+    _fit_on_all_images(chosen, placement, start, writer, watch)
+
+
 def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:
     """A cluster's own evaluator would see only the latest checkpoint, so the epochs are validated here."""
     # Other hosts share this folder, but not the place where the weights were downloaded to.
@@ -89,13 +144,17 @@ def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, writer: His
 def _refit(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:
     """It replaces the best epoch's weights. That epoch's answers stay, as the only ones for unseen images."""
     plan = plan.refit_after(writer.history.best.step)
+    progress.note(f"Refitting on the validation images too, for {plan.steps:,} steps")
+    _fit_on_all_images(plan, placement, start | writer.best()[0], writer, lambda _: None)
+
+
+def _fit_on_all_images(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter, watch: Watcher) -> None:
     plan.folder.mkdir(exist_ok=True)
-    own = HistoryWriter(plan, lambda _: None)
+    own = HistoryWriter(plan, watch)
     if not own.history.epochs:
-        progress.note(f"Refitting on the validation images too, for {plan.steps:,} steps")
         # A cluster's other hosts have gone by now.
         with tf_config.without_tf_config():
-            _fit_here(plan, placement, start | writer.best()[0], own)
+            _fit_here(plan, placement, start, own)
     writer.replace_best(own.best()[0])
 
 

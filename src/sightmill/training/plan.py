@@ -89,6 +89,15 @@ class Plan:
         train = self.train.model_copy(update={"max_steps": math.ceil(_REFIT_STEPS * step), "patience": None})
         return replace(self, train=train, folder=self.folder / "refit", is_refit=True)
 
+    def on_all_images(self, share: float) -> "Plan":
+        """For a share of its length, from the start."""
+        epochs, steps = (count and math.ceil(share * count) for count in (self.train.epochs, self.train.max_steps))
+        train = self.train.model_copy(update={"epochs": epochs, "max_steps": steps})
+        return replace(self, train=train, folder=self.folder / "refit", is_refit=True)
+
+    def cut_to(self, steps: int) -> "Plan":
+        return replace(self, train=self.train.model_copy(update={"max_steps": steps}))
+
     def epoch_of(self, step: int) -> int:
         return math.ceil(step / self.steps_per_epoch)
 

@@ -26,6 +26,7 @@ class OneLabel:
     classes: Sequence[str]
     # For how many epochs an image's label is doubted. By later ones a small dataset is memorised, wrong labels and all.
     doubting_epochs = 8
+    cross_validates = True
 
     def metric(self, wanted: Metric | str, counts: Counts) -> Metric:
         if wanted == "mean_average_precision":
@@ -85,6 +86,8 @@ class SeveralLabels(OneLabel):
     """An image's labels are a 0 or a 1 for each class, and each class is a question of its own."""
 
     doubting_epochs = 16
+    # With a query for each class of each fold, it would take many times as long as the training.
+    cross_validates = False
 
     def metric(self, wanted: Metric | str, counts: Counts) -> Metric:
         if wanted not in ("auto", "mean_average_precision"):

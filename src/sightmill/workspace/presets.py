@@ -14,6 +14,8 @@ TINY_SIDE = 64
 # Below this many images a larger batch leaves too few steps, and resnet20 does no better than cnn.
 MANY_IMAGES = 10_000
 MOST_EPOCHS = 40
+# With more images, the validation split alone is large enough.
+MOST_FOR_FOLDS = 5_000
 PHOTOS = "dinov2_small"
 # Every preset assumes the defaults of these, so a move to another network puts them back.
 ASSUMED = (
@@ -42,6 +44,7 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
     epochs_for_steps = math.ceil(preset.least_steps * batch_size / survey.training_images)
     train = asdict(preset) | {
         "batch_size": batch_size,
+        "folds": 1 if survey.training_images > MOST_FOR_FOLDS else preset.folds,
         "epochs": max(preset.epochs, min(epochs_for_steps, MOST_EPOCHS)),
     }
     settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": width}

@@ -121,6 +121,7 @@ class TrainParams(Section):
     crop: Flag = False
     flip: Flag = False
     refit: Flag = False
+    folds: Annotated[int, _number, Field(ge=1, le=20), _whole(1, 20)] = 1
     max_steps: Annotated[Count | None, _is("a whole number above 0, or null")] = None
     patience: Annotated[Count | None, _is("a whole number above 0, or null")] = None
     seed: Annotated[int, _number, Field(ge=0, lt=2**31), _whole(0, 2**31 - 1)] = 0

@@ -33,7 +33,7 @@ def faults(findings: Findings, most: int) -> Iterator[str]:
             some([f"{path} ({written(label)})" for label, path in dict(zip(c.labels, c.paths, strict=True)).items()])
             for c in findings.conflicts
         ],
-        f"Moved to another split, since their group or their near copies were in several: {len(findings.moved):,}": [
+        f"Moved to another split, to keep relatives together and each split at its share: {len(findings.moved):,}": [
             f"{move.path}: from {move.before} to {move.split}" + (f", with group {move.group}" if move.group else "")
             for move in findings.moved
         ],

@@ -1,6 +1,7 @@
 """Read a detection dataset as a table, in which an image's labels are the classes of its boxes."""
 
 import json
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,6 +22,8 @@ _YOLO_NAMES = re.compile(r"(^|/)(classes\.txt|[^/]*\.names|[^/]*\.ya?ml)$")
 
 
 def of_coco(document: Mapping[str, Any], name: str) -> Table:
+    if "categories" not in document or "keypoints" in posixpath.basename(name) + json.dumps(document["categories"]):
+        raise NoPaths(f"{name} has COCO's captions or key points, and not its boxes.")
     try:
         classes, found = {kind["id"]: kind["name"] for kind in document["categories"]}, defaultdict(list)
         for box in document["annotations"]:

@@ -47,7 +47,7 @@ def between(tree: Tree, folders: Folders, found: Tables, data: DataParams) -> Li
         if names.isdisjoint(classes):
             raise InputError(
                 f"The labels in {tree.name(first := next(iter(found.used)))}, such as {min(names)}, are none of the "
-                f"class folders {some(sorted(classes))}. Spell them alike, or {ignoring(first)}."
+                f"class folders {some(sorted(classes))}. Spell them alike, or {ignoring(data, first)}."
             )
         files, layout = by_folder.files + by_table.files, f"{by_folder.layout}, and {by_table.layout}"
         return replace(by_table, files=files, layout=layout)
@@ -66,12 +66,12 @@ def between(tree: Tree, folders: Folders, found: Tables, data: DataParams) -> Li
         return by_folder
     outranks = 2 * len(given) >= len(labels) and (all(are_named) or (is_meant and words.are_numbered(classes)))
     if has_classes and not outranks:
-        raise _table_or_folders(labels, given, by_table, tree)
+        raise _table_or_folders(labels, given, by_table, tree, data)
     for level in () if is_chosen else folders.levels():
         shared = {path: name for path, name in level.items() if path in given and name not in data.split_names}
         contradicts = names.issuperset(shared.values()) and _contradicted(shared, given)
         if contradicts or given_splits.may_be(shared, given, found):
-            raise _table_or_folders(level, given, by_table, tree)
+            raise _table_or_folders(level, given, by_table, tree, data)
     return by_table
 
 
@@ -106,7 +106,7 @@ def _contradicted(level: Mapping[str, str], given: Mapping[str, Label]) -> str |
 
 
 def _table_or_folders(
-    level: Mapping[str, str], given: Mapping[str, Label], by_table: Listing, tree: Tree
+    level: Mapping[str, str], given: Mapping[str, Label], by_table: Listing, tree: Tree, data: DataParams
 ) -> InputError:
     wrong, names = _contradicted(level, given), [name for name, _ in Counter(level.values()).most_common()]
     path = wrong or min(level.keys() & given.keys() or level)
@@ -115,7 +115,7 @@ def _table_or_folders(
         f"{by_table.layout}",
         ("that gives the classes", setting("images", "./")),
         (f"the folders {some(names)} are the classes", _pattern(level)),
-        *[("they are the splits", naming_splits(names))] * (len(names) <= given_splits.MOST and not wrong),
+        *[("they are the splits", naming_splits(data, names))] * (len(names) <= given_splits.MOST and not wrong),
     )
 
 

@@ -22,7 +22,7 @@ _USUAL = {
         *("path", "filepath", "imagepath", "imgpath", "filename", "file", "imagefile", "imagename"),
         *("image", "img", "imageid", "id"),
     ),
-    "label": ("label", "labels", "class", "classname", "category", "target"),
+    "label": ("label", "labels", "class", "classname", "category", "target", "classid"),
     "split": ("split", "subset", "set", "partition"),
     "group": ("group", "groupid"),
 }
@@ -190,7 +190,7 @@ def require_no_splits(table: Table, left: Sequence[int], name: str, data: DataPa
             values = [value for value, _ in counts.most_common()]
             raise undecided(
                 f"The column {column!r} of {name} holds {some(values, 4)}",
-                ("these are the splits", f"{setting('split_column', column)} and {naming_splits(values)}"),
+                ("these are the splits", f"{setting('split_column', column)} and {naming_splits(data, values)}"),
                 ("they are not", setting("split_column", "null")),
             )
 

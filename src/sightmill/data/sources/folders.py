@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from sightmill.core import InputError
 from sightmill.core.errors import some
+from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import words
 from sightmill.data.sources.listing import class_name, ignoring, is_notes, naming_splits, setting, undecided
 
@@ -42,8 +43,8 @@ class _Node:
 class Folders:
     """The splits come out first, at whatever level they are. The classes are looked for in what remains."""
 
-    def __init__(self, paths: Iterable[str], source: str, split_names: Mapping[str, str]) -> None:
-        self.source, self._split_names, root = source, split_names, _Node()
+    def __init__(self, paths: Iterable[str], source: str, data: DataParams) -> None:
+        self.source, self._data, self._split_names, root = source, data, data.split_names, _Node()
         # By path: its split, why it has no label, and the folder beside the splits that it is in.
         self.splits: dict[str, str] = {}
         self.reasons: dict[str, str] = {}
@@ -143,6 +144,9 @@ class Folders:
         """Nothing in these folders, or in how they differ, may suggest that they are something else."""
         below = {name: folder if words.is_part(name) else folder.innermost() for name, folder in folders.items()}
         inside = {name: {n: f for n, f in below[name].folders.items() if not words.is_storage(n)} for name in folders}
+        for name, inner in inside.items():
+            if repeated := sorted(folders.keys() & inner.keys() - {name}):
+                raise self._whether_a_class(folders, name, f"it has folders named after the others: {some(repeated)}")
         shared = Counter(name for names in inside.values() for name in names)
         flat = [name for name, folder in folders.items() if not (inside[name] and folder.is_nested())]
         for name, inner in inside.items():
@@ -151,7 +155,8 @@ class Folders:
             is_grid = any(2 * shared[found] > max(len(folders), 2) for found in inner)
             is_dataset = name not in flat and (len(inner) >= len(flat) or words.split_in(name))
             if (is_grid and not (are_ids and len(folders) > 3)) or (is_dataset and (flat or not are_ids)):
-                raise self._which_level(folders, inner, is_grid)
+                every = {n: folder for own in (inner, *inside.values()) for n, folder in own.items()}
+                raise self._which_level(folders, every if is_grid else inner, is_grid)
         if len(folders) > 1 and all(map(words.is_storage, folders)):
             raise undecided(
                 f"In {self.source}, {some(list(folders))} seem to say only where the images were kept",
@@ -160,13 +165,16 @@ class Folders:
             )
         # What is only held out is never learned as a class.
         learned = {n: f for n, f in folders.items() if any(self.splits.get(p, "train") == "train" for p in f.paths())}
-        for name, why in _odd_ones(learned, inside) if len(learned) > 1 else ():
-            raise undecided(
-                f"In {self.source}, {name} may be no class, since {why}",
-                ("it is a class", self.pattern_for(folders)),
-                ("it is no part of the dataset", ignoring(name)),
-                ("it is a split", naming_splits([name])),
-            )
+        for name, why in _odd_ones(learned) if len(learned) > 1 else ():
+            raise self._whether_a_class(folders, name, why)
+
+    def _whether_a_class(self, folders: Mapping[str, _Node], name: str, doubt: str) -> InputError:
+        return undecided(
+            f"In {self.source}, {name} may be no class, since {doubt}",
+            ("it is a class", self.pattern_for(folders)),
+            ("it is no part of the dataset", ignoring(self._data, name)),
+            ("it is a split", naming_splits(self._data, [name])),
+        )
 
     def _which_level(self, outer: Mapping[str, _Node], inner: Mapping[str, _Node], is_grid: bool) -> InputError:
         level = min(outer, inner, key=len)
@@ -175,7 +183,7 @@ class Folders:
             f"In {self.source}, the classes may be {some(list(outer), 5)}, or the folders inside, {some(list(inner))}",
             ("they are the outer folders", self.pattern_for(outer)),
             ("they are the inner ones", self.pattern_for(inner)),
-            *[(f"{some(names)} are the splits", naming_splits(names))] * (is_grid and len(names) < 4),
+            *[(f"{some(names)} are the splits", naming_splits(self._data, names))] * (is_grid and len(names) < 4),
             ("one folder is the whole dataset", "give that folder"),
         )
 
@@ -187,7 +195,7 @@ class Folders:
         return setting("label_pattern", "^" + "[^/]+/" * parts.index(name) + "([^/]+)/")
 
 
-def _odd_ones(folders: Mapping[str, _Node], inside: Mapping[str, Iterable[str]]) -> Iterator[tuple[str, str]]:
+def _odd_ones(folders: Mapping[str, _Node]) -> Iterator[tuple[str, str]]:
     """The folders that are unlike the classes beside them, and how."""
     owners, namesakes = defaultdict(set), defaultdict[str, Counter[str]](Counter)
     for name, folder in folders.items():
@@ -198,9 +206,7 @@ def _odd_ones(folders: Mapping[str, _Node], inside: Mapping[str, Iterable[str]])
         namesakes[b][a] += 1
     for name, folder in folders.items():
         is_split = words.split_in(name) in ("val", "test") and not words.beside_split(name)
-        if repeated := sorted(inside.keys() & set(inside[name]) - {name}):
-            yield name, f"it has folders named after the others: {some(repeated)}"
-        elif len(others := namesakes[name]) > 1 and all(len(namesakes[other]) == 1 for other in others):
+        if len(others := namesakes[name]) > 1 and all(len(namesakes[other]) == 1 for other in others):
             if 2 * others.total() > folder.size():
                 yield name, f"its files have the names of those in {some(sorted(others))}"
         elif is_split and not any(name.lower() in other.lower() for other in folders if other != name):

@@ -10,7 +10,7 @@ from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
 from sightmill.data.sources import words
 from sightmill.data.sources.folders import Folders
-from sightmill.data.sources.listing import Listing, naming_splits, setting, undecided
+from sightmill.data.sources.listing import Listing, ignoring, naming_splits, setting, undecided
 from sightmill.data.sources.tables import Tables
 
 # More folders or lists than this are not the splits.
@@ -35,8 +35,9 @@ def settled(listing: Listing, folders: Folders, found: Tables, data: DataParams,
     if to_train and (names := sorted(strays - data.split_names.keys()) or _unnamed_lists(labels, splits, found, data)):
         raise undecided(
             f"In {folders.source}, {some(names)} may hold a split under a name that Sightmill does not know",
-            ("so", naming_splits(names)),
-            ("not", setting("split_names", dict.fromkeys(names, "none"))),
+            ("so", naming_splits(data, names)),
+            *[("it is no part of the dataset", ignoring(data, *names))] * bool(strays),
+            ("it is more images to split", setting("split_names", data.split_names | dict.fromkeys(names, "none"))),
         )
     # As with class folders beside test/.
     rest = "train" if by_folder and "train" not in splits.values() and not found.used else None

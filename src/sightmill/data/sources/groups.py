@@ -27,8 +27,10 @@ _NAMED = {
     "the subject that the paths name": rf"(?i)(?<![a-z])((?:{words.SUBJECTS})[-_ ]?\d+)(?!\d)/?",
     "the clip that the file names give": r"(?i)^(.+?)[\W_]*frame[\W_]*\d",
 }
-# A name up to its first number, a name without its last, and a name without its first.
-_BESIDE_A_COUNTER = (r"^(\D*\d+)(?!\d).*[^\W_].*\.\w+$", r"^(.+?)[\W_]*(?<!\d)\d+\D*\.\w+$", r"^\D*\d+(\D+\d.*)\.\w+$")
+# A name up to its first, second or third number, so that a patient comes before a scan of theirs. Then a name without
+# its last number, and without its first.
+_STARTS = [rf"((?:[^\d/]*+\d++){{{count}}})[^/]*[^\W_][^/]*\.\w+$" for count in (1, 2, 3)]
+_BESIDE_A_COUNTER = (r"^(.+?)[\W_]*(?<!\d)\d+\D*\.\w+$", r"^\D*\d+(\D+\d.*)\.\w+$")
 _NO_VALUE = {"", "-", "-1", "?", "na", "n/a", "nan", "none", "null", "unknown"}
 _FEWEST = 4
 _COMPARED = 16
@@ -70,7 +72,8 @@ def settled(listing: Listing, table: Mapping[str, Mapping[str, str]], data: Data
         found.append(_Grouping("Roboflow's copies of a photo", copies, True))
     if names := _joined([grouping.names for grouping in found]):
         files = [replace(file, group=file.group or names.get(file.path)) for file in files]
-        layout += f", in {len(set(names.values())):,} groups by {' and '.join(grouping.what for grouping in found)}"
+    if count := len({file.group for file in files} - {None}):
+        layout += f", in {count:,} groups" + f" by {' and '.join(grouping.what for grouping in found)}" * bool(names)
     pattern = data.group_pattern or (found[0].pattern if found else None)
     return replace(listing, files=files, layout=layout, group_pattern=pattern)
 
@@ -94,7 +97,11 @@ def _suggested(files: Sequence[SourceFile], table: Mapping[str, Mapping[str, str
     yield from filter(None, (_borne_out(grouping, files) for grouping in others))
     depths = range(min(max(file.path.count("/") for file in files), 6))
     patterns = [("folder", f"^((?:[^/]+/){{{depth}}}[^/]+)/") for depth in depths]
-    patterns += [("file name", pattern) for pattern in _BESIDE_A_COUNTER]
+    patterns += [("file name", pattern) for pattern in (*(f"(?:^|/){start}" for start in _STARTS), *_BESIDE_A_COUNTER)]
+    # The objects may be numbered afresh in each folder, as in 3_01.jpg, if their shots are too.
+    shots = Counter(match_in(file.path, r"^\D*\d+(\D.*)\.\w+$") for file in files)
+    if 2 * shots[None] < len(files) and _FEWEST * len(shots) <= len(files):
+        patterns.append(("file name", r"^((?:.*/)?[^\d/]*\d++)[^/]+\.\w+$"))
     candidates = (_of_pattern(what, pattern, files, False) for what, pattern in patterns)
     if found := next(filter(None, (_borne_out(grouping, files) for grouping in candidates)), None):
         yield found
@@ -127,7 +134,13 @@ def _borne_out(grouping: _Grouping, files: Sequence[SourceFile]) -> _Grouping | 
     are_ids = all(re.search(r"\d[^/]*$", name) and not re.fullmatch(r"-?\d*[.,]\d+", name) for name in members)
     are_codes = all(re.fullmatch(r"(?=.*\d)(?=.*[^\W\d_])[\w-]+", name) for name in members)
     is_id_column = grouping.column and (are_codes or columns.is_id(grouping.column)) and len(members) > 2 * _FEWEST
-    if is_id_column or (are_ids and keeps_to_a_label) or _look_alike(list(members.values())):
+    is_id_folder = grouping.what == "folder" and are_ids and not words.is_storage(posixpath.basename(min(members)))
+    if (
+        is_id_column
+        or (is_id_folder and len(members) > 2 * _FEWEST)
+        or (are_ids and keeps_to_a_label)
+        or _look_alike(list(members.values()))
+    ):
         return grouping._replace(names={file.path: name for name, group in members.items() for file in group})
     return None
 

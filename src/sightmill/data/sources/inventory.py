@@ -52,7 +52,7 @@ def _with_archives_opened(tree: Listed, data: DataParams) -> dict[str, Content]:
             try:
                 members = archives.members(archive, tree.name(path), data.encoding)
             except InputError as error:
-                raise InputError(f"{error} If it is no part of the dataset, {ignoring(path)}.") from None
+                raise InputError(f"{error} If it is no part of the dataset, {ignoring(data, path)}.") from None
             if any(is_image(name) or is_notes(name) or binaries.is_binary(name) for name in members):
                 is_wrapped = all(name.startswith(f"{posixpath.basename(stem)}/") for name in members)
                 folder = posixpath.dirname(stem) if is_wrapped else stem.removesuffix(ending)

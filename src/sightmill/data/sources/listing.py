@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from sightmill.artifacts import Label, Skipped
 from sightmill.core import InputError
+from sightmill.core.params.schema import DataParams
 from sightmill.data.files.content import Content
 
 EXTENSIONS = "jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif|p[bgnp]m|dcm|dicom"
@@ -82,14 +83,16 @@ def setting(name: str, value: object) -> str:
     return f"add -S {shlex.quote(f'data.{name}={text}')}"
 
 
-def ignoring(*paths: str) -> str:
-    return setting("ignore", list(map(glob.escape, paths)))
+def ignoring(data: DataParams, *paths: str) -> str:
+    """With what is ignored already, since a setting replaces the last."""
+    return setting("ignore", [*data.ignore, *map(glob.escape, paths)])
 
 
-def naming_splits(names: Sequence[str]) -> str:
+def naming_splits(data: DataParams, names: Sequence[str]) -> str:
     """The largest comes first."""
     splits = ("train", "test", "val") if len(names) > 1 else ("test",)
-    return f"{setting('split_names', dict(zip(names, splits, strict=False)))}, with the right split for each"
+    guessed = dict(zip(names, splits, strict=False))
+    return f"{setting('split_names', data.split_names | guessed)}, with the right split for each"
 
 
 def is_image(path: str) -> bool:

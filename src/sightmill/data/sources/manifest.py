@@ -2,7 +2,7 @@
 
 import posixpath
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -96,6 +96,9 @@ def _roles(
     header, places = table.header, columns.named(table.header, data)
     places["path"], label = columns.of_paths(table, name, data, finder.knows), places.pop("label", None)
     left = [p for p, column in enumerate(header) if column not in ("", columns.WITHIN) and p != places["path"]]
+    if data.split_column is None:
+        unwanted = columns.named(header, data.model_copy(update={"split_column": "auto"})).get("split")
+        left = [place for place in left if place != unwanted]
     # In Roboflow's _classes.csv, all that follows the file's name is a class, even if it is called target or set.
     if name.endswith("/_classes.csv") and data.label_column == "auto" and len(left) > 1:
         return {"path": places["path"]}, left, Evidence.NAME, []
@@ -178,9 +181,12 @@ def _rows(
             column = table.header[places["path"]]
             raise InputError(f"{name}, {place}: there is no path under {column!r}. Complete or remove the row.")
         if value["split"] not in splits:
+            unknown = [
+                cell[:60] for cell, _ in Counter(table.cells(places["split"])).most_common() if cell not in splits
+            ]
             raise undecided(
                 f"{name}, {place}: the split {value['split'][:60]!r} is not train, val or test",
-                ("it is one of them", naming_splits([value["split"][:60]])),
+                ("it is one of them", naming_splits(data, unknown)),
                 ("the column holds no splits", setting("split_column", "null")),
             )
         group = unicodedata.normalize("NFC", tables.as_written(value["group"])) or None

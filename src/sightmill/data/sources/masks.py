@@ -1,5 +1,6 @@
-"""Find segmentation masks: images of very few values, each named after a photo of its own size."""
+"""Find segmentation masks: images of very few values, each named after a photo of its own shape."""
 
+import math
 import posixpath
 import re
 from collections import defaultdict
@@ -35,7 +36,9 @@ def find(files: Mapping[str, Content]) -> dict[str, str]:
     seen = glances.at(files, [path for pairs in samples for pair in pairs for path in pair])
 
     def is_twin(mask: glances.Glance | None, photo: glances.Glance | None) -> bool:
-        return bool(mask and photo and mask.size == photo.size and _is_mask(mask) and not _is_mask(photo))
+        if not (mask and photo and _is_mask(mask)) or _is_mask(photo):
+            return False
+        return math.isclose(mask.size[0] * photo.size[1], mask.size[1] * photo.size[0], rel_tol=0.02)
 
     return {
         path: f"{NO_EXAMPLE}: it is the mask of {_nearest(path, twins)}"

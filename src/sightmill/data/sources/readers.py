@@ -1,6 +1,7 @@
 """Read a source in the one way that accounts for all of it, or refuse it. Nothing is written."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,6 +20,7 @@ from sightmill.data.sources.listing import NO_EXAMPLE, Listing, is_image
 from sightmill.data.sources.tables import Tables
 
 _LAYOUT = "Put the images in one folder for each class, CLASS/* or {train,val,test}/CLASS/*, or give a CSV manifest."
+_REMEDY = re.compile(r"\. [A-Z].*")
 
 
 def read(source: Path, data: DataParams, avoid: frozenset[Path] = frozenset(), to_train: bool = True) -> Listing:
@@ -42,7 +44,7 @@ def read(source: Path, data: DataParams, avoid: frozenset[Path] = frozenset(), t
     near = sorted(set(map(posixpath.dirname, labelled)))
     paths = [posixpath.join(folder, name) for folder in near for name in sorted(tree.children(folder))]
     files = {path: File(tree.name(path)) for path in paths if not trees.is_ignored(posixpath.basename(path))}
-    folders, aside = Folders(labelled, str(source), data.split_names), inventory.ignored(files, data)
+    folders, aside = Folders(labelled, str(source), data), inventory.ignored(files, data)
     return _finished(found.labelled, files, aside, folders, found, data, to_train)
 
 
@@ -50,15 +52,15 @@ def read_whole(source: Folder | File, data: DataParams, to_train: bool = True) -
     """A folder or an archive, on any file system."""
     tree, aside = inventory.take(source, data)
     if listing := binaries.read(tree):
-        return _finished(listing, {}, {}, Folders((), tree.name(), {}), Tables(), data, to_train)
+        return _finished(listing, {}, {}, Folders((), tree.name(), data), Tables(), data, to_train)
     paths = [path for path in tree.files if path not in aside]
-    folders, found = Folders(paths, tree.name(), data.split_names), tables.read(tree, aside, data)
+    folders, found = Folders(paths, tree.name(), data), tables.read(tree, aside, data)
     if pattern := data.label_pattern:
         listing = choice.of_labels(file_names.labels(paths, pattern, folders), tree, f"paths (label from {pattern})")
         folders.reasons = dict.fromkeys(paths, "data.label_pattern finds no class in it") | folders.reasons
     else:
         listing = choice.between(tree, folders, found, data)
-    listing.warnings.extend(f"A table is not used. {error}" for error in found.unused.values())
+    listing.warnings.extend(f"A table is not used: {_REMEDY.sub('.', str(error))}" for error in found.unused.values())
     return _finished(listing, tree.files, aside, folders, found, data, to_train)
 
 

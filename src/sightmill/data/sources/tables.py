@@ -46,6 +46,7 @@ def read(tree: Tree, aside: Container[str], data: DataParams, only: str | None =
     found, placed = Tables(), dict[str, tuple[Manifest, list[Found]]]()
     finder_in = cache(lambda folder: Finder(tree.under(folder), aside if not folder else _under(aside, tree, folder)))
     paths, beside = ([only], {}) if only else _candidates(tree, aside)
+    needed = []
     for path in paths:
         # A manifest in a folder such as annotations/ names images outside it.
         folder = posixpath.dirname(path)
@@ -59,9 +60,14 @@ def read(tree: Tree, aside: Container[str], data: DataParams, only: str | None =
         except InputError as error:
             if only or isinstance(error, Undecided):
                 raise
+            if isinstance(error, NoPaths) and not data.label_pattern:
+                _require_no_folder_labels(path, tree, data)
             if _may_matter(path, tree, finder, error):
-                raise InputError(f"{error} If the file does not matter, {ignoring(path)}.") from None
+                needed.append(path)
             found.unused[path] = error
+    if needed:
+        which = f"{some(needed)} do" if len(needed) > 1 else "the file does"
+        raise InputError(f"{found.unused[needed[0]]} If {which} not matter, {ignoring(data, *needed)}.")
     has_labels = any(table.evidence is Evidence.NAME and not table.lack for table, _ in placed.values())
     if not has_labels and (each := boxes.of_each_image(tree, beside)):
         table = manifest.parse(each, name := f"{min(beside)} and the like", data, finder_in(""))
@@ -123,6 +129,23 @@ def _may_matter(path: str, tree: Tree, finder: Finder, error: InputError) -> boo
     if "json" in path.lower() or path.lower().endswith(".xml"):
         return bool(NAMES_IMAGE.search(start))
     return 2 * sum(map(finder.names_image, lines[:100])) >= max(len(lines[:100]), 1)
+
+
+def _require_no_folder_labels(path: str, tree: Tree, data: DataParams) -> None:
+    """A table that gives something for each study or session, by the path of its folder."""
+    lines = trees.start_of(tree.files[path]).decode(errors="replace").splitlines()[:100]
+    named = {match[1] for line in lines if (match := re.match(r"([^,;\t]+/[^,;\t/]+)/?[,;\t]\S", line))}
+    if named and 2 * len(named & _endings(set(map(posixpath.dirname, tree.files)), tree.name())) > len(lines):
+        raise undecided(
+            f"{tree.name(path)} has a row for each folder, such as {min(named)}, and not for each image",
+            ("it holds the labels", "write a row for each image, or find them in the paths with data.label_pattern"),
+            ("it does not matter", ignoring(data, path)),
+        )
+
+
+def _endings(folders: Iterable[str], root: str) -> set[str]:
+    parts = (f"{root}/{folder}".split("/") for folder in folders)
+    return {"/".join(names[start:]) for names in parts for start in range(len(names))}
 
 
 def _files(table: Manifest, name: str, finder: Finder, start: str, split: str | None) -> list[Found]:
@@ -194,19 +217,19 @@ def _gather(found: Tables, placed: Mapping[str, tuple[Manifest, list[Found]]], t
                 found.labelled.pass_over(path, f"no label on {row.place}", content)
     # In name order, so that sorting the rows changes nothing.
     found.labelled.files.extend(files[key] for key in sorted(files, key=str))
-    _require_agreement(said, tree)
+    _require_agreement(said, tree, data)
     found.splits = _by_list(found.members, tree, data) | found.splits
 
 
-def _require_agreement(said: Mapping[str, Mapping[str, set[str]]], tree: Tree) -> None:
+def _require_agreement(said: Mapping[str, Mapping[str, set[str]]], tree: Tree, data: DataParams) -> None:
     for path, answers in said.items():
         (first, own), *others = answers.items()
         if other := next((name for name, label in others if label != own), None):
             raise undecided(
                 f"In {tree.name()}, {first} says that {path} is {written(tuple(sorted(own)))}, and {other} says "
                 f"{written(tuple(sorted(answers[other])))}",
-                (f"{first} is right", ignoring(other)),
-                (f"{other} is", ignoring(first)),
+                (f"{first} is right", ignoring(data, other)),
+                (f"{other} is", ignoring(data, first)),
             )
 
 
@@ -225,9 +248,10 @@ def _by_list(members: Mapping[str, Iterable[str]], tree: Tree, data: DataParams)
             owners[path] = name
     for (first, second), count in shared.most_common(1):
         if 10 * count > len(set(members[second])) and data.split_column:
+            others = [name for name in named if re.findall(r"\d+", name) != re.findall(r"\d+", min(named))] or [first]
             raise undecided(
                 f"In {tree.name()}, {count:,} images are in both {first} and {second}, as they are in folds",
-                ("one set of lists is to be used", f"leave out the others, as in: {ignoring(first)}"),
+                ("one set of lists is to be used", f"leave out the others, as in: {ignoring(data, *others)}"),
                 ("Sightmill may split the images afresh", "add -S data.split_column=null"),
             )
     return {path: named[name] for path, name in owners.items()} if set(named.values()) - {"train"} else {}

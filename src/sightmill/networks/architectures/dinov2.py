@@ -73,6 +73,14 @@ class Dinov2(Network):
             pooled, layers.weight(f"{HEAD}/kernel", [2 * _WIDTH, classes]), layers.weight(f"{HEAD}/bias", [classes])
         )
 
+    def heads(self, layers: Layers, x: tf.Tensor, classes: int, count: int) -> tf.Tensor:
+        tokens, mean, deviation = _tokens(layers, x)
+        queries = layers.weight(f"{HEAD}_query/kernel", [2 * _WIDTH, count]) / tf.expand_dims(deviation, 1)
+        scores = tf.reshape(tf.reshape(tokens, [-1, 2 * _WIDTH]) @ queries, [-1, tokens.shape[1], count])
+        pooled = (tf.nn.softmax(tf.transpose(scores, [0, 2, 1])) @ tokens - mean) / deviation
+        logits = tf.transpose(pooled, [1, 0, 2]) @ layers.weight(f"{HEAD}/kernel", [count, 2 * _WIDTH, classes])
+        return tf.transpose(logits, [1, 0, 2]) + layers.weight(f"{HEAD}/bias", [count, classes])
+
     def several_labels_head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
         """Each class has a query of its own, since two things in one picture are in different places.
 
@@ -197,7 +205,7 @@ NETWORKS = [
         licence="Apache-2.0",
         hub=("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
         presets={
-            "head": Preset(10, 32, 0.005, 0.01, crop=True, flip=False, least_steps=1000, refit=True),
+            "head": Preset(10, 32, 0.005, 0.01, crop=True, flip=False, least_steps=1000, refit=True, folds=5),
             "last_stage": Preset(6, 32, 0.005, 0.01, crop=True, flip=False, least_steps=300),
             "all": Preset(4, 16, 0.003, 0.01, crop=True, flip=False, least_steps=300),
         },
