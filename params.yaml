@@ -102,6 +102,11 @@ train:
   patience: null
   seed: 0
 
+race:
+  # What the next `sightmill run` chooses by trying it on a sample of the training images: size (image.height and
+  # image.width) and crop (train.crop). It writes the winners above, and empties this list. `--race` fills it again.
+  choose: []
+
 runtime:
   # single, mirrored, multi_worker, or auto (mirrored if there are several GPUs).
   strategy: auto

@@ -1,7 +1,7 @@
 """Can a rare, small mark be found anywhere in a wide frame? Usage: python benchmarks/marks.py FOLDER
 
-Generates 10,000 strips of 256x64 pixels, 2% of them with a mark of 5 to 7 pixels, and trains with the
-settings that docs/training.md gives for small defects.
+Generates 10,000 strips of 256x64 pixels, 2% of them with a mark of 5 to 7 pixels, and trains a small
+network from scratch, with max pooling.
 """
 
 import csv

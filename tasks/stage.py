@@ -9,6 +9,7 @@ from prefect import get_run_logger, runtime, task
 from prefect.cache_policies import NO_CACHE
 
 from sightmill.core import errors, processes, progress
+from sightmill.core.params import file as params_file
 from sightmill.services import launcher
 from sightmill.workspace import dvc, dvc_internals
 from sightmill.workspace.layout import Workspace
@@ -28,11 +29,36 @@ def taking_turns(workspace: Workspace) -> AbstractContextManager[None]:
 
 def run_stages(workspace: Workspace, after_ingest: Callable[[], None] = lambda: None) -> None:
     dvc_internals.repair(workspace)
+    if params_file.load(workspace.params).race.choose:
+        race(workspace)
     with launcher.running(workspace.log("launcher")):
         for stage in dvc.stage_order(workspace.root):
             run_stage(workspace, stage)
             if stage == "ingest":
                 after_ingest()
+
+
+@task(name="race", cache_policy=NO_CACHE)
+def race(workspace: Workspace) -> None:
+    """It is no stage, since it changes params.yaml."""
+    progress.heading("Choosing the recipe")
+    variables = {progress.RELAY_VARIABLE: "1"}
+    with processes.start(["sightmill.workspace.race"], workspace.root, variables, stderr=subprocess.STDOUT) as process:
+        failure, _ = processes.relay(process, _logging("race"))
+    if process.returncode:
+        raise failure or errors.Failure(
+            f"Choosing the recipe failed. See {workspace.log('race')}, or skip it with -S 'race.choose=[]'."
+        )
+
+
+def _logging(name: str) -> Callable[[progress.Event], None]:
+    logger = get_run_logger()
+
+    def log(event: progress.Event) -> None:
+        if event.kind != "progress" or event.milestone:
+            logger.info("%s: %s", name, event.text.strip())
+
+    return log
 
 
 # DVC decides what is up to date, so Prefect caches nothing.
@@ -52,16 +78,11 @@ def run_stage(workspace: Workspace, stage: str) -> None:
 
 def _reproduce(workspace: Workspace, stage: str) -> None:
     logger, started = get_run_logger(), time.monotonic()
-
-    def log(event: progress.Event) -> None:
-        if event.kind != "progress" or event.milestone:
-            logger.info("%s: %s", stage, event.text.strip())
-
     flow_run = str(runtime.flow_run.id)
     settings = {"DVC_ROOT": str(workspace.root), processes.FLOW_RUN_VARIABLE: flow_run, progress.RELAY_VARIABLE: "1"}
     command = ["dvc", "repro", "--single-item", stage]
     with processes.start(command, workspace.root, settings, stderr=subprocess.STDOUT) as process:
-        failure, said = processes.relay(process, log)
+        failure, said = processes.relay(process, _logging(stage))
     if process.returncode:
         raise failure or _unexplained(workspace, stage, said)
     ran = any(line.startswith("> ") for line in said)

@@ -157,7 +157,7 @@ def test_every_param_is_listed_by_a_stage_but_those_that_only_flows_read():
     stages = YAML(typ="safe").load(CHECKOUT / "dvc.yaml")["stages"].values()
     listed = {name for stage in stages for name in stage.get("params", ())}
     unlisted = [key for key in params_file.defaults() if not {key, key.partition(".")[0]} & listed]
-    assert {key.partition(".")[0] for key in unlisted} == {"retrain", "monitor", "prune", "notify"}
+    assert {key.partition(".")[0] for key in unlisted} == {"race", "retrain", "monitor", "prune", "notify"}
 
 
 @pytest.mark.parametrize(

@@ -35,13 +35,18 @@ def run(
         str | None,
         typer.Option(metavar="NAME", help="Move to this network, with its preset. The versions so far are kept."),
     ] = None,
+    race: Annotated[
+        bool, typer.Option("--race", help="Choose the input size and the crops again, by trying them on your images.")
+    ] = False,
 ) -> None:
     """Train, evaluate and register a model. Only the stages that a change affects are run."""
     from sightmill.api import pipeline
     from sightmill.core.params.file import parse_overrides
 
     if not pipeline.join_cluster(folder):
-        pipeline.train(folder, data, parse_overrides(overrides or ()), network)
+        pipeline.train(
+            folder, data, parse_overrides([*["race.choose=[size, crop]"] * race, *(overrides or ())]), network
+        )
 
 
 def init(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -37,12 +38,13 @@ def foretold(curve: Sequence[tuple[int, float]], images: int) -> float:
 
 
 def _neediest(by_share: Sequence[Sequence[Answer]]) -> list[tuple[str, int, float]]:
-    """Those with the lowest recall, of the classes that are missed more than once and gained from more images."""
+    """The worst of the classes that are below the average recall, are missed more than once, and gained from images."""
     first, last = (intervals.by_label(answers) for answers in (by_share[0], by_share[-1]))
     missed = [{name: sum(not a.right for a in own) for name, own in classes.items()} for classes in (first, last)]
     sizes = count_classes(answer.label for answer in by_share[-1])
     found = [(name, sizes[name], 1 - n / sizes[name]) for name, n in missed[1].items() if 1 < n < missed[0][name]]
-    return sorted(found, key=lambda row: row[2])[:_CLASSES_NAMED]
+    usual = fmean(1 - missed[1][name] / size for name, size in sizes.items())
+    return sorted((row for row in found if row[2] < usual), key=lambda row: row[2])[:_CLASSES_NAMED]
 
 
 def _answers(logits: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> list[Answer]:

@@ -37,6 +37,8 @@ def run(workspace: Workspace, params: Params) -> None:
         progress.note(f"Decided in review: {', '.join(f'{count:,} {kind}' for kind, count in sorted(counts.items()))}")
     if splits := dataset.known_splits(workspace):
         ledger.extend(workspace.ledger, splits)
+    if params.race.choose:
+        progress.note("race.choose is left for the next `sightmill run`, since a stage cannot change params.yaml")
     _note_base(workspace)
     _write_fingerprints(workspace, params)
     storage.save(workspace.ingested_params, params.flat())

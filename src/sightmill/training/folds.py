@@ -5,10 +5,10 @@ from only its own images in a batch.
 """
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import tensorflow as tf
@@ -54,11 +54,10 @@ class _Images:
         self.labels = np.array([numbers[names[digest]] for digest in self.digests])
         first = {digest: digests[0] for digests in data.relatives for digest in digests}
         self.units = np.unique([first.get(digest, digest) for digest in self.digests], return_inverse=True)[1]
-        # Picked images are harder than most, and a class with no validation image is too small to be measured.
-        picked = set(data.picked)
-        self.scored = np.array(
-            [names[digest] in data.counts["val"] and digest not in picked for digest in self.digests]
-        )
+        # Picked images are harder than most, and a class that is all one unit has nothing left to learn from.
+        picked, validation = set(data.picked), set(data.validation)
+        spread = np.bincount(np.unique([self.labels, self.units], axis=1)[0])[self.labels] > 1
+        self.scored = (spread & [d not in picked for d in self.digests]) | [d in validation for d in self.digests]
         self.counts = Counter(names[self.digests[row]] for row in np.flatnonzero(self.scored))
         sizes = np.array([data.counts["train"][name] for name in numbers], np.float32)
         self.weights = (sizes.mean() / sizes)[self.labels] if plan.weighs_classes else np.ones(len(names), np.float32)
@@ -124,7 +123,7 @@ def cross_validate(plan: Plan, placement: devices.Placement, start: Arrays) -> O
     rivals = [whole, *(_Heads(option, [1], images, fold, place) for option in plans.values())]
     for heads, step in _train(rivals, images, placement, start):
         heads.epochs.append(_scores(heads, images, step))
-    best = min(rivals, key=lambda heads: _calibrated_loss(heads, images))
+    best = min(rivals, key=lambda heads: _calibrated_losses(heads, images).mean())
     logits, scored = best.logits[:, -1], images.scored
     believed, doubted, others = (t.numpy() for t in plan.task.doubts(images.labels, logits, plan.data))
     digests = np.array([digest.encode() for digest in images.digests])
@@ -138,6 +137,15 @@ def cross_validate(plan: Plan, placement: devices.Placement, start: Arrays) -> O
     }
     answers = {"digests": digests, "believed": believed, "doubted": doubted, "rivals": others}
     return Outcome(best.epochs, answers, validation)
+
+
+def try_out(plan: Plan, placement: devices.Placement, start: Arrays) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With every class counting alike. For each image: its part of the score, its loss, and its unit."""
+    images = _Images(plan := replace(plan, train=plan.train.model_copy(update={"class_weights": True})))
+    heads = _Heads(plan, [1], images, *deal(images.units, images.labels, plan.train.folds, plan.train.seed))
+    deque(_train([heads], images, placement, start), 0)
+    right, weights = (heads.logits[:, -1].argmax(1) == images.labels)[images.scored], images.weights[images.scored]
+    return right * weights / weights.mean(), _calibrated_losses(heads, images), images.units[images.scored]
 
 
 def _train(
@@ -199,8 +207,8 @@ def _scores(heads: _Heads, images: _Images, step: int) -> Epoch:
     return Epoch(plan.epoch_of(step), step, **plan.task.scores(answers, images.counts, plan.weighs_classes))
 
 
-def _calibrated_loss(heads: _Heads, images: _Images) -> float:
-    """Steadier than a count of right answers. A short training is unsure, which calibration mends."""
+def _calibrated_losses(heads: _Heads, images: _Images) -> np.ndarray:
+    """Of the scored images. They are steadier than a count of right answers, and fair to a short, unsure training."""
     rows = np.flatnonzero(images.scored)
     losses = (-log_softmax(heads.logits[:, -1] / t, axis=1)[rows, images.labels[rows]] for t in _TEMPERATURES)
-    return min(np.average(each, weights=images.weights[rows]) for each in losses)
+    return min((each * images.weights[rows] / images.weights[rows].mean() for each in losses), key=np.sum)

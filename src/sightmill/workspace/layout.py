@@ -89,6 +89,7 @@ class Workspace:
     told = _UnderRoot(".sightmill/served/told.json")
     picks = _UnderRoot(".sightmill/picks.json")
     # The snapshot's index and ledger as of the last run that finished.
+    preset = _UnderRoot(".sightmill/cache/preset.json")
     accepted = _UnderRoot(".sightmill/accepted.json")
     accepted_ledger = _UnderRoot(".sightmill/accepted.csv")
 

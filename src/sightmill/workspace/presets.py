@@ -1,7 +1,7 @@
 """Starting params that suit a dataset."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ ASSUMED = (
     *("model.weights", "model.pooling"),
     *("train.optimizer", "train.schedule", "train.warmup", "train.label_smoothing"),
 )
+# What a race can choose, with the settings that each stands for.
+RACED = {"size": ("image.height", "image.width"), "crop": ("train.crop",)}
 
 
 class Choice(NamedTuple):
@@ -49,6 +51,7 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
     }
     settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": width}
     settings |= {f"train.{key}": value for key, value in train.items() if key != "least_steps"}
+    settings["race.choose"] = left_to_race(chosen) if preset.folds > 1 else []
     final = {**settings, **chosen}
     description = (
         f"Preset for {'tiny images' if tiny else 'photos'} (typically {survey.width}x{survey.height}): "
@@ -56,6 +59,11 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
         f"epochs {final['train.epochs']}. Change it in params.yaml."
     )
     return Choice(settings, description)
+
+
+def left_to_race(chosen: Collection[str], wanted: Iterable[str] = RACED) -> list[str]:
+    """The user's own settings always win."""
+    return [name for name in wanted if set(RACED[name]).isdisjoint(chosen)]
 
 
 def with_depth(choice: Choice, listing: Listing, chosen: Mapping[str, Any]) -> Choice:

@@ -66,6 +66,12 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
         )
     current, changes, reading, preset = plan(workspace, data, overrides, network)
     params = params_file.check(current | changes)
+    if params.race.choose:
+        # What this command sets, or was edited into a new workspace before its first run, is not raced.
+        first = params_file.defaults() | storage.recall(workspace.preset, dict, current)
+        edited = (key for key, value in current.items() if value != first.get(key) and not workspace.index.exists())
+        changes = changes | {"race.choose": presets.left_to_race({*overrides, *edited}, params.race.choose)}
+        params = params_file.check(current | changes)
     weights.identify(workspace, params)
     if reading:
         progress.heading(reading)
@@ -81,6 +87,7 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
         git.start(workspace.root, TRACKED_FILES)
         _link_environment(workspace)
     if preset:
+        storage.save(workspace.preset, preset.settings)
         progress.heading(preset.description)
     before = params_file.defaults() | current
     if is_new:

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from sightmill.core import InputError, progress, storage
 from sightmill.core.params import file as params_file
+from sightmill.workspace import presets
 from sightmill.workspace.layout import FORMAT, TEMPLATE, Workspace
 
 
@@ -47,6 +48,11 @@ def _to_format_5(workspace: Workspace) -> None:
     """The number also keeps out the earlier releases, which would forget all picks but the last."""
     params_file.drop_retired(workspace.params)
     _refresh_pipeline(workspace, {})
+    if params_file.read(workspace.params).get("model.name") == presets.PHOTOS:
+        progress.heading(
+            "This workspace keeps its settings. To cross-validate, and to choose the input size by trying it, as a "
+            "new one does, use: sightmill run --race -S train.folds=5"
+        )
 
 
 MIGRATIONS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5}

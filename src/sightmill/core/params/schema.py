@@ -161,6 +161,12 @@ class RetrainParams(Section):
     base: Annotated[Count | None, _is("a version's number, or null")] = None
 
 
+class RaceParams(Section):
+    choose: Annotated[
+        list[Annotated[Literal["size", "crop"], _any_case]], _is("a list such as [size, crop], or []")
+    ] = []
+
+
 class MonitorParams(Section):
     record: Flag = True
     window: Annotated[int, _number, Field(ge=30, le=100_000), _whole(30, 100_000)] = 1000
@@ -188,6 +194,7 @@ class Params(Section):
     preprocess: PreprocessParams = PreprocessParams()
     model: ModelParams = ModelParams()
     train: TrainParams = TrainParams()
+    race: RaceParams = RaceParams()
     runtime: RuntimeParams = RuntimeParams()
     export: ExportParams = ExportParams()
     gate: GateParams = GateParams()
