@@ -11,7 +11,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sightmill.artifacts import Analysis, Example, Examples, by_class
+import numpy as np
+
+from sightmill.artifacts import Analysis, Example, Examples, PixelStatistics, by_class
 from sightmill.core import InputError, processes, progress, terminal
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
@@ -100,8 +102,10 @@ def _attempt(
     epochs = math.ceil(_STEPS * params.train.batch_size / len(sample))
     schedule = {"crop": recipe.crop, "flip": False, "folds": _FOLDS, "epochs": epochs, "max_steps": _STEPS}
     train, network = params.train.model_copy(update=schedule), catalogue.find(params.model.name)
-    standard = weights.identify(workspace, params).pixels
-    assert standard
+    known = weights.identify(workspace, params).pixels
+    assert known
+    # As tf.Transform gives them back, since they are part of the features' name in the cache.
+    standard = PixelStatistics(*map(tuple, np.array([known.mean, known.deviation], np.float32).tolist()))
     with tempfile.TemporaryDirectory(prefix="sightmill-") as scratch:
         folder = Path(scratch)
         data = records.write(Examples(sample, [], table.relatives), pixels, folder / "records", folder / "test")
