@@ -147,6 +147,7 @@ def test_check_writes_the_page_when_asked(tmp_path, images):
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_copies_planted_in_cartons_are_found(shared):
     data = next(shared("cartons.tar").iterdir())
     words = command(sys.executable, CHECKOUT / "benchmarks/convert_leaks.py", data).stdout.split()

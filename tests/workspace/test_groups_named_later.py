@@ -77,6 +77,7 @@ def test_gate_leaves_out_copies_and_look_alikes_of_what_only_the_champion_learne
     assert verdict(workspace)["comparison"]["images"] == 60
 
 
+@pytest.mark.soak
 def test_model_is_not_scored_on_what_the_version_that_it_started_from_learned(tmp_path, capsys):
     workspace = make_workspace(tmp_path / "ws", clinic(tmp_path / "data", 60, 2), {"data.group_column": None})
     run_stages(workspace)

@@ -47,10 +47,12 @@ class _Images:
 
     def __init__(self, plan: Plan) -> None:
         data, numbers = plan.data, {name: number for number, name in enumerate(plan.analysis.classes)}
-        keys = {record["digest"].decode(): record["key"] for record in read_records(shards(plan.records))}
+        # What each one's features are made from, or read by.
+        self.field = "key" if plan.is_cached else "image"
+        given = {record["digest"].decode(): record[self.field] for record in read_records(shards(plan.records))}
         names = {digest: name for name in numbers for digest in data.seen[name]}
         self.digests = sorted(names)
-        self.keys = [keys[digest] for digest in self.digests]
+        self.inputs = np.array([given[digest] for digest in self.digests], object)
         self.labels = np.array([numbers[names[digest]] for digest in self.digests])
         first = {digest: digests[0] for digests in data.relatives for digest in digests}
         self.units = np.unique([first.get(digest, digest) for digest in self.digests], return_inverse=True)[1]
@@ -187,8 +189,10 @@ def _batches(plan: Plan, images: _Images, rows: tf.data.Dataset, training: bool)
         assert plan.backbone
         seed = tf.stack([tf.constant(plan.train.seed, tf.int64), step])
         flipped = tf.random.stateless_uniform(tf.shape(batch), tf.random.fold_in(seed, 0)) < 0.5
-        records = {"key": tf.gather(images.keys, batch)}
-        x = inputs.features_of(plan.backbone, True, records, flipped & (training and plan.train.flip))
+        given = tf.numpy_function(images.inputs.take, [batch], tf.string, stateful=False)
+        x = inputs.features_of(
+            plan.backbone, plan.is_cached, {images.field: given}, flipped & (training and plan.train.flip)
+        )
         if training and plan.train.crop and x.shape.rank > 2:
             x = augment.crop_maps(x, plan.network.map_crop, seed)
         return step, batch, tf.cast(x, tf.float32)

@@ -102,7 +102,6 @@ def _cross_validates(plan: Plan, placement: Placement, start: Arrays, history: H
         "train.refit is false": not train.refit,
         "train.patience is set": train.patience is not None,
         "runtime.strategy is multi_worker": placement.strategy == "multi_worker",
-        "the features are not cached": not plan.is_cached,
         "the starting weights have learned from these images": any(name.startswith(HEAD) for name in start),
     }
     if reason := next((reason for reason, holds in obstacles.items() if holds), None):
