@@ -121,7 +121,7 @@ def test_fourth_channel_that_is_not_transparency_is_dropped(extra_samples, kind,
 def test_audit_says_once_that_a_fourth_channel_is_not_used(images):
     for number in range(3):
         values = np.dstack([PICTURE + number, PICTURE[..., 0]])
-        (images / f"red/scan{number}.tif").write_bytes(four_channel_tiff(values, None))
+        (images / f"red/{number}.tif").write_bytes(four_channel_tiff(values, None))
     assert sum("fourth channel" in warning for warning in audited(images).warnings) == 1
 
 

@@ -1,4 +1,4 @@
-"""Find segmentation masks: images of very few values, each named after a photo of its own shape."""
+"""Find segmentation masks: images of very few values, each named after a photo of its own size."""
 
 import math
 import posixpath
@@ -38,7 +38,8 @@ def find(files: Mapping[str, Content]) -> dict[str, str]:
     def is_twin(mask: glances.Glance | None, photo: glances.Glance | None) -> bool:
         if not (mask and photo and _is_mask(mask)) or _is_mask(photo):
             return False
-        return math.isclose(mask.size[0] * photo.size[1], mask.size[1] * photo.size[0], rel_tol=0.02)
+        has_shape = math.isclose(mask.size[0] * photo.size[1], mask.size[1] * photo.size[0], rel_tol=0.02)
+        return mask.size == photo.size or (has_shape and _is_black_and_white(mask))
 
     return {
         path: f"{NO_EXAMPLE}: it is the mask of {_nearest(path, twins)}"
@@ -62,8 +63,10 @@ def _nearest(path: str, twins: Iterable[str]) -> str:
 
 
 def _is_mask(glance: glances.Glance | None) -> bool:
-    """JPEG blurs the edges between black and white."""
-    if glance is None:
-        return False
+    return glance is not None and (len(np.unique(glance.grey)) <= 16 or _is_black_and_white(glance))
+
+
+def _is_black_and_white(glance: glances.Glance) -> bool:
+    """JPEG blurs the edges between the two."""
     is_black, is_white = glance.grey < 24, glance.grey > 231
-    return len(np.unique(glance.grey)) <= 16 or bool(is_white.any() and (is_black | is_white).mean() > 0.95)
+    return bool(is_white.any() and (is_black | is_white).mean() > 0.95)
