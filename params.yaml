@@ -63,7 +63,7 @@ model:
   # The starting weights: auto (the published ones; random for resnet20 and cnn), none (random),
   # a .safetensors file, or version:N.
   weights: auto
-  # auto (the network's usual pooling), or max, for a small defect that may be anywhere in the frame.
+  # auto (the network's usual pooling), or max, which keeps the strongest response anywhere in the frame.
   pooling: auto
 
 train:
@@ -87,11 +87,11 @@ train:
   metric: auto
   # Weigh each class equally in the loss: true, false, or auto (when the metric is balanced).
   class_weights: auto
-  # Random crops in training. Turn off where a small detail at an edge decides the class.
+  # Random crops in training.
   crop: false
   # Random left-right flips in training. Leave off where a mirror image differs, as for text or dials.
   flip: false
-  # After the best epoch is chosen, train on for a quarter as long with the validation images too.
+  # Learn from the validation images too. Without folds, training goes on for a quarter as long with half of them.
   refit: false
   # Cross-validate with this many folds, in place of the one validation split. It chooses the number of epochs, up to
   # epochs, and draws the learning curve. It needs trainable: head, refit: true, no patience, and one label an image.

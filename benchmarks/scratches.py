@@ -1,6 +1,7 @@
 """Can faint scratches be found on large textured photos with no setting? Usage: python benchmarks/scratches.py FOLDER
 
-Each object is shot three times, a fifth of the objects are scratched, and the test objects are others.
+Each object is shot three times, a sixth of the objects are scratched, and the test objects are others.
+Every object has harmless pits, which are darker than a scratch.
 Run `sightmill run FOLDER -w DIR` on what this writes.
 """
 
@@ -21,13 +22,19 @@ def surface(generator: np.random.Generator, side: int) -> np.ndarray:
     return generator.uniform(110, 160) + np.tensordot(generator.uniform([8, 5, 3], [16, 9, 5]), layers, 1)
 
 
+def pits(generator: np.random.Generator, side: int) -> np.ndarray:
+    dots = np.zeros((side, side))
+    dots[*generator.integers(0, side, (2, generator.integers(side // 100, side // 25)))] = -500
+    return gaussian_filter(dots, 1.5)
+
+
 def scratch(generator: np.random.Generator, side: int) -> np.ndarray:
     """Two or three pixels wide, and a tenth to a fifth of the side long."""
     (x, y), angle = generator.uniform(0.25, 0.75, 2) * side, generator.uniform(0, np.pi)
     dx, dy = generator.uniform(0.05, 0.1) * side * np.array([np.cos(angle), np.sin(angle)])
     ImageDraw.Draw(mark := Image.new("F", (side, side))).line(
         [x - dx, y - dy, x + dx, y + dy],
-        generator.choice([-1, 1]) * generator.uniform(22, 36),
+        generator.choice([-1, 1]) * generator.uniform(12, 20),
         int(generator.integers(2, 4)),
     )
     return gaussian_filter(np.asarray(mark), 0.5)
@@ -37,7 +44,8 @@ def generate(folder: Path, objects: dict[str, int], side: int = 896, seed: int =
     generator, margin = np.random.default_rng(seed), side // 8
     splits = [split for split, count in objects.items() for _ in range(count)]
     for number, split in enumerate(splits):
-        pixels, label = surface(generator, side + margin), "good" if number % 5 else "scratched"
+        pixels, label = surface(generator, side + margin), "good" if number % 6 else "scratched"
+        pixels = pixels + pits(generator, side + margin)
         if label == "scratched":
             pixels = pixels + scratch(generator, side + margin)
         for shot in range(SHOTS):
@@ -49,4 +57,4 @@ def generate(folder: Path, objects: dict[str, int], side: int = 896, seed: int =
 
 
 if __name__ == "__main__":
-    generate(Path(sys.argv[1]), {"train": 100, "test": 50})
+    generate(Path(sys.argv[1]), {"train": 96, "test": 72})

@@ -9,6 +9,7 @@ import pytest
 from audits import photo
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
+from scipy.special import softmax
 from support import (
     COLOURS,
     copy_workspace,
@@ -21,7 +22,7 @@ from support import (
     write_image,
 )
 
-from sightmill.artifacts import CHECKPOINT, VALIDATION, Card, Results, Training
+from sightmill.artifacts import CHECKPOINT, VALIDATION, Card, Index, Results, Training
 from sightmill.artifacts.records import key_of, shards
 from sightmill.backbone import cache, features
 from sightmill.backbone.features import Backbone, ExportedBackbone, Frozen, NetworkBackbone
@@ -191,11 +192,16 @@ def test_folds_keep_relatives_together_so_labels_that_only_they_give_away_score_
     assert history.cross_validation.bounds[0] < 0.5 < history.cross_validation.bounds[1]
 
 
-def test_refit_changes_the_weights_and_not_the_answers_that_calibration_uses(workspace):
+def test_calibration_after_a_refit_uses_the_weights_that_ship_on_images_that_they_never_learned(workspace):
     train_again(workspace, {"train.folds": 1})
-    answers = (workspace.training / VALIDATION).read_bytes()
+    run_stages(workspace, "export", "export")
+    found, card = load_file(workspace.training / VALIDATION), Card.read(workspace.export)
+    paths = Index.read(workspace.index).paths
+    files = [workspace.images / paths[row.tobytes().decode()] for row in found["digests"]]
+    served = np.array([scores.probabilities for scores in Classifier(workspace.export).answers(files)])
+    assert softmax(found["logits"] / card.temperature, 1) == pytest.approx(served, abs=1e-3)
     assert train_again(workspace, {"train.refit": False}) > 1e-3
-    assert (workspace.training / VALIDATION).read_bytes() == answers
+    assert len(files) < len(load_file(workspace.training / VALIDATION)["digests"])
 
 
 @pytest.mark.parametrize(

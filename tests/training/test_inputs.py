@@ -91,10 +91,11 @@ def test_token_crops_are_a_random_half():
     assert first != second
 
 
-def test_only_a_refit_trains_on_the_validation_images(plan):
+def test_only_a_refit_trains_on_validation_images_and_it_leaves_half_of_each_class(plan):
     refit, validation = plan.refit_after(30), set(plan.data.validation)
     assert not {record["digest"].decode() for record in read(plan, 72)} & validation
-    assert {record["digest"].decode() for record in read(refit, 72)} > validation
+    assert {record["digest"].decode() for record in read(refit, 72)} & validation == validation - {*refit.held_out}
+    assert len(refit.held_out) == 6
     assert [step for step in range(30) if refit.ends_epoch(step)] == [8]
 
 

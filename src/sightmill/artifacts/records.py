@@ -33,6 +33,11 @@ class Summary(Stored):
     relatives: list[list[str]] = field(default_factory=list)
     picked: list[str] = field(default_factory=list)
 
+    @property
+    def units(self) -> dict[str, str]:
+        """For each image that has relatives, the first of them."""
+        return {digest: digests[0] for digests in self.relatives for digest in digests}
+
     def require_recall_class(self, name: str | None) -> None:
         if name is not None and name not in self.counts["train"]:
             nearest = difflib.get_close_matches(name, self.counts["train"], n=1, cutoff=0)[0]

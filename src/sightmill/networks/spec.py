@@ -42,7 +42,6 @@ class Preset:
     flip: bool
     # A small dataset gets more epochs, so that training takes about this many steps.
     least_steps: int
-    refit: bool = False
     folds: int = 1
 
 

@@ -51,7 +51,7 @@ def run(workspace: Workspace, params: Params) -> None:
     best, metric = history.best, history.metric.replace("_", " ")
     rows = [(*epoch.measured.values(), history.train_loss(epoch)) for epoch in history.epochs]
     tables.write_csv(workspace.reports / "history.csv", [*best.measured, "train_loss"], rows)
-    scores = {name: value for name, value in best.measured.items() if name not in ("epoch", "step", "val_loss")}
+    scores = {name: value for name, value in best.scores.items() if name != "val_loss"}
     storage.save(workspace.validation_metrics, scores)
     if found := history.cross_validation:
         progress.note(

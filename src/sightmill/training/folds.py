@@ -25,8 +25,8 @@ from sightmill.training.hooks import diverged
 from sightmill.training.model import load
 from sightmill.training.plan import Plan
 
-# The trainings that are tried besides the whole one, as shares of its epochs.
-_SHORTER = (0.5, 0.25)
+# While the shorter trainings score less than this, the head may not have found where to look yet.
+_POOR = 0.85
 # Of the images, for the learning curve.
 _SHARES = (0.25, 0.5, 1)
 _TEMPERATURES = np.geomspace(0.25, 2, 10)
@@ -54,7 +54,7 @@ class _Images:
         self.digests = sorted(names)
         self.inputs = np.array([given[digest] for digest in self.digests], object)
         self.labels = np.array([numbers[names[digest]] for digest in self.digests])
-        first = {digest: digests[0] for digests in data.relatives for digest in digests}
+        first = data.units
         self.units = np.unique([first.get(digest, digest) for digest in self.digests], return_inverse=True)[1]
         # Picked images are harder than most, and a class that is all one unit has nothing left to learn from.
         picked, validation = set(data.picked), set(data.validation)
@@ -119,13 +119,22 @@ class _Heads:
 def cross_validate(plan: Plan, placement: devices.Placement, start: Arrays) -> Outcome:
     images = _Images(plan)
     fold, place = deal(images.units, images.labels, plan.train.folds, plan.train.seed)
-    plans = {option.steps: option for option in map(plan.on_all_images, _SHORTER)}
-    whole = _Heads(plan.on_all_images(1), _SHARES, images, fold, place)
-    plans.pop(whole.plan.steps, None)
-    rivals = [whole, *(_Heads(option, [1], images, fold, place) for option in plans.values())]
-    for heads, step in _train(rivals, images, placement, start):
-        heads.epochs.append(_scores(heads, images, step))
-    best = min(rivals, key=lambda heads: _calibrated_losses(heads, images).mean())
+    rivals: list[_Heads] = []
+
+    def train(longest: float, *shorter: float) -> _Heads:
+        """For these shares of the epochs. Returns the best so far."""
+        plans = {option.steps: option for option in map(plan.on_all_images, (longest, *shorter))}
+        new = [_Heads(option, [1] if n else _SHARES, images, fold, place) for n, option in enumerate(plans.values())]
+        for heads, step in _train(new, images, placement, start):
+            heads.epochs.append(_scores(heads, images, step))
+        rivals[:0] = new
+        return min(rivals, key=lambda heads: _calibrated_losses(heads, images).mean())
+
+    best = train(0.5, 0.25)
+    may_improve = best is rivals[0] or best.epochs[-1].score(plan.metric) < _POOR
+    if may_improve and plan.on_all_images(1).steps > rivals[0].plan.steps:
+        best = train(1)
+    longest = rivals[0]
     logits, scored = best.logits[:, -1], images.scored
     believed, doubted, others = (t.numpy() for t in plan.task.doubts(images.labels, logits, plan.data))
     digests = np.array([digest.encode() for digest in images.digests])
@@ -134,8 +143,9 @@ def cross_validate(plan: Plan, placement: devices.Placement, start: Arrays) -> O
         "labels": images.labels[scored],
         "digests": np.array([list(digest) for digest in digests[scored]], np.uint8),
         "units": images.units[scored],
-        "by_share": whole.logits[scored],
-        "learned": whole.learns.sum(0).reshape(len(_SHARES), -1).mean(1),
+        "folds": fold[scored],
+        "by_share": longest.logits[scored],
+        "learned": longest.learns.sum(0).reshape(len(_SHARES), -1).mean(1),
     }
     answers = {"digests": digests, "believed": believed, "doubted": doubted, "rivals": others}
     return Outcome(best.epochs, answers, validation)

@@ -20,7 +20,7 @@ Watcher = Callable[[StepMetrics | Epoch], None]
 _HISTORY = "history.json"
 # Kept with the best epoch's weights, so that calibration needs no pass of its own.
 _ANSWERS = ("logits", "labels", "digests")
-_OF_FOLDS = ("units", "by_share", "learned")
+_OF_FOLDS = ("units", "folds", "by_share", "learned")
 
 
 def step_of(checkpoint: str) -> int:
@@ -99,8 +99,8 @@ class HistoryWriter:
         weights = load_file(self._best_path())
         return weights, {name: weights.pop(name) for name in (*_ANSWERS, *_OF_FOLDS) if name in weights}
 
-    def replace_best(self, weights: Arrays) -> None:
-        self._write_best(weights | self.best()[1])
+    def replace_best(self, weights: Arrays, answers: Arrays) -> None:
+        self._write_best(weights | answers)
 
     def _write_best(self, arrays: Arrays) -> None:
         with storage.replacing(self._best_path()) as partial:

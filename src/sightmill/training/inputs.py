@@ -44,6 +44,8 @@ def shuffled_records(plan: Plan, context: tf.distribute.InputContext, seed: int)
     reorders = plan.model.trainable == "all"
     order = tf.data.Dataset.from_tensor_slices(files).shuffle(len(files), seed, reorders)
     share = _parsed(plan, order).shard(context.num_input_pipelines, context.input_pipeline_id)
+    if plan.held_out:
+        share = share.filter(lambda record: tf.reduce_all(tf.not_equal(plan.held_out, record["digest"])))
     return share.shuffle(min(count, _SHUFFLE_BYTES // record_bytes), seed).repeat()
 
 

@@ -55,7 +55,7 @@ def train(
         if _cross_validates(plan, placement, start, writer.history):
             _fit_after_folds(plan, placement, start, writer, summarise)
         else:
-            if plan.refit_after(0).folder.exists():
+            if plan.refit_folder.exists():
                 features.fill(plan)
             else:
                 fit(plan, placement, start, writer)
@@ -125,7 +125,7 @@ def _fit_after_folds(
         if isinstance(record, StepMetrics):
             writer.add_step(record)
 
-    _fit_on_all_images(chosen, placement, start, writer, watch)
+    writer.replace_best(_fit_on_all_images(chosen, placement, start, watch)[0], writer.best()[1])
 
 
 def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:
@@ -141,20 +141,23 @@ def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, writer: His
 
 
 def _refit(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:
-    """It replaces the best epoch's weights. That epoch's answers stay, as the only ones for unseen images."""
+    """It replaces the best epoch's weights, and its answers with their own for the images that are still unseen."""
     plan = plan.refit_after(writer.history.best.step)
-    progress.note(f"Refitting on the validation images too, for {plan.steps:,} steps")
-    _fit_on_all_images(plan, placement, start | writer.best()[0], writer, lambda _: None)
+    progress.note(f"Refitting on half of the validation images too, for {plan.steps:,} steps")
+    weights, answers = _fit_on_all_images(plan, placement, start | writer.best()[0], lambda _: None)
+    unseen = np.isin([row.tobytes().decode() for row in answers["digests"]], plan.held_out)
+    writer.replace_best(weights, {name: rows[unseen] for name, rows in answers.items()})
 
 
-def _fit_on_all_images(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter, watch: Watcher) -> None:
+def _fit_on_all_images(plan: Plan, placement: Placement, start: Arrays, watch: Watcher) -> tuple[Arrays, Arrays]:
+    """The weights, and their answers for the validation images."""
     plan.folder.mkdir(exist_ok=True)
     own = HistoryWriter(plan, watch)
     if not own.history.epochs:
         # A cluster's other hosts have gone by now.
         with tf_config.without_tf_config():
             _fit_here(plan, placement, start, own)
-    writer.replace_best(own.best()[0])
+    return own.best()
 
 
 def _require_even_shares(plan: Plan, placement: Placement) -> None:
@@ -179,7 +182,7 @@ def _require_space(plan: Plan) -> None:
 def _discard_checkpoints(plan: Plan) -> None:
     """They hold the optimizer's state, which is of no more use. TensorBoard's events stay."""
     for folder in (
-        plan.refit_after(0).folder,
+        plan.refit_folder,
         plan.workers_epochs,
         *plan.folder.glob("tmp_worker*"),
         *plan.folder.glob(f"{CHECKPOINT}*_temp"),

@@ -43,6 +43,8 @@ class Plan:
     is_cached: bool = False
     # It goes on from the best epoch, and trains on the validation images too.
     is_refit: bool = False
+    # The validation images that a refit leaves to calibration.
+    held_out: tuple[str, ...] = ()
 
     @property
     def network(self) -> Network:
@@ -58,7 +60,7 @@ class Plan:
 
     @property
     def training_images(self) -> int:
-        return self.data.sizes["train"] + self.is_refit * self.data.sizes["val"]
+        return self.data.sizes["train"] + self.is_refit * self.data.sizes["val"] - len(self.held_out)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -85,15 +87,26 @@ class Plan:
     def workers_epochs(self) -> Path:
         return self.folder / "epochs"
 
+    @property
+    def refit_folder(self) -> Path:
+        return self.folder / "refit"
+
     def refit_after(self, step: int) -> "Plan":
         train = self.train.model_copy(update={"max_steps": math.ceil(_REFIT_STEPS * step), "patience": None})
-        return replace(self, train=train, folder=self.folder / "refit", is_refit=True)
+        return replace(self, train=train, folder=self.refit_folder, is_refit=True, held_out=self._half_of_validation())
+
+    def _half_of_validation(self) -> tuple[str, ...]:
+        """Of each class, rounded up, with their relatives."""
+        validation, units = set(self.data.validation), self.data.units
+        classes = ([units.get(d, d) for d in digests if d in validation] for digests in self.data.seen.values())
+        chosen = {unit for members in classes for unit in sorted(set(members))[::2]}
+        return tuple(digest for digest in self.data.validation if units.get(digest, digest) in chosen)
 
     def on_all_images(self, share: float) -> "Plan":
         """For a share of its length, from the start."""
         epochs, steps = (count and math.ceil(share * count) for count in (self.train.epochs, self.train.max_steps))
         train = self.train.model_copy(update={"epochs": epochs, "max_steps": steps})
-        return replace(self, train=train, folder=self.folder / "refit", is_refit=True)
+        return replace(self, train=train, folder=self.refit_folder, is_refit=True)
 
     def cut_to(self, steps: int) -> "Plan":
         return replace(self, train=self.train.model_copy(update={"max_steps": steps}))

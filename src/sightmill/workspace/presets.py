@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from sightmill.artifacts import Task
 from sightmill.data.sources.listing import Listing
 from sightmill.networks import catalogue
 from sightmill.workspace.survey import Survey, depth_settings
@@ -44,14 +45,18 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
     height, width = (network.side or max(16, round(side * shrink)) for side in (survey.height, survey.width))
     batch_size = preset.batch_size if many else min(preset.batch_size, 32)
     epochs_for_steps = math.ceil(preset.least_steps * batch_size / survey.training_images)
+    can_fold = survey.task is Task.ONE_LABEL
+    folds = preset.folds if can_fold and survey.training_images <= MOST_FOR_FOLDS else 1
     train = asdict(preset) | {
         "batch_size": batch_size,
-        "folds": 1 if survey.training_images > MOST_FOR_FOLDS else preset.folds,
+        "folds": folds,
+        # Without folds, the validation images are all that confidence can be calibrated on.
+        "refit": preset.folds > 1 and chosen.get("train.folds", folds) != 1,
         "epochs": max(preset.epochs, min(epochs_for_steps, MOST_EPOCHS)),
     }
     settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": width}
     settings |= {f"train.{key}": value for key, value in train.items() if key != "least_steps"}
-    settings["race.choose"] = left_to_race(chosen) if preset.folds > 1 else []
+    settings["race.choose"] = left_to_race(chosen) if preset.folds > 1 and can_fold else []
     final = {**settings, **chosen}
     description = (
         f"Preset for {'tiny images' if tiny else 'photos'} (typically {survey.width}x{survey.height}): "

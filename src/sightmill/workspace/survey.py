@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from sightmill.artifacts import Task
 from sightmill.core import InputError, progress
 from sightmill.data.audit import depth
 from sightmill.data.files.content import Unreadable
@@ -25,6 +26,7 @@ class Survey:
     colour: bool
     # How the source was read.
     description: str = ""
+    task: Task = Task.ONE_LABEL
 
 
 SAMPLE_SURVEY = Survey(training_images=1797, height=8, width=8, colour=False)
@@ -55,7 +57,8 @@ def survey(listing: Listing) -> Survey:
         )
     heights, widths, colours = zip(*looks, strict=True)
     height, width = statistics.median_low(heights), statistics.median_low(widths)
-    return Survey(len(files), height, width, any(colours), listing.description() if listing.layout else "")
+    description, task = listing.description() if listing.layout else "", Task.of(file.label for file in files)
+    return Survey(len(files), height, width, any(colours), description, task)
 
 
 def depth_settings(listing: Listing) -> dict[str, int]:

@@ -205,7 +205,7 @@ NETWORKS = [
         licence="Apache-2.0",
         hub=("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
         presets={
-            "head": Preset(10, 32, 0.005, 0.01, crop=True, flip=False, least_steps=1000, refit=True, folds=5),
+            "head": Preset(10, 32, 0.005, 0.01, crop=True, flip=False, least_steps=1000, folds=5),
             "last_stage": Preset(6, 32, 0.005, 0.01, crop=True, flip=False, least_steps=300),
             "all": Preset(4, 16, 0.003, 0.01, crop=True, flip=False, least_steps=300),
         },
