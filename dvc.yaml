@@ -14,6 +14,7 @@ stages:
       - data.label_column
       - data.split_column
       - data.group_column
+      - data.slice_columns
       - data.split_names
       - data.ignore
       - data.images
@@ -118,6 +119,7 @@ stages:
       - reports/suspects.csv
       - reports/suspects.html
       - reports/predictions.csv
+      - reports/slices.csv
       - reports/classes.csv
     metrics:
       - reports/metrics.json

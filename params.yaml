@@ -11,6 +11,9 @@ data:
   label_column: auto
   split_column: auto
   group_column: auto
+  # Other columns, for each value of which the model is scored separately, such as [camera]. auto takes those that
+  # have up to 20 values.
+  slice_columns: auto
   # Folders, lists or cells that are splits under other names, such as {lernen: train, pruefen: test}.
   # none says that a name is no split.
   split_names: {}
@@ -138,14 +141,17 @@ export:
   # answers the likeliest class.
   recall_class: null
   target_recall: 0.95
+  # The share of wrong answers to allow among those that nobody checks, such as 0.01 for 1%. Every answer then says
+  # whether it needs review. null marks none.
+  max_error: null
 
 gate:
   # The least score, on train.metric, that a champion may have. 0.9 is 90%.
   min_accuracy: 0
   # How far below the champion, or the best past champion, a new model may score. 0.01 is one point.
   margin: 0.01
-  # How far any one class's recall may drop below the champion's. 0.1 is ten points. A larger drop is
-  # allowed if it could be down to chance.
+  # How far any one class's recall, or slice's accuracy, may drop below the champion's. 0.1 is ten points. A larger
+  # drop is allowed if it could be down to chance.
   max_class_fall: 0.1
   # The recall that a class must reach in the version that adds it.
   new_class_recall: 0.7

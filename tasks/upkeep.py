@@ -74,7 +74,9 @@ def look_for_drift(workspace: Workspace, notify: Callable[[str, str], bool]) -> 
         get_run_logger().warning("Could not look for drift: %s", explain(error))
         return
     reasons, subject = list(watched.reasons.values()), f"Version {watched.version} has drifted in service"
-    get_run_logger().info("Version %s in service. %s. %s", watched.version, watched.headline, " ".join(reasons))
+    get_run_logger().info(
+        "Version %s in service. %s. %s", watched.version, watched.headline, " ".join([*reasons, watched.mix or ""])
+    )
     if reasons:
         create_markdown_artifact(
             "\n".join([f"## {subject}\n", *(f"- {as_text(r)}" for r in reasons)]), "drift", subject

@@ -7,8 +7,10 @@ It trains two more networks. `make soak` trains them all, and exports each in ev
 import base64
 import csv
 import html
+import io
 import json
 import math
+import runpy
 from functools import partial
 from typing import get_args
 
@@ -17,6 +19,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from PIL import Image
 from samples import SAMPLES
 from support import (
     COLOURS,
@@ -26,6 +29,7 @@ from support import (
     make_workspace,
     read_json,
     run_stages,
+    set_params,
     verdict,
     write_classes,
     write_image,
@@ -38,6 +42,7 @@ from sightmill.artifacts import ModelFormat, Task, classes_in
 from sightmill.artifacts.labels import written
 from sightmill.core import InputError
 from sightmill.core.params.schema import ModelParams
+from sightmill.evaluation import selective
 from sightmill.evaluation import task as scoring
 from sightmill.inference.classifier import Classifier
 from sightmill.networks import catalogue
@@ -281,3 +286,24 @@ def test_format_is_checked_says_what_it_is_and_is_small_in_8_bits(trained, tmp_p
     (out / "normalise.py").write_text("")
     with pytest.raises(InputError, match=f"a file in {out} is damaged or missing. Export it again"):
         sightmill.load(out)
+
+
+def test_every_route_and_format_marks_the_same_answers_for_review(model, sample, files, tmp_path, monkeypatch):
+    files = [*files, write_image(tmp_path / "dark.png", (0, 0, 0))]
+    confidences = sorted(answer.confidence for answer in sightmill.load(model.root).predict(files))
+    # So few images could promise nothing.
+    monkeypatch.setattr(selective, "threshold", lambda *_: (confidences[2] + confidences[1]) / 2)
+    set_params(model, {"export.max_error": 0.2})
+    run_stages(model, "export")
+    answers = sightmill.load(model.root, 2).predict(files)
+    expected = [answer.confidence < confidences[2] or not answer.familiar for answer in answers]
+    assert [answer.review for answer in answers] == expected
+    assert set(expected) == {True, False}
+    assert 0 < read_json(model.metrics)["passed_share"] < 1
+    serve = tf.saved_model.load(str(model.export / "servo")).signatures["serving_default"]
+    assert serve(image=tf.constant([file.read_bytes() for file in files]))["review"].numpy().tolist() == expected
+    for model_format in ("onnx", "tflite"):
+        export(model, "2", out := tmp_path / model_format, model_format, int8=False)
+        runtime = runpy.run_path(str(out / "runtime.py"))["Runtime"](out)
+        pixels = (np.array(Image.open(io.BytesIO(png))) for png in map(Classifier(out).normalise, files))
+        assert [runtime.run(each)["review"][0] for each in pixels] == expected

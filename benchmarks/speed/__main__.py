@@ -16,7 +16,7 @@ import multi_label
 import recording
 import review
 import trainings
-from archives import CARTONS, CIFAR, VEGETABLES, require
+from archives import CARTONS, CIFAR, LEAVES, VEGETABLES, require
 from bench import Bench
 from figures import HEADER
 
@@ -27,7 +27,7 @@ GROUPS = {
     "cold": (trainings.cold, [CARTONS]),
     "retrain": (trainings.retrain, [CARTONS]),
     "startup": (commands.startup, [CARTONS]),
-    "accuracy": (accuracy.defaults, [CARTONS, VEGETABLES]),
+    "accuracy": (accuracy.defaults, [CARTONS, VEGETABLES, LEAVES]),
     "suspects": (accuracy.suspects, [CARTONS]),
     "familiar": (loop.familiar, [CARTONS, VEGETABLES]),
     "monitor": (loop.monitor, [CARTONS, VEGETABLES]),

@@ -12,7 +12,7 @@ from figures import Figure
 
 def defaults(bench: Bench) -> Iterator[Figure]:
     """Features do not depend on the seed, so later seeds use the first one's workspace."""
-    for name, data in (("cartons", bench.cartons), ("vegetables", bench.vegetables)):
+    for name, data in (("cartons", bench.cartons), ("vegetables", bench.vegetables), ("leaves", bench.leaves)):
         runs = [bench.cold(name, data), *(bench.run(name, f"-Strain.seed={seed}") for seed in range(1, bench.seeds))]
         yield Figure(f"Accuracy on `{name}`, mean of {len(runs)} seeds", f"{fmean(run.accuracy for run in runs):.1%}")
         yield Figure("Its calibration error", f"{fmean(run.calibration_error for run in runs):.3f}")

@@ -10,12 +10,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
-from archives import CARTONS, CIFAR, VEGETABLES, Dataset
+from archives import CARTONS, CIFAR, LEAVES, VEGETABLES, Dataset
 
 from sightmill.core import processes, storage
+from sightmill.core.params import file as params_file
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.presets import RACED
 from sightmill.workspace.setup import prepare
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -59,6 +62,10 @@ class Bench:
         return self._unpack(VEGETABLES)
 
     @cached_property
+    def leaves(self) -> Path:
+        return self._unpack(LEAVES)
+
+    @cached_property
     def cifar_tenth(self) -> Path:
         return self.part(self._unpack(CIFAR), "cifar-tenth", lambda number: number % 10 == 0)
 
@@ -94,10 +101,11 @@ class Bench:
         return self._cold[name]
 
     def warm(self, name: str, data: Path, like: Workspace | None = None) -> Run:
-        """A new workspace that has the pixels and features of cartons, or of `like`, for a run that is not timed."""
-        workspace = prepare(self.scratch / name, str(data), {})
+        """A new workspace with the recipe and the caches of cartons, or of `like`, for a run that is not timed."""
+        recipe = params_file.read((like := like or self.photos).params)
+        workspace = prepare(self.scratch / name, str(data), {key: recipe[key] for key in chain(*RACED.values())})
         for cache in ("pixels", "features"):
-            shutil.copytree((like or self.photos).cache(cache), workspace.cache(cache), copy_function=os.link)
+            shutil.copytree(like.cache(cache), workspace.cache(cache), copy_function=os.link)
         return self.run(name)
 
     def run(self, name: str, *arguments: object) -> Run:

@@ -15,7 +15,7 @@ from PIL import Image, ImageFilter
 from sightmill.artifacts import Said
 from sightmill.monitoring import drift
 
-WINDOW, DRAWS, PICKS, WITHHELD = 200, 500, 50, 4
+WINDOW, DRAWS, PICKS, PARTS = 200, 500, 50, 5
 # The blur's radius, as a share of the photo's width.
 BLUR = 0.025
 
@@ -44,14 +44,22 @@ def familiar(bench: Bench) -> Iterator[Figure]:
         found = [share(list(answers(workspace, folder).values())) for folder in (other, own)]
         yield Figure(f"Trained on `{name}`, the other dataset's test photos that are unfamiliar", f"{found[0]:.1%}")
         yield Figure("Its own test photos that are unfamiliar", f"{found[1]:.1%}")
-    data = shutil.copytree(bench.vegetables, bench.scratch / "fewer")
-    (apart := bench.scratch / "apart").mkdir()
-    for name in random.Random(0).sample(sorted(path.name for path in data.glob("train/*")), WITHHELD):
-        shutil.rmtree(data / "train" / name)
-        (data / "test" / name).rename(apart / name)
-    bench.warm("withheld", data, bench.workspace("vegetables"))
-    caught = share(list(answers(bench.workspace("withheld").root, apart).values()))
-    yield Figure(f"Photos of {WITHHELD} withheld `vegetables` classes that are unfamiliar", f"{caught:.1%}")
+        caught, mistaken = [], []
+        for part in range(PARTS):
+            data = shutil.copytree(own.parent, bench.scratch / f"{name}-without-{part}")
+            for folder in sorted(data.glob("*/*")):
+                if folder.name in withheld(own, part):
+                    shutil.rmtree(folder)
+            bench.warm(fewer := f"{name}-withheld-{part}", data, bench.workspace(name))
+            for path, said in answers(bench.workspace(fewer).root, own).items():
+                (caught if path.parent.name in withheld(own, part) else mistaken).append(said)
+        yield Figure("With each fifth of its classes withheld in turn, their test photos", f"{share(caught):.1%}")
+        yield Figure("The other classes' test photos then", f"{share(mistaken):.1%}")
+
+
+def withheld(test: Path, part: int) -> list[str]:
+    names = sorted(path.name for path in test.iterdir())
+    return random.Random(0).sample(names, len(names))[part::PARTS]
 
 
 def monitor(bench: Bench) -> Iterator[Figure]:

@@ -1,5 +1,9 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,6 +13,7 @@ import tensorflow as tf
 from support import command
 
 from sightmill.api.exports import export
+from sightmill.artifacts import Exported
 from sightmill.core import Failure, InputError
 from sightmill.exporting import folder, onnx_model
 from sightmill.training import pixel_graph
@@ -67,3 +72,32 @@ def test_exported_folder_is_a_model_for_commands_and_shows_runners_up(trained, t
     ranked = sorted(row["probabilities"], key=row["probabilities"].get, reverse=True)[:2]
     assert [other["label"] for other in row["top"]] == [line.split()[0] for line in table.splitlines()[1:]] == ranked
     assert csv.splitlines()[0] == "path,label,confidence,label_2,confidence_2,familiar"
+
+
+def test_edited_file_is_never_replaced_and_what_a_killed_export_left_is_cleared(tmp_path):
+    def write(has_digests=True):
+        with folder.replacing(out) as new:
+            (new / "predict.py").write_text("exported")
+            listed = folder.listed(Exported("classifier", 1, "onnx", False, []), new)
+            (listed if has_digests else replace(listed, digests={})).write(new)
+
+    out = tmp_path / "out"
+    for place, has_digests in ((tmp_path, True), (out, False)):
+        (place / ".partial-killed/new").mkdir(parents=True)
+        write(has_digests)
+        assert not list(tmp_path.rglob(".partial-*"))
+        (out / "predict.py").write_text("mine")
+        os.utime(out / "predict.py", (2e9, 2e9))
+        with pytest.raises(InputError, match=r"predict\.py changed after it was exported"):
+            write()
+        assert (out / "predict.py").read_text() == "mine"
+        (out / "predict.py").unlink()
+
+
+@pytest.mark.slow
+def test_exported_program_ends_quietly_when_its_reader_has_had_enough(trained, tmp_path):
+    export(trained, "1", tmp_path, "onnx", int8=False)
+    arguments = [sys.executable, tmp_path / "predict.py", trained.images]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""

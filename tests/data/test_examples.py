@@ -13,7 +13,7 @@ from reviewing import Tab, converted, label, new_image, pick, warnings
 from support import COLOURS, make_workspace, read_json, set_params, write_classes, write_image
 
 from sightmill.api import audit, evaluation, labelling
-from sightmill.artifacts import Card, Examples, Findings
+from sightmill.artifacts import Card, Examples, Findings, distinct
 from sightmill.core import InputError
 from sightmill.core.storage import file_digest as digest
 
@@ -171,9 +171,9 @@ class History:
         assert findings == Findings.read(workspace.findings)
         rows = [(digest(self.folder / row["path"]), row["label"], row["split"], row["group"]) for row in exported]
         assert rows == [(e.digest, e.label, e.split, e.group or "") for e in run]
-        seen = {image for images in Card.read(workspace.export).seen.values() for image in images}
+        seen = Examples.read(workspace.examples).given_away_by(Card.read(workspace.export).learned)
         unseen = [e for e in run if e.digest in in_source and e.digest not in seen and e.label in COLOURS]
-        assert [(a.digest, a.label) for a in evaluated] == [(e.digest, e.label) for e in unseen]
+        assert [(a.digest, a.label) for a in evaluated] == [(e.digest, e.label) for e in distinct(unseen)]
         assert len(offered) == 3
         assert offered.isdisjoint(example.digest for example in run)
 

@@ -12,18 +12,25 @@ def test_sample_is_bounded_and_has_all_of_a_rare_class():
 
 
 def test_rule_flags_few_new_images_of_the_same_kind_and_nearly_all_others():
-    def draw(count, centres):
-        rows = centres[generator.integers(len(centres), size=count)] + generator.normal(0, 8, (count, 64))
-        return Sample(list(map(str, range(count))), rows.round().astype(np.int8))
+    def draw(count, centres, sure=6):
+        """The images of a class vary widely in eight directions, which is where the cosine looks most."""
+        labels = generator.integers(len(centres), size=count)
+        rows = (centres[labels] + generator.normal(0, [30] * 8 + [2] * 56, (count, 64))).astype(np.float32)
+        logits = np.eye(5)[labels] * sure + generator.normal(0, 1, (count, 5))
+        return Sample(np.arange(count).astype(str), rows, np.full((count, 2), 0.3)), labels, logits
 
-    def flagged(images, confidence):
-        cosines = (images.directions @ training.directions.T).max(1)
-        return np.mean(cosines * np.minimum(1, confidence / rule.sure) < rule.least)
+    def flagged(images, _, logits):
+        return np.mean(
+            rule.familiarity(rule.embeddings.cosines(images.embeddings), images.embeddings, logits) < rule.least
+        )
 
     generator = np.random.default_rng(0)
-    own, other = generator.normal(0, 15, (2, 5, 64))
-    training, validation = draw(500, own), draw(60, own)
-    rule = familiarity.fit(training, validation, dict(zip(validation.digests, generator.beta(20, 1, 60), strict=True)))
-    assert flagged(draw(1000, own), generator.beta(20, 1, 1000)) < 0.03
-    assert flagged(draw(200, other), 0.999) == 1
-    assert flagged(draw(200, own), 0.3) == 1
+    own, other = generator.normal(0, 4, (2, 5, 64))
+    known, labels, logits = draw(500, own)
+    unseen = {digest: familiarity.Unseen(logits[int(digest)], int(digest) % 5) for digest in known.digests}
+    rule = familiarity.fit(known, np.ones(500, bool), dict(zip(known.digests, map(str, labels), strict=True)), unseen)
+    assert flagged(*draw(1000, own)) < 0.04
+    assert flagged(*draw(200, other)) > 0.95
+    # Torn between two classes that it knows.
+    images, labels, logits = draw(200, own)
+    assert flagged(images, labels, logits + 6 * np.eye(5)[(labels + 1) % 5]) < 0.3

@@ -70,7 +70,10 @@ def test_candidate_may_fall_by_the_margin_and_is_rejected_for_more_than_chance_e
 def test_new_images_single_out_a_class_only_where_its_share_rose():
     same, risen = (str(Drift(1, {"a": 50, "b": 50}, {"a": 10, "b": count}, None, None)) for count in (11, 30))
     assert same == "21 images since version 1, in much the same mix of classes"
-    assert risen == "40 images since version 1; b is 75% of them, against 50% of the earlier images"
+    assert (
+        risen
+        == "40 images since version 1, in another mix of classes: b is 75% of them, against 50% of the earlier images"
+    )
 
 
 def test_promotions_cannot_drift_downwards():

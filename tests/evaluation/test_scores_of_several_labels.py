@@ -147,4 +147,4 @@ def test_answers_are_recorded_whole_and_drift_names_a_class(tmp_path):
     assert served.read(tmp_path / "served.db") == rows
     tested = said((), ("a",), ("b",), ("a", "b"))
     assert drift.reasons(tested, tested) == {}
-    assert "b went from 50% to 100%" in drift.reasons(tested, said(("b",), ("a", "b")))["classes"]
+    assert "b went from 50% to 100%" in drift.other_mix(tested, said(("b",), ("a", "b")))

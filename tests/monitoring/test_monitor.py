@@ -37,11 +37,7 @@ def test_same_images_rarely_drift(sizes):
 
 @pytest.mark.parametrize(
     ("change", "kind", "words"),
-    [
-        ({"unfamiliar": 0.23}, "unfamiliar", "unlike the training images"),
-        ({"sure": 3}, "confidence", "less sure"),
-        ({"mix": (0.4, *(0.6 / 9,) * 9)}, "classes", ": 0 went from "),
-    ],
+    [({"unfamiliar": 0.23}, "unfamiliar", "unlike the training images"), ({"sure": 3}, "confidence", "less sure")],
 )
 def test_each_kind_of_change_is_named(change, kind, words):
     generator = np.random.default_rng(1)
@@ -49,6 +45,18 @@ def test_each_kind_of_change_is_named(change, kind, words):
     assert list(found := drift.reasons(tested, recent)) == [kind]
     assert words in found[kind]
     assert drift.reasons(tested, recent[: drift.LEAST_ANSWERS - 1]) == {}
+
+
+def test_another_mix_of_known_classes_is_told_apart_from_drift_even_if_a_hard_class_has_become_common():
+    def with_hard_class(count, mix):
+        hard = iter(draw(generator, count, 0.2, 3))
+        return [next(hard)._replace(label="0") if s.label == "0" else s for s in draw(generator, count, mix=mix)]
+
+    generator = np.random.default_rng(1)
+    tested, recent = with_hard_class(1000, (0.1,) * 10), with_hard_class(1000, (0.7, *(0.3 / 9,) * 9))
+    assert drift.reasons(tested, recent) == {}
+    assert ": 0 went from " in drift.other_mix(tested, recent)
+    assert drift.other_mix(tested, with_hard_class(1000, (0.1,) * 10)) is None
 
 
 def test_small_change_is_no_drift_however_certain():

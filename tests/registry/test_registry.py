@@ -161,7 +161,7 @@ def test_classes_may_be_added_and_renamed_but_not_removed(tmp_path, empty_store)
     assert found["drift"]["new_mix"] == {"yellow": 40, "green": 5}
     assert found["drift"]["on_new"]["images"] == 5
     assert found["drift"]["on_new"]["accuracy"] == 1
-    assert "yellow is 89% of them" in workspace.report.read_text()
+    assert "with 1 new class: yellow" in workspace.report.read_text()
 
     shutil.rmtree(images / "train/blue")
     synthetic.run(workspace)

@@ -59,6 +59,11 @@ def test_suspect_stands_beside_trusted_examples_and_can_be_enlarged(tmp_path, pa
     for step, enlarged in [(image.click, True), (image.click, False), ("Enter", True), ("Escape", False)]:
         press(step) if isinstance(step, str) else step()
         assert (image.bounding_box()["height"] > 2 * small > 500) == enlarged
+    image.click()
+    assert page.evaluate("document.activeElement.innerText") == "Close"
+    page.get_by_role("button", name="Close").click()
+    assert image.bounding_box()["height"] == small
+    assert "A margin is not the confidence" in page.inner_text("body")
 
 
 def test_report_for_elsewhere_is_dated_counts_what_it_omits_and_fits_a_phone(tmp_path, page):
@@ -66,11 +71,11 @@ def test_report_for_elsewhere_is_dated_counts_what_it_omits_and_fits_a_phone(tmp
     for answer in given:
         write_image(tmp_path / answer.path, (90, 90, 90))
     history = History("accuracy", 10, [Epoch(1, 1, 0.1, 1, 1)], [], True)
-    for name in ("curves", "calibration"):
+    for name in ("curves", "calibration", "review"):
         Image.new("RGB", (1100, 400)).save(tmp_path / f"{name}.png")
     image = {"height": 16, "width": 16, "bits": 16}
     card = SimpleNamespace(
-        metric="accuracy", network="cnn", image=image, temperature=1, thresholds={}, task=Task.ONE_LABEL
+        metric="accuracy", network="cnn", image=image, temperature=1, thresholds={}, task=Task.ONE_LABEL, promise=""
     )
     results = Results(given, metrics.by_class(given), task.OneLabel().matrix_classes(given))
     model = model_report.Evaluated(

@@ -10,6 +10,7 @@ import threading
 import time
 import zlib
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import httpx
 import pytest
@@ -17,6 +18,7 @@ from PIL import Image
 from support import COLOURS
 from web import running
 
+from sightmill.core import progress
 from sightmill.serving import answers, connections, server
 from sightmill.serving.champion import Champion
 from sightmill.serving.questions import MOST_BYTES, MOST_IMAGES
@@ -36,7 +38,7 @@ def png_header(side):
 
 
 BLUE = encoded(Image.new("RGB", (8, 8), COLOURS["blue"]))
-HEAD = b"POST /invocations HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+HEAD = b"POST /invocations HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 BODY = json.dumps({"inputs": [BLUE]}).encode()
 ONE = HEAD % len(BODY) + BODY
 
@@ -304,3 +306,42 @@ def test_page_classifies_what_is_chosen_or_dropped_and_fits_the_screen(web, page
     page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
     page.get_by_role("heading", name="This file cannot be read").wait_for()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_page_names_the_cause_of_each_failure_and_shows_the_newest_answer(web, page):
+    def drop(content="'x'", is_folder=False):
+        made = f"const f = new File([{content}], 'a'), d = new DataTransfer(); d.items.add(f);"
+        unreadable = "Blob.prototype.arrayBuffer = () => Promise.reject();" * is_folder
+        page.dispatch_event(
+            "#drop", "drop", {"dataTransfer": page.evaluate_handle(f"() => {{{made}{unreadable} return d}}")}
+        )
+
+    page.set_viewport_size({"width": 390, "height": 300})
+    page.goto(web.url)
+    drop("")
+    page.get_by_role("heading", name="This file is empty").wait_for()
+    for status, words in ((502, "could not reach it"), (413, "refused the file as too large")):
+        page.route("**/predict*", partial(lambda status, route, _: route.fulfill(status=status, body="<html>"), status))
+        drop()
+        page.get_by_role("heading", name=words).wait_for()
+    page.evaluate("document.body.style.paddingBottom = '200vh'; scrollTo(0, 9999)")
+    drop("", is_folder=True)
+    (heading := page.get_by_role("heading", name="This is a folder")).wait_for()
+    assert 0 <= heading.bounding_box()["y"] < 300
+
+
+def test_other_sites_pages_are_refused(web):
+    for headers in ({"Origin": "http://other.example"}, {"Host": "other.example"}):
+        assert httpx.post(f"{web.url}predict", content=b"x", headers=headers, trust_env=False).status_code == 403
+
+
+def test_following_outlives_a_terminal_that_cannot_be_written_to(store, monkeypatch):
+    def fail(*_):
+        raise OSError
+
+    monkeypatch.setattr(progress, "emit", fail)
+    monkeypatch.setattr("sightmill.serving.champion._SECONDS_BETWEEN_LOOKS", 0.01)
+    with Champion(store).following() as serving:
+        for number in (2, 1):
+            store.client.set_registered_model_alias(store.name, "champion", str(number))
+            until(lambda number=number: serving().version == number)

@@ -7,16 +7,28 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sightmill.api import outputs
-from sightmill.artifacts import Card, Results, Skipped, Task, Training, classes_in, count_classes
+from sightmill.artifacts import (
+    Card,
+    Examples,
+    Index,
+    Results,
+    Skipped,
+    Task,
+    Training,
+    classes_in,
+    count_classes,
+    distinct,
+)
 from sightmill.core import InputError, progress
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
 from sightmill.core.params.schema import ImageParams
+from sightmill.data.audit import learned
 from sightmill.data.examples import Table
 from sightmill.data.pixels import PixelCache
 from sightmill.data.sources import readers
-from sightmill.evaluation import intervals, metrics, task
+from sightmill.evaluation import intervals, metrics, slices, task
 from sightmill.exporting import loading
 from sightmill.reports import model_report, plots
 from sightmill.reports import task as views
@@ -46,6 +58,7 @@ class Evaluation:
     # None of these is scored.
     trained_on: int
     of_unknown_classes: int
+    copies: int
     unknown_classes: dict[str, int]
     skipped: list[Skipped]
     left_out: list[Skipped]
@@ -56,7 +69,8 @@ class Evaluation:
         unread = [f"{file.path} ({file.reason})" for file in self.skipped]
         unused = [f"{file.path} ({file.reason})" for file in self.left_out]
         kinds = {
-            "that the model was trained or validated on": self.trained_on,
+            "that the model was trained or validated on, or their copies and relatives": self.trained_on,
+            "that another file with the same bytes stands for": self.copies,
             f"of classes that it does not know: {some(unknown, 8)}": self.of_unknown_classes,
             f"that cannot be read or that nothing labels: {some(unread)}": len(unread),
             f"that a run would leave out: {some(unused)}": len(unused),
@@ -82,7 +96,7 @@ def evaluate(
     params_file.check(overrides)
     model = models.locate(workspace, which)
     with _examples(data, workspace, Card.read(model.folder), overrides) as table:
-        evaluation = _score(table, model)
+        evaluation = _score(table, model, _known(table, Card.read(model.folder), data, workspace))
         if report and evaluation.results.classes:
             _write_report(report, evaluation, model, data.resolve().name, table.images, workspace)
     return evaluation
@@ -102,7 +116,19 @@ def _examples(
     return dataset.elsewhere(listing, params, workspace)
 
 
-def _score(table: Table, model: Located) -> Evaluation:
+def _known(table: Table, card: Card, data: Path, workspace: Workspace | None) -> set[str]:
+    """The digests that the model learned from, with their copies, and in its own source all their relatives."""
+    seen = card.exposed_to
+    if workspace and source.is_source(data, workspace):
+        return Examples(table.examples, relatives=table.relatives).given_away_by(seen)
+    if not workspace or not (index := Index.recall(workspace.index)):
+        return seen
+    own = [entry for entry in (*index.files, *index.reviewed.files) if entry.digest in seen]
+    labels = {example.digest: example.label for example in table.examples}
+    return seen | learned.copies_of(own, workspace.images, workspace.cache("pixels"), labels, table.pixels)
+
+
+def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
     classifier, card = loading.load(model.folder, model.version), Card.read(model.folder)
     if table.index.task != card.task:
         raise InputError(
@@ -112,13 +138,14 @@ def _score(table: Table, model: Located) -> Evaluation:
     for warning in table.index.warnings:
         progress.heading(f"Warning: {warning}")
     # The table of a workspace's source also has the images that were added in review.
-    given, seen = {entry.path for entry in table.index.files}, card.exposed_to
+    given = {entry.path for entry in table.index.files}
     images = [example for example in table.examples if example.path in given]
     if decided := sum(bool(example.decision) for example in images):
         progress.heading(f"The labels decided in review are used, for {decided:,} of the images")
     fresh = [example for example in images if example.digest not in seen]
     unknown = {name: count for name, count in count_classes(e.label for e in fresh).items() if name not in card.seen}
-    known = [example for example in fresh if unknown.keys().isdisjoint(classes_in(example.label))]
+    files = [example for example in fresh if unknown.keys().isdisjoint(classes_in(example.label))]
+    known = distinct(files)
     left_out = table.findings.left_out + [Skipped(e.path, "data.exclude_labels has its label") for e in table.excluded]
 
     # Each image has just been normalised, and need not be again unless this model reads images in another way.
@@ -130,7 +157,7 @@ def _score(table: Table, model: Located) -> Evaluation:
             skipped.append(Skipped(example.path, row))
         else:
             answers.append(answer_of(example, row, card))
-    if not answers and len(known) == len(images) and not left_out:
+    if not answers and len(files) == len(images) and not left_out:
         raise InputError(f"None of the files can be read, such as {skipped[0].path} ({skipped[0].reason}).")
     wanted = task.of(card.task).metrics
     return Evaluation(
@@ -139,9 +166,15 @@ def _score(table: Table, model: Located) -> Evaluation:
         wanted=wanted,
         metrics=metrics.summarise(answers, wanted) if answers else {},
         intervals={metric: intervals.bounds(answers, metric) for metric in metrics.measurable(answers, wanted)},
-        results=Results(answers, metrics.by_class(answers), views.of(card.task).matrix_classes(answers)),
+        results=Results(
+            answers,
+            metrics.by_class(answers),
+            views.of(card.task).matrix_classes(answers),
+            slices=slices.score(answers),
+        ),
         trained_on=len(images) - len(fresh),
-        of_unknown_classes=len(fresh) - len(known),
+        of_unknown_classes=len(fresh) - len(files),
+        copies=len(files) - len(known),
         unknown_classes=unknown,
         skipped=skipped,
         left_out=[file for file in left_out if file.path in given],

@@ -1,7 +1,7 @@
 """`sightmill export`: write a version to a folder that works without Sightmill or the workspace."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -45,7 +45,7 @@ def export(workspace: Workspace, which: str, target: Path, model_format: ModelFo
         data = run.data.params.get("data.path") if (run := store.run(version.run_id)) else None
         created = datetime.fromtimestamp(version.creation_timestamp / 1000)
         model_card.write(new, exported, created, version.tags, data and Path(data).name, agreed)
-        (exported := replace(exported, files=folder.contents(new))).write(new)
+        (exported := folder.listed(exported, new)).write(new)
         size = sum((new / name).stat().st_size for name in exported.files)
     return Result(exported, size, agreed, checked_on)
 

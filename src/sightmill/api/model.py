@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,11 @@ from sightmill.core import InputError, processes
 from sightmill.exporting import loading
 
 ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
+
+_LOADING = threading.Lock()
+_LIBRARIES = r"(tensorflow|keras|google|numpy|onnxruntime|ai_edge_litert|PIL|pydicom)\b"
+# How the names begin of the variables that TensorFlow sets.
+_TENSORFLOWS = ("TF2_", "TPU_", "KMP_")
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Prediction:
     familiar: bool | None = None
     # In alphabetical order. None from a model that gives one label an image.
     labels: list[str] | None = None
+    # Whether a person should check it. None from a model that was exported without export.max_error.
+    review: bool | None = None
 
 
 class Model:
@@ -71,7 +79,7 @@ class Model:
         def files() -> Iterator[Path | bytes]:
             for position, image in enumerate(given):
                 titles.append(f"Image {position}" + (f" ({image})" if isinstance(image, str | os.PathLike) else ""))
-                yield as_file(image, titles[-1])
+                yield as_file(image, titles[-1], self._classifier.image.get("bits", 16))
 
         predictions = []
         for position, answer in enumerate(self._classifier.answers(files())):
@@ -83,22 +91,29 @@ class Model:
 
 @contextmanager
 def _undisturbed() -> Iterator[None]:
-    """TensorFlow reads its settings from the environment as it starts, and changes that, and the root logger."""
-    root, variables = logging.getLogger(), dict(os.environ)
-    handlers, level = list(root.handlers), root.level
-    os.environ.update({"TF_CPP_MIN_LOG_LEVEL": "3"} | processes.DEFAULTS | variables)
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    """TensorFlow reads its settings from the environment as it starts, and changes that, and the root logger.
+
+    Other threads may be running, so only what loading changes is taken back, and only libraries' warnings are ignored.
+    """
+    with _LOADING:
+        root, variables, filters = logging.getLogger(), dict(os.environ), list(warnings.filters)
+        handlers, level, settings = list(root.handlers), root.level, {"TF_CPP_MIN_LOG_LEVEL": "3"} | processes.DEFAULTS
+        os.environ.update({name: value for name, value in settings.items() if name not in variables})
+        warnings.filterwarnings("ignore", module=_LIBRARIES)
+        try:
             yield
-    finally:
-        root.handlers[:] = handlers
-        root.setLevel(level)
-        for name in os.environ.keys() - variables.keys():
-            del os.environ[name]
-        os.environ.update(variables)
+        finally:
+            warnings.filters[:] = [entry for entry in warnings.filters if entry in filters]  # type: ignore[index]
+            root.handlers[:] = handlers
+            root.setLevel(level)
+            for name in [name for name in os.environ if name in settings or name.startswith(_TENSORFLOWS)]:
+                if name in variables:
+                    os.environ[name] = variables[name]
+                else:
+                    del os.environ[name]
 
 
-def as_file(image: ImageLike, title: str) -> Path | bytes:
+def as_file(image: ImageLike, title: str, bits: int = 16) -> Path | bytes:
     """So that every kind of image goes the same way from here."""
     if isinstance(image, str | os.PathLike):
         return Path(os.path.expanduser(image))  # noqa: PTH111, since Path's own raises for an unknown user.
@@ -107,16 +122,33 @@ def as_file(image: ImageLike, title: str) -> Path | bytes:
     if isinstance(image, io.IOBase) and isinstance(content := image.read(), bytes):
         return content
     if isinstance(image, np.ndarray):
-        return _encoded(_from_array(image, title))
+        return _encoded(_on_scale(_from_array(image, title), title, bits))
     if not isinstance(image, Image.Image):
         raise InputError(
             f"{title} is of the type {type(image).__name__}. Give a path, a file's bytes, a PIL image or an array."
         )
     try:
-        return _original(image) or _encoded(image)
+        return _original(image) or _encoded(_on_scale(image, title, bits))
+    except InputError:
+        raise
     # Pillow reports a closed or damaged file with many kinds of exception.
     except Exception as error:
         raise InputError(f"{title} cannot be read: {error or 'its file is closed'}.") from None
+
+
+def _on_scale(image: Image.Image, title: str, bits: int) -> Image.Image:
+    """Pixels in memory do not say what their range is. Some that would be read as nearly black are on another."""
+    if image.mode in ("1", "P", "CMYK"):
+        return image
+    is_deep, values = image.mode.startswith("I"), np.asarray(image)
+    peak = (values[..., :3] if image.mode == "RGBA" else values).max() * (255 if image.mode == "F" else 1)
+    if 0 < peak <= (max(255 * (bits > 8), 1 << bits - 4) if is_deep else 1):
+        white = (1 << bits) - 1 if is_deep else 255
+        raise InputError(
+            f"{title} would be read as nearly black: its brightest value is {peak:g}, and white is {white:,}. "
+            "Scale it to uint8 from 0 to 255, or give its file."
+        )
+    return image
 
 
 def _original(image: Image.Image) -> bytes | None:
@@ -142,14 +174,13 @@ def _from_array(array: np.ndarray, title: str) -> Image.Image:
         raise InputError(
             f"{title} has the shape {array.shape}. It must be height x width, or that x 3 (RGB) or 4 (RGBA)."
         )
-    # With smaller values it is likely to be 8-bit data, which would be read as black.
-    if array.dtype == np.uint16 and array.ndim == 2 and array.max() > 255:
+    if array.dtype == np.uint16 and array.ndim == 2:
         return Image.fromarray(array)
     kind, top = array.dtype.kind, 1 if array.dtype.kind in "fb" else 255
     if kind not in "fbiu" or array.dtype == np.uint16 or not 0 <= array.min() <= array.max() <= top:
         raise InputError(
             f"{title} is an array of {array.dtype} that Sightmill cannot take for pixels. Give uint8, floats from 0 "
-            "to 1, or uint16 with one channel and values over 255."
+            "to 1, or uint16 with one channel."
         )
     return Image.fromarray(array if array.dtype == np.uint8 else (array * (255 / top)).round().astype(np.uint8))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sightmill.api import outputs
-from sightmill.artifacts import Card, classes_in
+from sightmill.artifacts import Card, Skipped, classes_in
 from sightmill.core import InputError, progress, terminal
 from sightmill.data.files import trees
 from sightmill.data.files.trees import printable
@@ -37,12 +37,14 @@ def predict(
         )
     classifier, (ahead, behind) = loading.load(model.folder, model.version), tee(trees.files_in(paths))
     answers, explained, is_empty = classifier.answers(ahead), {}, True
+    skipped = []
     # On a terminal the rows themselves show the progress.
     if not terminal.stdout().isatty():
         answers = progress.track(answers, "Classifying", count)
     for answer, file in zip(answers, behind, strict=True):
         if isinstance(answer, str):
             progress.heading(f"Skipped {printable(str(file))}: {answer}")
+            skipped += [Skipped(printable(str(file)), answer)] if page else []
             continue
         if page:
             explained[file] = answer
@@ -51,7 +53,7 @@ def predict(
     if is_empty:
         raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
     if page and workspace:
-        explain(page, workspace, model, explained)
+        explain(page, workspace, model, explained, skipped)
         progress.heading(f"Wrote {page}")
 
 
@@ -65,7 +67,9 @@ def _require_explainable(page: Path, paths: Sequence[Path], count: int, workspac
         )
 
 
-def explain(page: Path, workspace: Workspace, model: Located, answers: Mapping[Path, Scores]) -> None:
+def explain(
+    page: Path, workspace: Workspace, model: Located, answers: Mapping[Path, Scores], skipped: Sequence[Skipped] = ()
+) -> None:
     card, explanations = Card.read(model.folder), explanation.explain(model.folder, list(answers))
     illustrate = Illustrator(card, workspace.index, workspace.images, len(answers))
     rule = rule_of(vars(card))
@@ -81,4 +85,4 @@ def explain(page: Path, workspace: Workspace, model: Located, answers: Mapping[P
             zip(answers.items(), explanations, strict=True), "Making pictures", len(answers)
         )
     ]
-    render.write(page, "explain.html", model=model, cases=cases)
+    render.write(page, "explain.html", model=model, cases=cases, skipped=skipped)

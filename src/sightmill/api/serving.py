@@ -2,6 +2,8 @@
 
 import gc
 import os
+import re
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from importlib import import_module
 from itertools import repeat
@@ -20,8 +22,13 @@ if TYPE_CHECKING:
     from sightmill.monitoring.watch import Watched
 
 
-def serve(workspace: Workspace | None, which: str, host: str, port: int, gpu: bool) -> None:
+def serve(
+    workspace: Workspace | None, which: str, host: str, port: int, gpu: bool, origins: Sequence[str] = ()
+) -> None:
     """Until Ctrl-C."""
+    origins = [origin.rstrip("/").lower() for origin in origins]
+    if odd := [origin for origin in origins if not re.fullmatch(r"https?://[\w.-]+(:\d+)?", origin)]:
+        raise InputError(f"--origin is {odd[0]}. Give a site's address with no path, such as https://models.example.")
     with ports.listen(host, port, "--port") as listener, suppress(KeyboardInterrupt), ExitStack() as stack:
         processes.interrupt_on_signals()
         # TensorFlow's own allocator would never give back the memory of a model that has been replaced.
@@ -51,7 +58,7 @@ def serve(workspace: Workspace | None, which: str, host: str, port: int, gpu: bo
             f"  curl --data-binary @photo.jpg {url}/predict\n\n"
             f"MLflow's clients can use {url}/invocations. Ctrl-C stops it."
         )
-        server.serve(in_service, listener, stack.enter_context(recorder.running()).add if recorder else None)
+        server.serve(in_service, listener, stack.enter_context(recorder.running()).add if recorder else None, origins)
 
 
 def monitor(workspace: Workspace) -> "tuple[Watched | None, bool]":

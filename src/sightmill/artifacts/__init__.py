@@ -13,6 +13,7 @@ from sightmill.artifacts.card import (
 )
 from sightmill.artifacts.dataset import (
     SPLITS,
+    Cells,
     Copies,
     Example,
     Examples,
@@ -22,6 +23,7 @@ from sightmill.artifacts.dataset import (
     Move,
     Reviewed,
     Skipped,
+    distinct,
 )
 from sightmill.artifacts.decisions import Decision, Pick, Picks
 from sightmill.artifacts.history import CrossValidation, Epoch, History, StepMetrics
@@ -39,7 +41,15 @@ from sightmill.artifacts.labels import (
     written,
 )
 from sightmill.artifacts.records import Summary
-from sightmill.artifacts.results import MISTAKES_PICTURED, Answer, ClassResult, Explanation, LabelResult, Results
+from sightmill.artifacts.results import (
+    MISTAKES_PICTURED,
+    Answer,
+    ClassResult,
+    Explanation,
+    LabelResult,
+    Results,
+    SliceResult,
+)
 from sightmill.artifacts.served import Baseline, Said, Served
 from sightmill.artifacts.training import (
     CHECKPOINT,

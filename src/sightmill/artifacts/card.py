@@ -64,6 +64,12 @@ class Card(Stored):
     scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
     # The content hashes, beyond `seen`, that were learned by the version whose weights it started from.
     inherited: list[str] = field(default_factory=list)
+    # The least brightness and contrast of a familiar image. The model in HEAD_MODEL sees no pixels, and ignores them.
+    dullest: tuple[float, float] | None = None
+    # With export.max_error: that, the least confidence that needs no review, and a sentence on how it was found.
+    max_error: float | None = None
+    review_below: float | None = None
+    promise: str = ""
 
     @property
     def learned(self) -> set[str]:
@@ -86,3 +92,5 @@ class Exported(Stored):
     int8: bool
     # All that was written, so that nothing else is ever replaced.
     files: list[str]
+    # Their hashes, so that none is replaced once it has been edited. Earlier releases kept none.
+    digests: dict[str, str] = field(default_factory=dict)

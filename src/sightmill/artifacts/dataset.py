@@ -1,12 +1,14 @@
 """What is known of a dataset: the snapshot's files, their splits, and the audit's findings."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from typing import Literal
 
 from sightmill.artifacts.decisions import Decision
 from sightmill.artifacts.labels import ByClass, Label, Task, by_class
 from sightmill.artifacts.stored import Stored
+
+Cells = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,10 @@ class Example:
     picked: bool = False
     # The outcome of the decision that gave it its label. Empty where the source did.
     decision: str = ""
+    # Each column that the model is scored by separately, with its value.
+    cells: Cells = ()
+    # In the table, if it has relatives: the first digest among them.
+    unit: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,14 @@ class Index(Stored):
         return {entry.digest: entry.path for entry in (*self.reviewed.files, *self.files)}
 
 
+def distinct(examples: Iterable[Example]) -> list[Example]:
+    """The first of the files that have the same bytes and label."""
+    first: dict[tuple[str, Label], Example] = {}
+    for example in examples:
+        first.setdefault((example.digest, example.label), example)
+    return list(first.values())
+
+
 # From the most to the least exposed to training.
 SPLITS = ("train", "val", "test")
 
@@ -98,6 +112,11 @@ class Examples(Stored):
     def by_class(self, *splits: str) -> ByClass:
         """The content hashes of the images in these splits."""
         return by_class((example.digest, example.label) for example in self.examples if example.split in splits)
+
+    def tests(self, inherited: Iterable[str]) -> list[Example]:
+        """Exact copies count once. `inherited` is as in a card, and what that gives away is left out."""
+        known = self.given_away_by(set(inherited))
+        return distinct(e for e in self.examples if e.split == "test" and e.digest not in known)
 
     def given_away_by(self, learned: Set[str]) -> set[str]:
         """The digests on which no test is fair to a model that learned from these: themselves and their relatives."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from sightmill.artifacts.dataset import Cells
 from sightmill.artifacts.labels import Label, classes_in
 from sightmill.artifacts.stored import Stored
 
@@ -22,6 +23,11 @@ class Answer:
     familiarity: float | None = None
     # By class. They are kept only with several labels an image, where the score depends on how they rank.
     probabilities: dict[str, float] = field(default_factory=dict)
+    # Whether it needs a person. None unless the model has export.max_error.
+    review: bool | None = None
+    # As in its `Example`.
+    cells: Cells = ()
+    unit: str = ""
 
     @property
     def right(self) -> bool:
@@ -41,6 +47,9 @@ class ClassResult:
     precision: float
     recall: float
     f1: float
+    # The 95% interval of the recall.
+    recall_low: float = field(default=0, kw_only=True)
+    recall_high: float = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,16 @@ class LabelResult(ClassResult):
     """With several labels an image."""
 
     average_precision: float
+
+
+@dataclass(frozen=True)
+class SliceResult:
+    column: str
+    value: str
+    examples: int
+    accuracy: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -67,6 +86,8 @@ class Results(Stored):
     matrix_classes: list[str]
     # For the mistakes that a report pictures, by path.
     explanations: dict[str, Explanation] = field(default_factory=dict)
+    # Worst first.
+    slices: list[SliceResult] = field(default_factory=list)
 
     def mistakes(self) -> list[Answer]:
         """The most confident first."""

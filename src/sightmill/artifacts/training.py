@@ -40,11 +40,11 @@ class BaseVersion(Stored):
 
 
 CHECKPOINT = "model.ckpt"
-# The best epoch's `logits` for the validation images, their `labels`, and their `digests` as rows of ASCII. After
-# cross-validation they are for every image that it scores, with each one's unit of relatives in `units` and its fold
-# in `folds`. `by_share` then has the logits of heads that learned from fewer images, and `learned` from how many.
+# The `logits` for validation images that the model did not learn from, their `labels`, and their `digests` as rows of
+# ASCII. After cross-validation they are for every image that it scores, with their `units` of relatives and `folds`.
+# `by_share` then has the logits of heads that learned from fewer images, and `learned` from how many.
 VALIDATION = "validation.safetensors"
-# For a sample of each of `train` and `val`: SPLIT/embeddings, and SPLIT/digests likewise.
+# For a sample of each of `train` and `val`: the fields of a `reference.Sample`.
 EMBEDDINGS = "embeddings.safetensors"
 
 

@@ -8,7 +8,8 @@ from sightmill.artifacts.stored import Stored
 from sightmill.core.errors import some
 
 Outcome = Literal["promoted", "rejected", "needs approval", "experiment"]
-_NOTABLE_RISE = 0.05
+# A class's share of the images has risen by the first, or the second has gone from some classes to others.
+_NOTABLE_RISE, _NOTABLE_SHIFT = 0.05, 0.15
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,13 @@ class Drift:
         name, old, new = self.shares()[0]
         count = self.sizes[1]
         text = f"{count:,} image{'s' * (count > 1)} since version {self.version}"
-        if new - old < _NOTABLE_RISE:
-            text += ", in much the same mix of classes"
+        shift = sum(abs(now - before) for _, before, now in self.shares()) / 2
+        if added := [label for label, before, _ in self.shares() if not before]:
+            text += f", with {len(added):,} new class{'es' * (len(added) > 1)}: {some(added)}"
+        elif new - old >= _NOTABLE_RISE or shift >= _NOTABLE_SHIFT:
+            text += f", in another mix of classes: {name} is {new:.0%} of them, against {old:.0%} of the earlier images"
         else:
-            text += f"; {name} is {new:.0%} of them, against {old:.0%} of the earlier images"
+            text += ", in much the same mix of classes"
         if self.on_new:
             scored = "them" if self.on_new.images == count else f"{self.on_new.images:,} of them, in classes it knows"
             text += (

@@ -17,7 +17,7 @@ from sightmill.cli.options import (
     overrides_option,
     print_table,
 )
-from sightmill.core import progress, terminal
+from sightmill.core import InputError, progress, terminal
 from sightmill.core.errors import some
 
 if TYPE_CHECKING:
@@ -74,14 +74,14 @@ def evaluate(
     lines = result.not_scored() + result.never_labelled()
     if result.unknown_classes:
         lines.append(f"The model knows {some(result.classes, 8)}.")
-    if not result.metrics:
-        lines.append("No image is left to score" + (f", so {report} was not written." if report else "."))
-    elif report and not result.results.classes:
+    if result.metrics and report and not result.results.classes:
         lines.append(f"No image has any of the classes, so {report} was not written.")
     if lines:
         (progress.heading if as_json else progress.result)("\n" * bool(result.metrics) + "\n".join(lines))
     if report and result.results.classes:
         progress.heading(f"Wrote {report}")
+    if not result.metrics:
+        raise InputError("No image is left to score" + (f", so {report} was not written." if report else "."))
 
 
 def _print_findings(findings: "Findings") -> None:
@@ -105,6 +105,8 @@ def _plain(result: "Evaluation") -> dict[str, Any]:
         "skipped": list(map(asdict, result.skipped)),
         "left_out": list(map(asdict, result.left_out)),
         "classes": list(map(asdict, result.results.classes)),
+        "slices": list(map(asdict, result.results.slices)),
+        "copies": result.copies,
         "mistakes": [
             {"path": answer.path, "label": answer.label, "predicted": answer.predicted, "confidence": answer.confidence}
             for answer in result.results.mistakes()
@@ -121,14 +123,26 @@ def _print_scores(result: "Evaluation") -> None:
         name: f"{scores[name]:.1%} (95% interval {low:.1%} to {high:.1%})"
         for name, (low, high) in result.intervals.items()
     } | {name: f"{scores[name]:.3f}" for name in ("macro_f1", "calibration_error") if name in scores}
+    figures |= {name: f"{scores[name]:.1%}" for name in ("passed_share", "passed_error") if name in scores}
     for name, figure in figures.items():
         title = name.replace("_", " ").capitalize().replace("f1", "F1")
         console.print(f"{title:{2 + max(map(len, figures))}}{figure}")
     console.print()
     rows = (
-        [row.name, f"{row.images:,}", f"{row.precision:.1%}", f"{row.recall:.1%}"] for row in result.results.classes
+        [
+            r.name,
+            f"{r.images:,}",
+            f"{r.f1:.2f}",
+            f"{r.precision:.1%}",
+            *_with_interval(r.recall, r.recall_low, r.recall_high),
+        ]
+        for r in result.results.classes
     )
-    print_table(["CLASS, WORST FIRST", *_numeric("IMAGES", "PRECISION", "RECALL")], rows)
+    print_table(["CLASS, WORST FIRST", *_numeric("IMAGES", "F1", "PRECISION", "RECALL", "95% INTERVAL")], rows)
+    if slices := result.results.slices:
+        console.print()
+        rows = ([r.column, r.value, f"{r.examples:,}", *_with_interval(r.accuracy, r.low, r.high)] for r in slices)
+        print_table(["COLUMN", "VALUE, WORST FIRST", *_numeric("IMAGES", "ACCURACY", "95% INTERVAL")], rows)
     if mistakes:
         shown = mistakes[:_NAMED_ON_SCREEN]
         lines = [
@@ -137,6 +151,10 @@ def _print_scores(result: "Evaluation") -> None:
         ]
         rest = [f"  and {len(mistakes) - len(shown):,} more, which --json lists"] * (len(mistakes) > len(shown))
         progress.result("\n".join(["", f"Mistakes: {len(mistakes):,}, the most confident first", *lines, *rest]))
+
+
+def _with_interval(score: float, low: float, high: float) -> tuple[str, str]:
+    return f"{score:.1%}", f"{low:.0%} to {high:.0%}"
 
 
 def _numeric(*headings: str) -> list[Column]:

@@ -38,20 +38,21 @@ def predict(
     from sightmill.api import prediction
 
     rows = prediction.predict(paths, workspace, model, top, explain)
-    if min_confidence is not None:
-        rows = _mark(rows, min_confidence)
+    rows = _mark(rows, min_confidence)
     first = next(rows)
     {"table": _print_table, "csv": _print_csv, "json": _print_json}[output](first, chain([first], rows))
 
 
-def _mark(rows: Iterable[Row], least: float) -> Iterator[Row]:
-    marked = total = 0
+def _mark(rows: Iterable[Row], least: float | None) -> Iterator[Row]:
+    """Besides those that the model marks itself."""
+    marks = []
     for row in rows:
-        review = row["confidence"] < least
-        marked, total = marked + review, total + 1
-        yield row | {"review": review}
-    if total:
-        progress.heading(f"{marked:,} of {total:,} images are below {least:g}, and marked for review")
+        if least is not None:
+            row["review"] = row.get("review", False) or row["confidence"] < least
+        marks += [row["review"]] if "review" in row else []
+        yield row
+    if marks:
+        progress.heading(f"{sum(marks):,} of {len(marks):,} images are marked for review")
 
 
 def _print_table(first: Row, rows: Iterable[Row]) -> None:

@@ -19,12 +19,16 @@ def serve(
         str, typer.Option(metavar="ADDRESS", help="0.0.0.0 opens it to the network, with no authentication.")
     ] = ports.LOOPBACK,
     gpu: Annotated[bool, typer.Option("--gpu", help="Use a GPU, which training may then not have to itself.")] = False,
+    origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="Also answer at this address, as behind a proxy. Repeatable."),
+    ] = None,
 ) -> None:
     """Serve a model over HTTP. With the champion, it follows promotions and rollbacks."""
     workspace = open_for_model(folder, model, f"serve-{port}", gpu)
     from sightmill.api import serving
 
-    serving.serve(workspace, model, host, port, gpu)
+    serving.serve(workspace, model, host, port, gpu, origin or ())
 
 
 def monitor(folder: WorkspaceOption = Path(), as_json: JsonOption = False) -> None:
@@ -36,13 +40,17 @@ def monitor(folder: WorkspaceOption = Path(), as_json: JsonOption = False) -> No
     watched, has_page = serving.monitor(workspace)
     say = progress.heading if as_json else progress.result
     recent, reasons = (watched.recent, list(watched.reasons.values())) if watched else ([], [])
+    mix = watched.mix if watched else None
     if as_json:
         found = {"answers": len(recent), "unfamiliar": drift.unfamiliar(recent), "drifted": bool(reasons)}
-        progress.result(json.dumps(found | {"reasons": reasons, "version": watched and watched.version}, indent=1))
+        progress.result(
+            json.dumps(found | {"reasons": reasons, "mix": mix, "version": watched and watched.version}, indent=1)
+        )
     if not watched:
         say("No answers have been recorded yet. `sightmill serve` records them, unless monitor.record is false.")
         return
-    lines = [*filter(None, [watched.replaced]), f"{watched.headline}.", *(f"  {reason}" for reason in reasons), ""]
+    lines = [*filter(None, [watched.replaced]), f"{watched.headline}.", *(f"  {reason}" for reason in reasons)]
+    lines += [*filter(None, [mix]), ""]
     lines.append(f"Version {watched.version} gave {len(recent):,} answer{'s' * (len(recent) > 1)} {watched.period}.")
     lines += [f"{name:17}{now:6.1%}, against {was:.1%} on the test images" for name, was, now in watched.measures()]
     if has_page:

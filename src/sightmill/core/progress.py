@@ -8,6 +8,7 @@ import json
 import os
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from functools import cache
@@ -70,6 +71,12 @@ def _clear_bar() -> None:
 
 def note(text: str) -> None:
     emit(Event("note", f"  {text}"))
+
+
+def aside(text: str) -> None:
+    """For a server, whose work must not depend on anyone's reading it."""
+    with suppress(OSError):
+        heading(text)
 
 
 def heading(text: str) -> None:

@@ -6,6 +6,7 @@ source -> decisions, picks and exclusions -> groups and splits -> examples
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from sightmill.artifacts import SPLITS, Copies, Example, Findings, Index, Skipped, Task, count_classes
@@ -94,6 +95,9 @@ def assemble(
     unused = [replace(e, split=None) for e in (*labelled.files, *labelled.left_out) if e.path not in paths]
     groups = ties.groups_of((*examples, *unused, *labelled.excluded))
     relatives = sorted(digests for digests in (*groups, *ties.connected(near), *shots) if len(digests) > 1)
+    families = ties.connected(pair for digests in relatives for pair in pairwise(digests))
+    units = {digest: digests[0] for digests in families for digest in digests}
+    examples = [replace(e, unit=units[e.digest]) if e.digest in units else e for e in examples]
     return Table(examples, unused, labelled.excluded, findings, assigned.ledger, index, images, pixels, relatives)
 
 

@@ -121,7 +121,7 @@ class Snapshot:
             if _stamp(copy) != copy_stamp:
                 return None
             content = _Copy(File(str(copy)), source_stamp)
-            files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group))
+            files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group, entry.cells))
         listing = Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key)
         return replace(listing, joins_copies=index.joins_copies, group_pattern=index.group_pattern)
 
@@ -152,7 +152,11 @@ def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) 
             digests[file.path] = place(file)
         except Unreadable as error:
             skipped.append(Skipped(file.path, str(error)))
-    entries = [Example(f.path, digests[f.path], f.label, f.split, f.group) for f in listing.files if f.path in digests]
+    entries = [
+        Example(f.path, digests[f.path], f.label, f.split, f.group, cells=f.cells)
+        for f in listing.files
+        if f.path in digests
+    ]
     if listing.joins_copies:
         joined = classes_by_image(by_class((entry.digest, entry.label) for entry in entries))
         entries = [replace(entry, label=joined[entry.digest]) for entry in entries]

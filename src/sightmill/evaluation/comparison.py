@@ -22,7 +22,7 @@ from sightmill.artifacts import (
     count_filed,
 )
 from sightmill.core.params.schema import GateParams
-from sightmill.evaluation import gate, task
+from sightmill.evaluation import gate, selective, task
 from sightmill.evaluation.metrics import tally
 
 # The champion is asked about this many of the new images at most.
@@ -47,13 +47,13 @@ class ChampionComparison:
         self._export, self._card, self._examples = export, Card.read(export), dataset.examples
         self._kind = task.of(self._card.task)
         self._score, self._dataset = score, dataset
-        known = dataset.given_away_by(set(self._card.inherited))
-        self._tests = [e for e in self._examples if e.split == "test" and not e.leaked and e.digest not in known]
+        self._tests = [example for example in dataset.tests(self._card.inherited) if not example.leaked]
 
     def decide(
         self, champion: Champion | None, best: Champion | None, rules: GateParams, holds: Sequence[str]
     ) -> Ruling:
         answers = self._score(self._export, self._tests)
+        holds = [*holds, *filter(None, [selective.refutation(answers, self._card.max_error)])]
         if champion and (before := Card.read(champion.export).task) != self._card.task:
             change = (
                 f"version {champion.version} gives {before} an image, and this one gives {self._card.task} an image, "

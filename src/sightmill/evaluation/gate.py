@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sightmill.artifacts import Answer, ClassChanges, Comparison, Outcome, Ruling, count_classes
 from sightmill.core.errors import some
 from sightmill.core.params.schema import GateParams, Metric
 from sightmill.evaluation import intervals
 from sightmill.evaluation.intervals import by_label
+from sightmill.evaluation.slices import by_slice
 
 # To beat guessing clearly, a model must avoid at least this share of guessing's mistakes.
 LEAST_GAIN = 0.1
@@ -78,7 +79,7 @@ def decide(
 
     if clear := next((result for result in falls if result.high < 0), None):
         return ruling("rejected", fall(clear))
-    if champion and (fault := next(_faults_in_a_class(answers, champion, rules), None)):
+    if champion and (fault := next(_faults_in_a_part(answers, champion, rules), None)):
         return ruling("rejected", fault)
     merit = _scores(comparison) if comparison else f"it scores {_against_guessing(answers, metric)}"
     doubts = [*holds, *(_doubts(answers, champion) if champion else ())]
@@ -105,14 +106,15 @@ def _fault_of_its_own(answers: Sequence[Answer], metric: Metric, rules: GatePara
     scores = _against_guessing(answers, metric)
     if achieved < guessing + LEAST_GAIN * (1 - guessing):
         return f"it does not clearly beat guessing ({scores})"
-    if intervals.bounds(answers, metric, _CHANCE)[0] <= guessing:
+    # Image by image, or a few large groups could never give a first champion.
+    if intervals.bounds([replace(answer, unit="") for answer in answers], metric, _CHANCE)[0] <= guessing:
         return f"{len(answers):,} test images are too few to rule out luck ({scores}); add images"
     if achieved < rules.min_accuracy - _ROUNDING:
         return f"it scores {achieved:.1%}, and gate.min_accuracy is {rules.min_accuracy:.1%}"
     return None
 
 
-def _faults_in_a_class(answers: Sequence[Answer], champion: Rival, rules: GateParams) -> Iterator[str]:
+def _faults_in_a_part(answers: Sequence[Answer], champion: Rival, rules: GateParams) -> Iterator[str]:
     tested = by_label(answers)
     for name in sorted(tested.keys() & champion.classes.added):
         if (recall := intervals.score(tested[name], "accuracy")) < rules.new_class_recall - _ROUNDING:
@@ -122,16 +124,20 @@ def _faults_in_a_class(answers: Sequence[Answer], champion: Rival, rules: GatePa
             )
     if len(champion.answers) < LEAST_COMPARABLE:
         return
-    before, after = by_label(champion.answers), by_label(champion.candidate)
-    for name in before:
-        # Every class is another chance of a false alarm, so they share the allowance.
-        _, high = intervals.paired_bounds(before[name], after[name], "accuracy", _CHANCE / len(before))
-        if high < -rules.max_class_fall:
-            old, new = (intervals.score(side[name], "accuracy") for side in (before, after))
-            yield (
-                f"its recall of {name} is {new:.0%} against {old:.0%} for version {champion.version} on "
-                f"{len(before[name]):,} test images, and gate.max_class_fall allows {rules.max_class_fall:.0%}"
-            )
+    sides = champion.answers, champion.candidate
+    classes = [{f"recall of {name}": own for name, own in by_label(side).items()} for side in sides]
+    slices = [{f"accuracy where {c} is {value}": own for (c, value), own in by_slice(side).items()} for side in sides]
+    for earlier, later in (classes, slices):
+        for what in earlier:
+            before, after = earlier[what], later[what]
+            # Every class, or slice, is another chance of a false alarm, so they share the allowance.
+            _, high = intervals.paired_bounds(before, after, "accuracy", _CHANCE / len(earlier))
+            if high < -rules.max_class_fall:
+                old, new = (intervals.score(side, "accuracy") for side in (before, after))
+                yield (
+                    f"its {what} is {new:.0%} against {old:.0%} for version {champion.version} on "
+                    f"{len(before):,} test images, and gate.max_class_fall allows {rules.max_class_fall:.0%}"
+                )
 
 
 def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:

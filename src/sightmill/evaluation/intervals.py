@@ -1,4 +1,7 @@
-"""Scores with their uncertainty, on any metric. Balanced accuracy is a mean over classes, and so are its intervals."""
+"""Scores with their uncertainty, on any metric. Balanced accuracy is a mean over classes, and so are its intervals.
+
+Relatives, such as several shots of one object, are taken to be right or wrong together.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -29,8 +32,9 @@ class Accuracy:
         generator, low, high = np.random.default_rng(0), np.zeros(_DRAWS), np.zeros(_DRAWS)
         groups = self._groups(answers)
         for group in groups:
-            right = sum(answer.right for answer in group)
-            wrong = len(group) - right
+            # Kish's effective number of images, as a share of them.
+            worth = len(group) / np.square(np.bincount(_units(group))).sum()
+            right, wrong = (worth * sum(answer.right == outcome for answer in group) for outcome in (True, False))
             low += generator.beta(right, wrong + 1, _DRAWS) if right else 0
             high += generator.beta(right + 1, wrong, _DRAWS) if wrong else 1
         return float(np.quantile(low, tail)) / len(groups), float(np.quantile(high, 1 - tail)) / len(groups)
@@ -44,8 +48,9 @@ class Accuracy:
         variances = []
         for before, after in zip(self._groups(old), self._groups(new), strict=True):
             changes = [b.right - a.right for a, b in zip(before, after, strict=True)]
-            fixed, broken, images = changes.count(1) + 0.5, changes.count(-1) + 0.5, len(changes) + 2
-            variances.append((fixed + broken - (fixed - broken) ** 2 / images) / images**2)
+            mean = sum(changes) / (images := len(changes) + 2)
+            by_unit = np.bincount(_units(after), np.subtract(changes, mean))
+            variances.append((np.square(by_unit).sum() + 1 + 2 * mean**2) / images**2)
         return NormalDist().inv_cdf(1 - tail) * math.sqrt(sum(variances)) / len(variances)
 
     def guessing(self, answers: Sequence[Answer]) -> float:
@@ -72,7 +77,7 @@ class MeanAveragePrecision:
 
     def bounds(self, answers: Sequence[Answer], tail: float) -> tuple[float, float]:
         """As in Clopper and Pearson's, each allows for one more image that goes against it."""
-        weights, extra = _weights(len(answers))
+        weights, extra = _weights(answers)
         scores, total = _mean_precision(answers, weights), weights.sum(1)
         low, high = ((scores * total + outcome * extra) / (total + extra) for outcome in (0, 1))
         score = self.score(answers)
@@ -80,7 +85,7 @@ class MeanAveragePrecision:
 
     def reach(self, old: Sequence[Answer], new: Sequence[Answer], tail: float) -> float:
         """One image's worth is added, so that agreement on a few images is not taken for certainty."""
-        weights, _ = _weights(len(old))
+        weights, _ = _weights(new)
         variance = np.var(_mean_precision(new, weights) - _mean_precision(old, weights)) + 1 / len(old) ** 2
         return NormalDist().inv_cdf(1 - tail) * math.sqrt(variance)
 
@@ -130,12 +135,17 @@ def average_precisions(answers: Sequence[Answer]) -> dict[str, float]:
     }
 
 
-def _weights(images: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each draw, those of the images and that of one more."""
-    generator = np.random.default_rng(0)
-    return generator.standard_exponential([_WEIGHINGS, images], np.float32) + 1e-9, generator.exponential(
-        size=_WEIGHINGS
-    )
+def _units(answers: Sequence[Answer]) -> np.ndarray:
+    """A number for each answer, from 0, which relatives share."""
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(answer.unit or row, len(numbers)) for row, answer in enumerate(answers)])
+
+
+def _weights(answers: Sequence[Answer]) -> tuple[np.ndarray, np.ndarray]:
+    """For each draw, those of the images and that of one more unit."""
+    generator, units = np.random.default_rng(0), _units(answers)
+    weights = generator.standard_exponential([_WEIGHINGS, count := units.max() + 1], np.float32)[:, units] + 1e-9
+    return weights, generator.exponential(len(units) / count, _WEIGHINGS)
 
 
 def _mean_precision(answers: Sequence[Answer], weights: np.ndarray) -> np.ndarray:

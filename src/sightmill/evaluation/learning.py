@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -17,13 +18,11 @@ def summarise(found: Mapping[str, np.ndarray], folds: int, classes: Sequence[str
     """`found` is the file `VALIDATION`."""
     answers = _answers(found["logits"], found["labels"], classes)
     score = intervals.score(answers, metric)
-    # Relatives are right or wrong together, so the interval is as wide as for one image of each.
-    single = [answers[row] for row in np.unique(found["units"], return_index=True)[1]]
-    low, high = (score + bound - intervals.score(single, metric) for bound in intervals.bounds(single, metric))
+    related = [replace(answer, unit=str(unit)) for answer, unit in zip(answers, found["units"], strict=True)]
     by_share = [_answers(logits, found["labels"], classes) for logits in found["by_share"].transpose(1, 0, 2)]
     curve = [(round(n), intervals.score(a, metric)) for n, a in zip(found["learned"].tolist(), by_share, strict=True)]
     images = round(found["learned"][-1] * folds / (folds - 1))
-    bounds = max(0.0, low), min(1.0, high)
+    bounds = intervals.bounds(related, metric)
     expected = [(count, foretold(curve, count)) for count in (images, 2 * images)]
     return CrossValidation(folds, len(answers), score, bounds, curve, expected, _neediest(by_share))
 

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from sightmill.artifacts import Answer, ClassResult, LabelResult, Tally, classes_in, count_classes
 from sightmill.core.params.schema import Metric
-from sightmill.evaluation import intervals
+from sightmill.evaluation import intervals, selective
 
 BINS = 15
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -17,7 +18,9 @@ def summarise(answers: Sequence[Answer], metrics: Sequence[Metric]) -> dict[str,
     scores: dict[str, float] = {metric: intervals.score(answers, metric) for metric in measurable(answers, metrics)}
     if any(answer.label for answer in answers):
         scores["macro_f1"] = fmean(result.f1 for result in _named(answers))
-    return scores | {"calibration_error": calibration_error(answers), "examples": len(answers)}
+    return (
+        scores | {"calibration_error": calibration_error(answers), "examples": len(answers)} | selective.scores(answers)
+    )
 
 
 def measurable(answers: Sequence[Answer], metrics: Sequence[Metric]) -> Sequence[Metric]:
@@ -26,7 +29,9 @@ def measurable(answers: Sequence[Answer], metrics: Sequence[Metric]) -> Sequence
 
 def by_class(answers: Sequence[Answer]) -> Sequence[ClassResult]:
     """Worst first."""
-    results = sorted((result for result in _named(answers) if result.images), key=lambda result: result.f1)
+    bounds = {name: intervals.bounds(own, "accuracy") for name, own in intervals.by_label(answers).items()}
+    ranked = sorted(_named(answers), key=lambda result: result.f1)
+    results = [replace(r, recall_low=bounds[r.name][0], recall_high=bounds[r.name][1]) for r in ranked]
     if not any(answer.probabilities for answer in answers):
         return results
     precisions = intervals.average_precisions(answers)
@@ -34,12 +39,12 @@ def by_class(answers: Sequence[Answer]) -> Sequence[ClassResult]:
 
 
 def _named(answers: Sequence[Answer]) -> list[ClassResult]:
-    """For each class that is in a label or in an answer."""
+    """For each class that is in a label. Answering another is a mistake already, and gives no score of its own."""
     images, said = count_classes(a.label for a in answers), count_classes(a.predicted for a in answers)
     found = Counter(name for a in answers for name in classes_in(a.label) if name in classes_in(a.predicted))
-    counts = [(name, images.get(name, 0), said.get(name, 0), found[name]) for name in sorted(images | said) if name]
+    counts = [(name, images[name], said.get(name, 0), found[name]) for name in sorted(images) if name]
     return [
-        ClassResult(name, truly, hits / max(1, given), hits / max(1, truly), 2 * hits / (truly + given))
+        ClassResult(name, truly, hits / max(1, given), hits / truly, 2 * hits / (truly + given))
         for name, truly, given, hits in counts
     ]
 

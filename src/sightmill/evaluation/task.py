@@ -14,10 +14,9 @@ from sightmill.inference.classifier import OneLabel as Rule
 
 @dataclass(frozen=True)
 class Calibrated:
-    # For the validation images: the probabilities, whether each class is in the label, and how far from a tie it is.
+    # For the validation images: the probabilities, and whether each class is in the label.
     probabilities: np.ndarray
     truth: np.ndarray
-    sureness: np.ndarray
     # These three are as in a `Card`.
     temperature: float = 1
     scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -31,7 +30,7 @@ class OneLabel:
     def calibrate(self, logits: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Calibrated:
         temperature = calibration.temperature(logits, labels)
         probabilities = softmax(logits.astype(np.float64) / temperature, axis=1)
-        return Calibrated(probabilities, labels[:, None] == range(len(classes)), probabilities.max(1), temperature)
+        return Calibrated(probabilities, labels[:, None] == range(len(classes)), temperature)
 
     def describe_thresholds(self, thresholds: Mapping[str, float]) -> list[str]:
         return [
@@ -72,7 +71,6 @@ class SeveralLabels(OneLabel):
         return Calibrated(
             probabilities,
             labels > 0,
-            np.maximum(probabilities, 1 - probabilities).min(1),
             scaling={name: (slope, shift) for name, (slope, shift) in zip(classes, lines.tolist(), strict=True)},
             thresholds=dict(zip(classes, map(calibration.balanced_threshold, probabilities.T, labels.T), strict=True)),
         )

@@ -26,7 +26,11 @@ def load(folder: Path, version: int) -> Classifier:
         if isinstance(error, InputError | MemoryError) and not isinstance(error, DamagedFile):
             raise
         is_exported = (folder / Exported.FILE).is_file()
-        fix = "Export it again" if is_exported else "Restore that folder from a backup, or promote another version"
+        fix = (
+            "Export it again, to a new folder"
+            if is_exported
+            else "Restore that folder from a backup, or promote another version"
+        )
         raise InputError(
             f"Version {version} cannot be loaded, since a file in {folder} is damaged or missing. {fix}."
         ) from error

@@ -89,6 +89,11 @@ def is_familiar(familiarity: float | None, least: float | None) -> bool | None:
     return None if familiarity is None or least is None else familiarity >= least
 
 
+def needs_review(confidence: float, familiar: bool | None, least: float | None) -> bool | None:
+    """None from a model that promises no share of mistakes."""
+    return None if least is None else bool(confidence < least or familiar is False)
+
+
 def by_image(outputs: Mapping[str, Any]) -> list[Scores]:
     """From a model's outputs for a batch."""
     rows = np.asarray(outputs["probabilities"])
@@ -103,6 +108,7 @@ class Classifier:
         self.classes: list[str] = card["classes"]
         self.image, self.rule = card["image"], rule_of(card)
         self._familiar_from: float | None = card.get("familiar_from")
+        self._review_below: float | None = card.get("review_below")
         self.height, self.width = self.image["height"], self.image["width"]
         self._batch_size = max(1, min(256, _BATCH_PIXELS // (self.height * self.width)))
         # The model's own copy, so that it reads images as it did in training whatever is installed now.
@@ -128,10 +134,12 @@ class Classifier:
     def describe(self, scores: Scores, top: int | None = None) -> dict[str, Any]:
         """`top` adds a list of that many classes: the answer, and then the likeliest others."""
         probabilities, familiarity = scores
-        answer = self.rule.describe(probabilities) | {
+        answer: dict[str, Any] = self.rule.describe(probabilities) | {
             "probabilities": dict(sorted(zip(self.classes, probabilities.tolist(), strict=True))),
             "familiar": is_familiar(familiarity, self._familiar_from),
         }
+        if (review := needs_review(answer["confidence"], answer["familiar"], self._review_below)) is not None:
+            answer["review"] = review
         if top:
             leading = self.rule.ranked(probabilities)[:top]
             answer["top"] = [{"label": name, "confidence": probability} for name, probability in leading]

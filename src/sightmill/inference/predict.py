@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import runpy
+import signal
 import sys
 from collections.abc import Iterator
 from itertools import tee
@@ -39,7 +40,7 @@ def main() -> None:
         parser.exit(2, f"Error: {error}. Run: pip install -r {folder / 'requirements.txt'}\n")
     # Each of a model's files has its own reader, and each reader its own errors.
     except Exception as error:
-        parser.exit(2, f"Error: a file in {folder} is damaged or missing ({error}). Copy or export it again.\n")
+        parser.exit(2, f"Error: a file in {folder} is damaged or missing ({error}). Copy it again, or export anew.\n")
     ahead, behind = tee(file for path in arguments.paths for file in files(path))
     separator = "[\n"
     for answer, file in zip(classifier.answers(ahead), behind, strict=True):
@@ -55,4 +56,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    # As other programs do, it ends quietly when `head` or the like has read enough, and at Ctrl-C.
+    for name in {"SIGPIPE", "SIGINT"}.intersection(dir(signal)):
+        signal.signal(getattr(signal, name), signal.SIG_DFL)
     main()

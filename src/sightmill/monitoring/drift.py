@@ -3,8 +3,8 @@
 A change counts only if it is both unlikely to be chance, and large enough to matter.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import stats
 from sightmill.artifacts import Said, count_filed, filed_under, written
 
 LEAST_ANSWERS = 30
-# For each of three tests, so that together they raise a false alarm in under 3% of windows.
+# For each test, so that the two for drift raise a false alarm in under 2% of windows.
 _CHANCE = 0.01
 # The rise in the unfamiliar share, the fall in mean confidence, and the change in the mix of classes.
 _UNFAMILIAR, _CONFIDENCE, _SHARE = 0.05, 0.05, 0.1
@@ -22,11 +22,21 @@ _CLASSES_NAMED = 3
 
 
 def reasons(tested: Sequence[Said], recent: Sequence[Said]) -> dict[str, str]:
-    """A sentence for each kind of change."""
+    """A sentence for each way in which the images look different, beyond what another mix of classes explains."""
     if len(recent) < LEAST_ANSWERS:
         return {}
-    tests = {"unfamiliar": _more_unfamiliar, "confidence": _less_sure, "classes": _other_mix}
+    tests = {"unfamiliar": _more_unfamiliar, "confidence": _less_sure}
     return {kind: reason for kind, test in tests.items() if (reason := test(tested, recent))}
+
+
+def _expected(tested: Sequence[Said], recent: Sequence[Said], measure: Callable[[Said], float]) -> float:
+    """The test images' mean, if they had the recent mix. It spares an alarm when a hard class has become common."""
+    usual, own = fmean(map(measure, tested)), defaultdict(list)
+    for answer in tested:
+        own[answer.label].append(measure(answer))
+    # One usual image is added to each class, which may have few or none.
+    means = {label: fmean([usual, *values]) for label, values in own.items()}
+    return fmean(means.get(answer.label, usual) for answer in recent)
 
 
 def unfamiliar(answers: Sequence[Said]) -> int:
@@ -43,21 +53,24 @@ def shares(tested: Sequence[Said], recent: Sequence[Said]) -> list[tuple[str, fl
 def _more_unfamiliar(tested: Sequence[Said], recent: Sequence[Said]) -> str | None:
     now, before = (unfamiliar(side) / len(side) for side in (recent, tested))
     table = [[unfamiliar(side), len(side) - unfamiliar(side)] for side in (recent, tested)]
-    if now - before < _UNFAMILIAR or stats.fisher_exact(table, "greater").pvalue >= _CHANCE:
+    expected = max(before, _expected(tested, recent, lambda answer: answer.familiar is False))
+    if now - expected < _UNFAMILIAR or stats.fisher_exact(table, "greater").pvalue >= _CHANCE:
         return None
     return f"{now:.0%} of the images are unlike the training images, against {before:.0%} of the test images."
 
 
 def _less_sure(tested: Sequence[Said], recent: Sequence[Said]) -> str | None:
     now, before = ([answer.confidence for answer in side] for side in (recent, tested))
-    fall = fmean(before) - fmean(now)
+    fall = min(fmean(before), _expected(tested, recent, lambda answer: answer.confidence)) - fmean(now)
     if fall < _CONFIDENCE or stats.mannwhitneyu(now, before, alternative="less").pvalue >= _CHANCE:
         return None
     return f"The model is less sure: {fmean(now):.0%} on average, against {fmean(before):.0%} on the test images."
 
 
-def _other_mix(tested: Sequence[Said], recent: Sequence[Said]) -> str | None:
+def other_mix(tested: Sequence[Said], recent: Sequence[Said]) -> str | None:
     """The measure is the share of the answers that would have to change class for the two mixes to agree."""
+    if len(recent) < LEAST_ANSWERS:
+        return None
     labels, changes = Counter(answer.label for answer in (*recent, *tested)), shares(tested, recent)
     lately = Counter(answer.label for answer in recent)
     now, both = np.array([lately[label] for label in labels]), np.array(list(labels.values()))

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sightmill.artifacts import Said, Served
-from sightmill.core import progress, storage
+from sightmill.core import background, progress, storage
 from sightmill.core.errors import explain
 from sightmill.core.params.schema import MonitorParams
 from sightmill.inference.normalise import format_of
@@ -43,18 +43,8 @@ class Recorder:
 
     @contextmanager
     def running(self) -> Iterator["Recorder"]:
-        def work() -> None:
-            while not stop.wait(_SECONDS_BETWEEN_WRITES):
-                self.write()
-            self.write()
-
-        stop = threading.Event()
-        (writer := threading.Thread(target=work, daemon=True)).start()
-        try:
+        with background.repeating(self.write, _SECONDS_BETWEEN_WRITES, _SECONDS_TO_FINISH):
             yield self
-        finally:
-            stop.set()
-            writer.join(_SECONDS_TO_FINISH)
 
     def write(self) -> None:
         """What is waiting. If the disk will not take it, it is dropped, and that is said once."""
@@ -69,9 +59,10 @@ class Recorder:
             if self._complaint != (complaint := str(explain(error))):
                 self._complaint = complaint
                 logging.error("Cannot record", exc_info=error)
-                progress.heading(f"Still serving, but `monitor` and `pick` will miss these answers: {complaint}")
-        with self._counting:
-            self._waiting_bytes -= sum(map(len, files))
+                progress.aside(f"Still serving, but `monitor` and `pick` will miss these answers: {complaint}")
+        finally:
+            with self._counting:
+                self._waiting_bytes -= sum(map(len, files))
 
 
 class Kept:

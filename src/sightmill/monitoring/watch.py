@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
@@ -36,6 +37,11 @@ class Watched:
     recent: list[Said]
     # By their kind.
     reasons: dict[str, str]
+
+    @cached_property
+    def mix(self) -> str | None:
+        """How the mix of classes has changed, which is no drift."""
+        return drift.other_mix(self.tested, self.recent)
 
     @property
     def period(self) -> str:

@@ -55,13 +55,17 @@ def standardise(pixels: tf.Tensor, mean: tf.Tensor, deviation: tf.Tensor) -> tf.
     return (tf.cast(pixels, tf.float32) / 255 - mean) / deviation
 
 
-def _decode(encoded: tf.Tensor, height: int, width: int) -> tf.Tensor:
-    """Sightmill sends PNGs of the right size. For other callers, this follows Pillow as closely as it can."""
-    image = tf.cond(
+def decode_file(encoded: tf.Tensor) -> tf.Tensor:
+    return tf.cond(
         tf.io.is_jpeg(encoded),
         lambda: tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE"),
         lambda: tf.io.decode_png(encoded, channels=3),
     )
+
+
+def _decode(encoded: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    """Sightmill sends PNGs of the right size. For other callers, this follows Pillow as closely as it can."""
+    image = decode_file(encoded)
 
     def resize() -> tf.Tensor:
         resized = tf.image.resize(image, [height, width], method="bicubic", antialias=True)

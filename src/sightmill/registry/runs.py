@@ -14,7 +14,19 @@ from typing import TypeVar
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 
-from sightmill.artifacts import Answer, Baseline, ByClass, Card, ClassResult, Epoch, History, Said, StepMetrics, Verdict
+from sightmill.artifacts import (
+    Answer,
+    Baseline,
+    ByClass,
+    Card,
+    ClassResult,
+    Epoch,
+    History,
+    Said,
+    SliceResult,
+    StepMetrics,
+    Verdict,
+)
 from sightmill.core import storage
 from sightmill.core.processes import FLOW_RUN_VARIABLE
 from sightmill.inference.classifier import is_familiar
@@ -23,7 +35,7 @@ from sightmill.registry.store import Store
 T = TypeVar("T")
 _NAMING_SECTIONS = ("image.", "model.", "train.", "export.")
 _CHANGES_NAMED = 2
-_REPORTS = ("metrics.json", "predictions.csv", "classes.csv", "history.csv", "suspects.csv", "data.json")
+_REPORTS = ("metrics.json", "predictions.csv", "classes.csv", "slices.csv", "history.csv", "suspects.csv", "data.json")
 _TESTED = "tested.json"
 # MLflow's UI sorts its charts by the part of the name before a slash, and puts names that have none last.
 # So these are logged twice, and the copies in `curves/` come before the charts of the classes.
@@ -76,8 +88,8 @@ def log_results(store: Store, run_id: str, scores: Mapping[str, float], tested: 
     """They replace any that the run has, as after a change to the test images."""
     known = store.client.get_run(run_id).data.metrics
     _log(store, run_id, [(name, value, 0) for name, value in scores.items() if known.get(name) != value], time.time())
-    for name in _REPORTS:
-        store.client.log_artifact(run_id, str(reports / name), "reports")
+    for file in filter(Path.is_file, (reports / name for name in _REPORTS)):
+        store.client.log_artifact(run_id, str(file), "reports")
     store.client.log_artifacts(run_id, str(reports / "plots"), "plots")
     store.client.log_dict(run_id, tested, _TESTED)
 
@@ -86,11 +98,11 @@ def describe_classes(store: Store, run_id: str, classes: Sequence[ClassResult]) 
     """A table on the run's first page. Whatever a person has written around it stays."""
     worst = classes[:_CLASSES_DESCRIBED]
     # MLflow puts no space between columns.
-    lines = [f"{_TABLE_START} Test images&emsp; | Precision&emsp; | Recall |", "|---|---|---|---|"]
+    lines = [f"{_TABLE_START} Test images&emsp; | F1&emsp; | Precision&emsp; | Recall |", "|---|---|---|---|---|"]
     for result in worst:
         # Character references, so that a name does not become a link, a picture, HTML or another cell.
         name = re.sub(r"[^\w -]|_", lambda sign: f"&#{ord(sign[0])};", result.name[:_LONGEST_NAME])
-        lines.append(f"| {name} | {result.images:,} | {result.precision:.1%} | {result.recall:.1%} |")
+        lines.append(f"| {name} | {result.images:,} | {result.f1:.2f} | {result.precision:.1%} | {result.recall:.1%} |")
     table = "\n".join([*lines, "", f"These are {len(worst)} of {len(classes):,} classes. {_TABLE_END}"])
     old = store.client.get_run(run_id).data.tags.get(_DESCRIPTION, "")
     before, _, rest = old.partition(_TABLE_START)
@@ -120,11 +132,21 @@ def changed_params(store: Store, number: int, params: _Settings) -> list[str]:
     return [key for key, value in params.items() if before.get(key, str(value)) != str(value)]
 
 
-def per_class(classes: Sequence[ClassResult]) -> dict[str, float]:
-    """MLflow allows few characters in a metric's name, so two classes' names may need a hash to tell them apart."""
-    plain = {result.name: re.sub(r"[^\w -]", "_", result.name)[:150] for result in classes}
+def per_slice(slices: Sequence[SliceResult]) -> dict[str, float]:
+    titles = [f"{result.column} - {result.value}" for result in slices]
+    names = _metric_names(titles)
+    return {f"slice_accuracy/{names[title]}": result.accuracy for title, result in zip(titles, slices, strict=True)}
+
+
+def _metric_names(titles: Sequence[str]) -> dict[str, str]:
+    """MLflow allows few characters in a metric's name, so two titles may need a hash to tell them apart."""
+    plain = {title: re.sub(r"[^\w -]", "_", title)[:150] for title in titles}
     uses = Counter(plain.values())
-    names = {name: text if uses[text] == 1 else f"{text}-{storage.digest(name)[:6]}" for name, text in plain.items()}
+    return {title: text if uses[text] == 1 else f"{text}-{storage.digest(title)[:6]}" for title, text in plain.items()}
+
+
+def per_class(classes: Sequence[ClassResult]) -> dict[str, float]:
+    names = _metric_names([result.name for result in classes])
     return {
         f"per_class_{measure}/{names[result.name]}": getattr(result, measure)
         for result in classes

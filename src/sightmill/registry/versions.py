@@ -34,6 +34,7 @@ def _signature(card: Card) -> ModelSignature:
         ColSpec("double", "confidence"),
         ColSpec(Map(DataType.double), "probabilities"),
         ColSpec("boolean", "familiar"),
+        *([] if card.review_below is None else [ColSpec("boolean", "review")]),
     ]
     inputs = [ColSpec("string", "image"), ColSpec("string", "name", required=False)]
     return ModelSignature(inputs=Schema([*inputs]), outputs=Schema([*outputs]))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmill.artifacts import Example, filed_under
+from sightmill.artifacts import Copies, Example, Label, filed_under
 from sightmill.data.audit import text
 from sightmill.data.examples import Table
 from sightmill.data.pixels import for_each
@@ -17,7 +17,7 @@ _MOST_CASES, _MOST_COPIES = 60, 4
 def write(path: Path, table: Table, linked: bool = False) -> None:
     findings, sample, pixels = table.findings, _sample(table.examples), table.pixels
     copies = [*findings.conflicts[:_MOST_CASES], *findings.duplicates[:_MOST_CASES]]
-    faulty = [file for case in copies for file in case.paths[:_MOST_COPIES]]
+    faulty = [file for case in copies for file, _ in _shown(case)]
     faulty += [file for leak in findings.leaks[:_MOST_CASES] for file in (leak.path, leak.other)]
     photos = render.photos(faulty, table.images, pixels.image.bits, render.PAGE_ROOM // 2)
 
@@ -40,9 +40,16 @@ def write(path: Path, table: Table, linked: bool = False) -> None:
         sheets=sheets,
         photos=photos,
         most_cases=_MOST_CASES,
-        most_copies=_MOST_COPIES,
+        shown=_shown,
         linked=linked,
     )
+
+
+def _shown(case: Copies) -> list[tuple[str, Label]]:
+    """Paths with their labels: one of every label, and then others while there is room."""
+    files = list(zip(case.paths, case.labels, strict=True))
+    firsts = [files[case.labels.index(label)] for label in dict.fromkeys(case.labels)]
+    return list(dict.fromkeys([*firsts, *files]))[: max(_MOST_COPIES, len(firsts))]
 
 
 def _sample(examples: Sequence[Example]) -> list[tuple[str, Example]]:

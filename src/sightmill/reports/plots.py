@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import precision_recall_curve
 
 from sightmill.artifacts import Answer, CrossValidation, History, classes_in
-from sightmill.evaluation import intervals, metrics
+from sightmill.evaluation import intervals, metrics, selective
 
 _CURVES_NAMED = 6
 _LONGEST_NAME = 28
@@ -19,7 +19,7 @@ _LONGEST_NAME = 28
 
 def write(folder: Path, history: History, answers: Sequence[Answer], others: Mapping[str, Figure]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    figures = {"curves": _curves(history), "calibration": _calibration(answers), **others}
+    figures = {"curves": _curves(history), "calibration": _calibration(answers), "review": _review(answers), **others}
     if history.cross_validation:
         figures["learning"] = _learning(history.cross_validation, history.metric)
     with warnings.catch_warnings():
@@ -66,6 +66,22 @@ def _calibration(answers: Sequence[Answer]) -> Figure:
     sizes = [12 + 400 * tally.images / len(answers) for tally in bins]
     axes.scatter([tally.confidence for tally in bins], [tally.accuracy for tally in bins], sizes, clip_on=False)
     axes.set(xlabel="Confidence", ylabel="Accuracy", title="Calibration (area is images)")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _review(answers: Sequence[Answer]) -> Figure:
+    axes = (figure := Figure((5.4, 3.8), layout="constrained")).subplots()
+    wrong = np.cumsum([not answer.right for answer in sorted(answers, key=lambda answer: -answer.confidence)])
+    counts = np.arange(1, len(answers) + 1)
+    # One mistake among the first few would dwarf the rest.
+    axes.plot(*(values[len(answers) // 20 :] for values in (counts / len(answers), wrong / counts)), clip_on=False)
+    if marked := selective.scores(answers):
+        axes.plot(*marked.values(), "o", color="C1", label="this model", clip_on=False)
+        axes.legend(frameon=False)
+    axes.set(xlabel="Answers passed unchecked", ylabel="Wrong among them", xlim=(0, 1))
+    axes.set_ylim(0, max(0.02, axes.get_ylim()[1]))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return figure

@@ -12,7 +12,12 @@ _PICTURED = 60
 
 
 def write(
-    reports: Path, suspects: Sequence[SuspectLabel], examples: Sequence[Example], images: Path, bits: int
+    reports: Path,
+    suspects: Sequence[SuspectLabel],
+    examples: Sequence[Example],
+    images: Path,
+    bits: int,
+    is_folded: bool = False,
 ) -> None:
     files = defaultdict(list)
     for example in examples:
@@ -31,7 +36,13 @@ def write(
     paths = [shown.path for example, _, others in cases for shown in (example, *others.values()) if shown]
     pictures = render.photos(paths, images, bits)
     render.write(
-        reports / "suspects.html", "suspects.html", cases=cases, listed=len(found), pictures=pictures, linked=True
+        reports / "suspects.html",
+        "suspects.html",
+        cases=cases,
+        listed=len(found),
+        pictures=pictures,
+        is_folded=is_folded,
+        linked=True,
     )
 
 

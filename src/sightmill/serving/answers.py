@@ -178,7 +178,7 @@ def _score(model: Model, question: Question, pngs: list[bytes]) -> list[tuple[st
     for scores in model.classifier.score(pngs):
         row = model.classifier.describe(scores, question.top)
         if question.min_confidence is not None:
-            row["review"] = row["confidence"] < question.min_confidence
+            row["review"] = row.get("review", False) or row["confidence"] < question.min_confidence
         said = Said(label_in(row), row["confidence"], scores.familiarity, row["familiar"])
         rows.append((json.dumps(row | {"version": model.version}), said))
     return rows

@@ -2,13 +2,12 @@
 
 import gc
 import logging
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.core import InputError, progress
+from sightmill.core import InputError, background, progress
 from sightmill.core.errors import explain
 from sightmill.inference.classifier import Classifier
 from sightmill.registry.location import CHAMPION
@@ -35,17 +34,8 @@ class Champion:
     @contextmanager
     def following(self) -> Iterator[Callable[[], Model]]:
         """Yield what gives the one in service."""
-
-        def follow() -> None:
-            while not stop.wait(_SECONDS_BETWEEN_LOOKS):
-                self.look()
-
-        stop = threading.Event()
-        threading.Thread(target=follow, daemon=True).start()
-        try:
+        with background.repeating(self.look, _SECONDS_BETWEEN_LOOKS):
             yield lambda: self.serving
-        finally:
-            stop.set()
 
     def look(self) -> None:
         """Take up a new champion. One that fails is tried again only when its files have changed."""
@@ -62,7 +52,7 @@ class Champion:
             return
         try:
             self.serving, self._damaged, self._complaint = self._load(number), None, None
-            progress.heading(f"Now serving version {number}")
+            progress.aside(f"Now serving version {number}")
         except Exception as error:
             self._damaged = files if isinstance(error, InputError) else None
             self._complain(error)
@@ -77,7 +67,7 @@ class Champion:
         if self._complaint != (complaint := str(explain(error))):
             self._complaint = complaint
             logging.error("Cannot follow the champion", exc_info=error)
-            progress.heading(f"Still serving version {self.serving.version}. The champion cannot be read: {complaint}")
+            progress.aside(f"Still serving version {self.serving.version}. The champion cannot be read: {complaint}")
 
 
 def _state(folder: Path) -> dict[Path, tuple[int, int, int]]:

@@ -1,7 +1,7 @@
 """The routes: the page, /predict and /metrics, and those of MLflow's scoring server, which answer as it does."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 
 import mlflow
@@ -11,19 +11,26 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
+from sightmill.core.guard import guarded
+from sightmill.core.ports import LOOPBACK
 from sightmill.serving import connections, invocations, questions
 from sightmill.serving.answers import Answerer, Record
 from sightmill.serving.champion import Model
 from sightmill.serving.questions import MOST_BYTES, Refusal
 
+_REFUSAL = "This server does not answer other sites' pages, or under other names. To allow one, start it with --origin."
 
-def serve(model: Callable[[], Model], listener: socket.socket, record: Record | None) -> None:
+
+def serve(
+    model: Callable[[], Model], listener: socket.socket, record: Record | None, origins: Sequence[str] = ()
+) -> None:
     """Until SIGINT or SIGTERM. Requests that are under way are finished first."""
-    connections.Server(application(Answerer(model, record))).run([listener])
+    connections.Server(application(Answerer(model, record), listener.getsockname()[0], origins)).run([listener])
 
 
-def application(answerer: Answerer) -> Starlette:
+def application(answerer: Answerer, address: str = LOOPBACK, origins: Sequence[str] = ()) -> ASGIApp:
     async def invoke(request: Request) -> Response:
         read = invocations.reader(request.headers.get("content-type", ""))
         return read if isinstance(read, Response) else await answerer.respond(request, read)
@@ -35,7 +42,7 @@ def application(answerer: Answerer) -> Starlette:
         encode, kind = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(answerer.metrics.registry), headers={"Content-Type": kind})
 
-    return Starlette(
+    app = Starlette(
         routes=[
             Route("/", _page),
             Route("/predict", predict, methods=["POST"]),
@@ -48,6 +55,7 @@ def application(answerer: Answerer) -> Starlette:
         max_body_size=MOST_BYTES,
         exception_handlers={Refusal: _refuse, HTTPException: _refuse},
     )
+    return guarded(app, origins, _REFUSAL, address)
 
 
 async def _page(_: Request) -> Response:

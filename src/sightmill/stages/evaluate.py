@@ -2,10 +2,10 @@
 
 from dataclasses import astuple, fields
 
-from sightmill.artifacts import Card, Example, Examples, Results, Training
+from sightmill.artifacts import Card, Example, Examples, Results, SliceResult, Training
 from sightmill.core import InputError, progress, storage, tables
 from sightmill.core.params.schema import Params
-from sightmill.evaluation import metrics, task
+from sightmill.evaluation import metrics, slices, task
 from sightmill.reports import plots, suspects
 from sightmill.reports import task as views
 from sightmill.workspace.layout import Workspace
@@ -20,7 +20,7 @@ def run(workspace: Workspace, params: Params) -> None:
     tests = _tests(dataset, card)
     answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
     kind, view = task.of(card.task), views.of(card.task)
-    results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers))
+    results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers), slices=slices.score(answers))
     explanation.of_mistakes(workspace.export, results, workspace.images, workspace.caches).write(workspace.results)
     tables.write_csv(
         workspace.reports / "predictions.csv",
@@ -29,6 +29,8 @@ def run(workspace: Workspace, params: Params) -> None:
     )
     header = [field.name for field in fields(results.classes[0])]
     tables.write_csv(workspace.reports / "classes.csv", header, map(astuple, results.classes))
+    header = [field.name for field in fields(SliceResult)]
+    tables.write_csv(workspace.reports / "slices.csv", header, map(astuple, results.slices))
 
     scores = metrics.summarise(answers, kind.metrics)
     fair = [answer for answer, example in zip(answers, tests, strict=True) if not example.leaked]
@@ -39,16 +41,20 @@ def run(workspace: Workspace, params: Params) -> None:
 
     plots.write(workspace.plots, training.history, answers, view.charts(answers))
     unchecked = [suspect for suspect in training.suspects if suspect.digest not in checked]
-    suspects.write(workspace.reports, unchecked, examples, workspace.images, card.image["bits"])
+    is_folded = training.history.cross_validation is not None
+    suspects.write(workspace.reports, unchecked, examples, workspace.images, card.image["bits"], is_folded)
     if missed := sum(not answer.right for answer in answers):
         progress.note(f"Missed {missed:,} of the test images. See reports/predictions.csv")
+    if (worst := next(iter(results.slices), None)) and worst.high < scores["accuracy"]:
+        progress.note(
+            f"It is worst where {worst.column} is {worst.value}: {worst.accuracy:.1%}. See reports/slices.csv"
+        )
     progress.note("For the training labels that are likeliest to be wrong, see reports/suspects.html")
 
 
 def _tests(dataset: Examples, card: Card) -> list[Example]:
     """Without those that the model knows from the version whose weights it started from."""
-    tests, known = [e for e in dataset.examples if e.split == "test"], dataset.given_away_by(set(card.inherited))
-    fresh = [example for example in tests if example.digest not in known]
+    tests, fresh = dataset.tests(()), dataset.tests(card.inherited)
     if len(fresh) < len(tests):
         message = (
             f"{len(tests) - len(fresh):,} of the {len(tests):,} test images cannot be scored, since the version that "

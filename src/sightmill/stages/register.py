@@ -48,6 +48,10 @@ def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:
     if (fair := results.get("examples_without_leaks")) is not None:
         leaks = f"{results['examples'] - fair:,} that leak from other splits"
         lines.append(f"{'':10}{describe('_without_leaks')}, without the {leaks}" if fair else f"{'':10}all {leaks}")
+    if "passed_share" in results:
+        share, error = results["passed_share"], results["passed_error"]
+        passed = f"{share:.1%} of the test answers need none, and {error:.1%} of those are wrong"
+        lines.append(f"Review    {passed if share else 'every test answer needs one; the report says why'}")
     return lines
 
 

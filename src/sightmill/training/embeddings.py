@@ -1,13 +1,16 @@
 """Embed a bounded sample of the images with the trained network. An export tells from them what is familiar."""
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from sightmill.artifacts import NO_CLASS
 from sightmill.artifacts.records import shards
+from sightmill.artifacts.reference import exposure
 from sightmill.core import progress
 from sightmill.networks.layers import Layers
 from sightmill.networks.spec import EMBEDDING
@@ -24,7 +27,7 @@ _BATCH_PIXELS = 8 * 224 * 224
 
 def embed(plan: Plan, weights: Arrays, placement: devices.Placement) -> Arrays:
     """What goes in the file `EMBEDDINGS`."""
-    validation, found = set(plan.data.validation), {}
+    validation, digests, exposures, rows = set(plan.data.validation), list[str](), list[np.ndarray](), []
     size = max(1, min(256, _BATCH_PIXELS // (plan.data.image["height"] * plan.data.image["width"])))
     with (
         tf.Graph().as_default(),
@@ -40,15 +43,16 @@ def embed(plan: Plan, weights: Arrays, placement: devices.Placement) -> Arrays:
             }
             # An image that is in both splits is listed only as a validation image.
             wanted = set(sample(members, most) or sample(plan.data.seen, most))
-            digests = list[str]()
-            pngs = _images(plan, split, wanted, digests)
+            pngs = _images(plan, split, wanted, digests, exposures)
             inputs = plan.backbone.features(pngs, rough=True, keep=plan.is_cached) if plan.backbone else pngs
-            remaining, rows = progress.track(inputs, "Embedding", len(wanted)), []
+            remaining = progress.track(inputs, "Embedding", len(wanted))
             while batch := list(islice(remaining, size)):
-                rows.append(session.run(layers.taps[EMBEDDING], {given: batch}))
-            found[f"{split}/embeddings"] = np.concatenate(rows).astype(np.float16)
-            found[f"{split}/digests"] = np.array([list(digest.encode()) for digest in digests], np.uint8)
-    return found
+                rows.append(session.run(layers.taps[EMBEDDING], {given: batch}).astype(np.float16))
+    return {
+        "embeddings": np.concatenate(rows),
+        "digests": np.array([list(digest.encode()) for digest in digests], np.uint8),
+        "exposures": np.array(exposures, np.float32),
+    }
 
 
 def sample(classes: Mapping[str, Sequence[str]], most: int) -> list[str]:
@@ -68,11 +72,13 @@ def _network(plan: Plan) -> tuple[tf.Tensor, Layers]:
     return given, layers
 
 
-def _images(plan: Plan, split: str, wanted: set[str], found: list[str]) -> Iterator[bytes]:
-    """Each wanted image once. Its digest is added to `found`."""
+def _images(plan: Plan, split: str, wanted: set[str], found: list[str], exposures: list[np.ndarray]) -> Iterator[bytes]:
+    """Each wanted image once. Its digest is added to `found`, and its exposure to `exposures`."""
     remaining = set(wanted)
     for record in read_records(shards(plan.records, split)):
         if (digest := record["digest"].decode()) in remaining:
             remaining.remove(digest)
             found.append(digest)
+            pixels = np.asarray(Image.open(io.BytesIO(record["image"])), np.float32) / 255
+            exposures.append(np.concatenate(exposure(pixels[None])))
             yield record["image"]

@@ -4,33 +4,41 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TypeAlias
 
 import tensorflow as tf
 
 from sightmill.artifacts import EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Card
-from sightmill.artifacts.reference import Sample
+from sightmill.artifacts.reference import Reference, exposure_limit
 from sightmill.core.params.schema import ModelParams
 from sightmill.inference.classifier import rule_of
 from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
 from sightmill.networks.spec import EMBEDDING
-from sightmill.training import task
+from sightmill.training import orientation, task
 from sightmill.training.inputs import transform_layer
 from sightmill.training.tf_config import without_tf_config
 
 _NEAREST = 4
 _Receiver: TypeAlias = tf.estimator.export.ServingInputReceiver
+# Stands in for NumPy.
+_GRAPH = SimpleNamespace(
+    asarray=lambda array, kind: tf.cast(tf.constant(array), kind),
+    max=tf.reduce_max,
+    mean=tf.reduce_mean,
+    sum=tf.reduce_sum,
+    **{name: getattr(tf, name) for name in ("maximum", "minimum", "sqrt")},
+)
 
 
 def export(
-    model: ModelParams, card: Card, reference: Sample, sure: float, transform: Path, checkpoint: Path, folder: Path
+    model: ModelParams, card: Card, reference: Reference, transform: Path, checkpoint: Path, folder: Path
 ) -> None:
-    """An answer that is less than `sure` loses familiarity."""
-
     def images() -> _Receiver:
         encoded = tf.compat.v1.placeholder(tf.string, [None], name="image")
-        return _Receiver({"pixels": transform_layer(transform)({"image": encoded})["pixels"]}, {"image": encoded})
+        pixels = transform_layer(transform)({"image": orientation.upright(encoded)})["pixels"]
+        return _Receiver({"pixels": pixels}, {"image": encoded})
 
     def cached_features() -> _Receiver:
         shape = card.backbone.shape if card.backbone else ()
@@ -42,10 +50,15 @@ def export(
         x = features[FEATURES] if FEATURES in features else _frozen(model, layers, features["pixels"])
         logits = network.logits(model, layers, tf.cast(x, tf.float32), len(card.classes), card.task)
         kind, rule = task.of(card.classes, card.task), rule_of(vars(card))
-        probabilities, sureness = kind.probabilities(logits, card)
+        probabilities = kind.probabilities(logits, card)
         chosen = tf.cast(rule.leader(probabilities, tf), tf.int32)
-        cosines = _cosines(tf.math.l2_normalize(layers.taps[EMBEDDING], 1), reference)
-        familiarity = tf.reduce_max(cosines, 1) * tf.minimum(sureness / sure, 1)
+        # Quantising leaves alone what has this name.
+        with tf.name_scope("reference"):
+            cosines = reference.embeddings.cosines(layers.taps[EMBEDDING], _GRAPH)
+            familiarity = reference.familiarity(cosines, layers.taps[EMBEDDING], logits, _GRAPH)
+        if FEATURES not in features:
+            pixels = features["pixels"] * card.pixels.deviation + card.pixels.mean
+            familiarity = tf.minimum(familiarity, exposure_limit(pixels, reference.dullest, reference.least, _GRAPH))
         # Features that are already pooled have lost their places.
         if FEATURES not in features or x.shape.rank > 2:
             lead = tf.gather(logits, chosen, batch_dims=1) - tf.reduce_mean(logits, 1)
@@ -62,6 +75,9 @@ def export(
             "familiarity": familiarity,
             "familiar": familiarity >= card.familiar_from,
         }
+        if card.review_below is not None:
+            confidence = kind.confidence(probabilities, rule.outputs(probabilities, tf))
+            predictions["review"] = (confidence < card.review_below) | (familiarity < card.familiar_from)
         return tf.estimator.EstimatorSpec(mode, predictions=predictions)
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -89,9 +105,3 @@ def _frozen(model: ModelParams, layers: Layers, pixels: tf.Tensor) -> tf.Tensor:
     if model.trainable == "all":
         return pixels
     return tf.identity(tf.cast(catalogue.find(model.name).frozen(model, layers, pixels), tf.float16), FEATURES)
-
-
-def _cosines(direction: tf.Tensor, reference: Sample) -> tf.Tensor:
-    """Of each image with each of the reference's."""
-    columns = tf.cast(tf.constant(reference.embeddings.T), tf.float32)
-    return tf.matmul(direction, columns, name="reference") / reference.lengths

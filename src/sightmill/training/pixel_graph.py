@@ -22,7 +22,8 @@ def freeze(export: Path, batch: int | None) -> Any:
     with tf.Graph().as_default() as graph, _v1.Session(config=_v1.ConfigProto(device_count={"GPU": 0})) as session:
         saved = _v1.saved_model.load(session, ["serve"], str(export / SAVED_MODEL))
         signature = saved.signature_def["serving_default"].outputs
-        kept = [graph.get_tensor_by_name(signature[n].name) for n in ("probabilities", "familiarity") if n in signature]
+        names = [name for name in ("probabilities", "familiarity", "review") if name in signature]
+        kept = [graph.get_tensor_by_name(signature[name].name) for name in names]
         cut, definition = _transformed(kept[0], shape), graph.as_graph_def()
         # The transform graph decodes files, which no other runtime can, so what is behind it becomes an input.
         with tf.Graph().as_default():
@@ -37,19 +38,19 @@ def freeze(export: Path, batch: int | None) -> Any:
     with tf.Graph().as_default() as graph:
         pixels = _v1.placeholder(tf.uint8, [batch, *shape], "pixels")
         given = {"standardised": standardise(pixels, card.pixels.mean, card.pixels.deviation)}
-        probabilities, *measured = tf.graph_util.import_graph_def(network, given, [x.name for x in kept], "network")
-        probabilities = tf.identity(probabilities, "probabilities")
-        for name, answer in rule_of(vars(card)).outputs(probabilities, tf).items():
+        imported = tf.graph_util.import_graph_def(network, given, [x.name for x in kept], "network")
+        found = {name: tf.identity(tensor, name) for name, tensor in zip(names, imported, strict=True)}
+        for name, answer in rule_of(vars(card)).outputs(found["probabilities"], tf).items():
             tf.identity(answer, name)
-        for familiarity in measured:
-            tf.greater_equal(tf.identity(familiarity, "familiarity"), card.familiar_from, "familiar")
+        if "familiarity" in found:
+            tf.greater_equal(found["familiarity"], card.familiar_from, "familiar")
     return _v1.graph_util.extract_sub_graph(whole := graph.as_graph_def(), outputs(whole))
 
 
 def outputs(graph: Any) -> list[str]:
-    """It has `label` or `labels`. A version of an earlier release lacks the last two."""
+    """It has `label` or `labels`. `review` needs export.max_error, and an earlier release had no `familiar`."""
     nodes = {node.name for node in graph.node}
-    return [name for name in ("probabilities", "label", "labels", "familiar", "familiarity") if name in nodes]
+    return [name for name in ("probabilities", "label", "labels", "familiar", "familiarity", "review") if name in nodes]
 
 
 def _transformed(output: tf.Tensor, shape: list[int]) -> tf.Tensor:

@@ -72,10 +72,13 @@ class OneLabel:
         """What an image of these classes would be labelled if the rival were right."""
         return self.classes[rival]
 
-    def probabilities(self, logits: tf.Tensor, card: Card) -> tuple[tf.Tensor, tf.Tensor]:
-        """Calibrated; and for each image, how far from a tie they are, from 0 to 1."""
-        probabilities = tf.identity(tf.nn.softmax(logits / card.temperature), "probabilities")
-        return probabilities, tf.reduce_max(probabilities, 1)
+    def probabilities(self, logits: tf.Tensor, card: Card) -> tf.Tensor:
+        """Calibrated."""
+        return tf.identity(tf.nn.softmax(logits / card.temperature), "probabilities")
+
+    def confidence(self, probabilities: tf.Tensor, outputs: Tensors) -> tf.Tensor:
+        """The probability that the decision rule's answer is right."""
+        return tf.reduce_sum(probabilities * tf.one_hot(outputs["label"], len(self.classes)), 1)
 
     def named(self, leader: tf.Tensor, outputs: Tensors) -> Tensors:
         """The SavedModel's answer, from the decision rule's."""
@@ -135,10 +138,12 @@ class SeveralLabels(OneLabel):
     def alternative(self, classes: tuple[str, ...], rival: int) -> Label:
         return tuple(sorted({*classes} ^ {self.classes[rival]}))
 
-    def probabilities(self, logits: tf.Tensor, card: Card) -> tuple[tf.Tensor, tf.Tensor]:
+    def probabilities(self, logits: tf.Tensor, card: Card) -> tf.Tensor:
         slopes, shifts = np.array([card.scaling[name] for name in self.classes], np.float32).T
-        probabilities = tf.identity(tf.sigmoid(logits * slopes + shifts), "probabilities")
-        return probabilities, tf.reduce_min(tf.maximum(probabilities, 1 - probabilities), 1)
+        return tf.identity(tf.sigmoid(logits * slopes + shifts), "probabilities")
+
+    def confidence(self, probabilities: tf.Tensor, outputs: Tensors) -> tf.Tensor:
+        return tf.reduce_prod(tf.where(outputs["labels"], probabilities, 1 - probabilities), 1)
 
     def named(self, leader: tf.Tensor, outputs: Tensors) -> Tensors:
         labels = tf.where(outputs["labels"], tf.constant(self.classes), "")

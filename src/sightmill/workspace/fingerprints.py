@@ -18,17 +18,13 @@ _LIBRARIES = {"PIL": "pillow", "sklearn": "scikit-learn"} | {
 }
 # These store, report, fetch or start processes. What they pass on is hashed as data or as params.
 _NO_EFFECT = (
-    *("artifacts", "core", "decisions", "registry", "networks.catalogue"),
+    *("core", "decisions", "registry", "networks.catalogue"),
     *(f"workspace.{name}" for name in ("fingerprints", "layout", "source", "weights")),
     *(f"workspace.versions.{name}" for name in ("models", "unfinished")),
     *(f"training.{name}" for name in ("cluster", "devices", "tf_config")),
 )
 # What shapes a stage's outputs though it is among those, or runs in another process.
-_ALSO = {
-    "train": ["artifacts.history", "training.worker"],
-    "export": ["artifacts.reference"],
-    "evaluate": ["core.tables"],
-}
+_ALSO = {"train": ["training.worker"], "evaluate": ["core.tables"]}
 
 
 def of_stage(stage: str, network: str) -> str:
@@ -57,8 +53,12 @@ def code(*roots: str) -> str:
     """A hash of these modules and all that they import. Comments and docstrings do not count."""
     parts: dict[str, str] = {}
     pending = list(roots)
+    # The artifacts are imported from their package, and not from the files that define them.
+    exported = (name.rpartition(".") for name in _read(_PACKAGE / "artifacts/__init__.py")[1])
+    homes = {f"sightmill.artifacts.{name}": home for home, _, name in exported if home != "sightmill.artifacts"}
     while pending:
-        top, _, inner = (name := pending.pop()).partition(".")
+        imported = pending.pop()
+        top, _, inner = (name := homes.get(imported, imported)).partition(".")
         if top in _LIBRARIES:
             parts[top] = _version(_LIBRARIES[top])
         elif top == "sightmill" and name not in parts and (name in roots or not inner.startswith(_NO_EFFECT)):

@@ -144,7 +144,9 @@ def test_decisions_picks_answers_and_a_rollback_are_kept_and_the_workspace_train
         return storage.file_digest(old.root / path)
 
     assert "tflite: true" in old.params.read_text()
-    assert json.loads(command("sightmill", "monitor", "--json", cwd=old.root).stdout) == answers["monitor"]
+    assert json.loads(command("sightmill", "monitor", "--json", cwd=old.root).stdout) == answers["monitor"] | {
+        "mix": None
+    }
     # It was picked before the upgrade, and is labelled in the source after it.
     (old.root / "new/green/0.png").rename(picked := old.root / "photos/test/green/picked.png")
     checked = audit.check(None, old.root, {})
@@ -165,7 +167,9 @@ def test_decisions_picks_answers_and_a_rollback_are_kept_and_the_workspace_train
     assert found["champion"] == 2
     assert found["reason"].startswith("version 3 was rolled back to 2")
     assert (export_of(old, 3) / "tflite/model.tflite").is_file()
-    assert json.loads(command("sightmill", "monitor", "--json", cwd=old.root).stdout) == answers["monitor"]
+    assert json.loads(command("sightmill", "monitor", "--json", cwd=old.root).stdout) == answers["monitor"] | {
+        "mix": None
+    }
 
 
 def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old, capsys):
@@ -183,7 +187,7 @@ def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old,
     comments = [line for line in before["dvc.yaml"].splitlines() if line.strip().startswith("#")]
     assert [line for line in old.pipeline.read_text().splitlines() if line.strip().startswith("#")] == comments
     assert "# Our lucky number.\n  seed: 7" in old.params.read_text()
-    assert "with the validation images too.\n  refit: false" in old.params.read_text()
+    assert "with half of them.\n  refit: false" in old.params.read_text()
     assert "cron: 30 4 * * 1" in contents(old)["prefect.yaml"]
 
 

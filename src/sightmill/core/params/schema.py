@@ -52,6 +52,7 @@ BeamOption = Annotated[str, Field(pattern=r"^--\w")]
 Pattern = Annotated[Text, AfterValidator(_compiles)]
 Encoding = Annotated[Text, AfterValidator(_is_a_codec)]
 Portion = Annotated[float, _number, Field(gt=0, le=1)]
+_Limit = Annotated[float, _number, Field(gt=0, le=0.5)]
 GpuNumber = Annotated[int, _number, Field(ge=0)]
 Device = Annotated[str, Field(pattern=r"^/(cpu:0|gpu:\d+)$")]
 Block = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
@@ -73,6 +74,9 @@ class DataParams(Section):
     label_column: Annotated[Text, _is("a column's name, or auto")] = "auto"
     split_column: Annotated[Text | None, _is("a column's name, auto or null")] = "auto"
     group_column: Annotated[Text | None, _is("a column's name, auto or null")] = "auto"
+    slice_columns: Annotated[Auto | Annotated[list[Text], _as_list], _is("a list such as [camera], [] or auto")] = (
+        "auto"
+    )
     split_names: Annotated[dict[Text, Split], _as_mapping, _is("a mapping such as {lernen: train, pruefen: test}")] = {}
     ignore: Annotated[list[Text], _as_list, _is("a list of files or folders such as [old, notes.csv]")] = []
     images: Annotated[Text | None, _is("a folder, or null")] = None
@@ -144,6 +148,7 @@ class RuntimeParams(Section):
 class ExportParams(Section):
     recall_class: Annotated[Text | None, _is("a class's name, or null")] = None
     target_recall: Annotated[Portion, _is("above 0 and at most 1 (0.95 is 95%)")] = 0.95
+    max_error: Annotated[_Limit | None, _is("above 0 and at most 0.5 (0.01 is 1%), or null")] = None
 
 
 class GateParams(Section):

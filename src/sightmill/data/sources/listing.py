@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sightmill.artifacts import Label, Skipped
+from sightmill.artifacts import Cells, Label, Skipped
 from sightmill.core import InputError
 from sightmill.core.params.schema import DataParams
 from sightmill.data.files.content import Content
@@ -37,6 +37,7 @@ class SourceFile:
     # None where the user left the choice to Sightmill.
     split: str | None
     group: str | None = None
+    cells: Cells = ()
 
 
 @dataclass(frozen=True)

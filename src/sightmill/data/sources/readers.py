@@ -14,7 +14,18 @@ from sightmill.core.params.schema import DataParams
 from sightmill.data.files import archives, trees
 from sightmill.data.files.content import Content
 from sightmill.data.files.trees import File, Folder
-from sightmill.data.sources import binaries, choice, file_names, given_splits, groups, inventory, manifest, tables, task
+from sightmill.data.sources import (
+    binaries,
+    choice,
+    file_names,
+    given_splits,
+    groups,
+    inventory,
+    manifest,
+    slices,
+    tables,
+    task,
+)
 from sightmill.data.sources.folders import Folders
 from sightmill.data.sources.listing import NO_EXAMPLE, Listing, is_image
 from sightmill.data.sources.tables import Tables
@@ -91,6 +102,7 @@ def _finished(
     listing = task.settled(listing, data)
     _require_classes(listing, folders.source, data, to_train)
     listing = groups.settled(listing, found.columns, data, to_train)
+    listing = slices.settled(listing, found.columns, data)
     start = f"{posixpath.normpath(data.images or '.')}/" if listing.tables else "./"
     moved = (replace(f, path=path) if (path := _inside(f.path, start)) != f.path else f for f in listing.files)
     return replace(listing, files=list(moved))

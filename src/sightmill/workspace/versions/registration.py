@@ -33,7 +33,10 @@ class Registration:
         self._tested = Examples.read(workspace.examples).by_class("test")
         self._score_tags = {name: str(value) for name, value in scores.items()}
         self._score_tags["test_set"] = storage.digest(self._tested)
-        self._evaluation, self._rules = storage.digest(self._tested, scores), storage.digest(params.gate.model_dump())
+        if sliced := runs.per_slice(self._results.slices):
+            self._score_tags["slices"] = storage.digest(sliced)
+        self._evaluation = storage.digest(self._tested, {**scores, **sliced})
+        self._rules = storage.digest(params.gate.model_dump())
         self._store = open_store(workspace)
         self._tags = Tags(workspace.root, self._store.name)
         self._judge = Judge(workspace, self._store, self._tags)
@@ -112,7 +115,7 @@ class Registration:
         self._log_results()
 
     def _log_results(self) -> None:
-        scores = {**self._scores, **runs.per_class(self._results.classes)}
+        scores = {**self._scores, **runs.per_class(self._results.classes), **runs.per_slice(self._results.slices)}
         runs.log_results(self._store, self._run.run_id, scores, self._tested, self._workspace.reports)
         runs.log_baseline(self._store, self._run.run_id, self._results.answers, self._card)
         runs.describe_classes(self._store, self._run.run_id, self._results.classes)

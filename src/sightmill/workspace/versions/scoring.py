@@ -6,14 +6,17 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from sightmill.artifacts import HEAD_MODEL, Answer, BackboneInfo, Card, Example
-from sightmill.core import progress
+from sightmill.artifacts.reference import exposure_limit
+from sightmill.core import progress, storage
+from sightmill.core.errors import DamagedFile
 from sightmill.core.params.schema import ImageParams
 from sightmill.data.arrays import cached
 from sightmill.data.pixels import PixelCache
 from sightmill.evaluation import task
-from sightmill.inference.classifier import Classifier, Scores, by_image, rule_of
+from sightmill.inference.classifier import Classifier, Scores, by_image, is_familiar, needs_review, rule_of
 
 _BATCH = 8
 # This many images also go through the whole export, and no probability may differ by more than the tolerance.
@@ -26,13 +29,18 @@ def score(
     """`check` holds cached features to the whole export. `rough` also takes those that training made in bfloat16."""
     card, files = Card.read(export), {example.digest: images / example.path for example in examples}
     scores = by_digest(export, card, files, caches, check=check, rough=rough)
+    # No answer counts as a mistake, which is fair only where the file is whole and the model cannot decode it.
+    if failed := {digest: file for digest, file in files.items() if not scores[digest].probabilities.any()}:
+        if damaged := [file for digest, file in failed.items() if storage.file_digest(file) != digest]:
+            raise DamagedFile(f"{damaged[0]} is damaged. Run again, which copies it from the source.")
+        scores |= by_digest(export, card, failed, caches, rough=rough)
     return [answer_of(example, scores[example.digest], card) for example in examples]
 
 
 def by_digest(
     export: Path, card: Card, files: Mapping[str, Path], caches: Path, *, check: bool = False, rough: bool = False
 ) -> dict[str, Scores]:
-    """A file that cannot be read has a probability of 0 for every class."""
+    """A file that cannot be read has a probability of 0 for every class, and is tried again next time."""
     measures, count = card.familiar_from is not None, len(card.classes)
 
     def ask(missing: list[str]) -> Iterator[np.ndarray]:
@@ -40,12 +48,12 @@ def by_digest(
         if rest := [digest for digest in missing if digest not in known]:
             answers = progress.track(Classifier(export).answers(files[d] for d in rest), "Scoring", len(rest))
             for answer, digest in zip(answers, rest, strict=True):
-                known[digest] = Scores(np.zeros(len(card.classes)), 0) if isinstance(answer, str) else answer
+                known[digest] = Scores(np.zeros(count), 0) if isinstance(answer, str) else answer
         # The familiarity goes last, if the model measures it.
         return (np.array([*known[d].probabilities, *[known[d].familiarity] * measures], np.float32) for d in missing)
 
     name = f"{card.identity}-rough" if rough and card.backbone and card.backbone.suffix else card.identity
-    rows = zip(files, cached(caches / "predictions" / f"{name}.npz", list(files), ask), strict=True)
+    rows = zip(files, cached(caches / "predictions" / f"{name}.npz", list(files), ask, np.any), strict=True)
     return {digest: Scores(row[:count], *row[count:].tolist()) for digest, row in rows}
 
 
@@ -54,7 +62,9 @@ def answer_of(example: Example, scores: Scores, card: Card) -> Answer:
     # A model that cannot read the image gives no answer, which differs from an answer of no label.
     predicted, confidence = rule_of(vars(card)).answer(probabilities) if probabilities.any() else ("", 0.0)
     kept = task.of(card.task).kept(probabilities, card.classes)
-    return Answer(example.path, example.digest, example.label, predicted, round(confidence, 6), familiarity, kept)
+    review = needs_review(confidence, is_familiar(familiarity, card.familiar_from), card.review_below)
+    said = predicted, round(confidence, 6), familiarity, kept, review
+    return Answer(example.path, example.digest, example.label, *said, example.cells, example.unit)
 
 
 def _from_features(
@@ -80,7 +90,7 @@ def _from_features(
     remaining, scores = progress.track(features, "Scoring", len(ready)), []
     while batch := list(islice(remaining, _BATCH)):
         scores += by_image(head(np.stack(batch)))
-    found = dict(zip(ready, scores, strict=True))
+    found = {digest: _exposed(each, pixels.path(digest), card) for digest, each in zip(ready, scores, strict=True)}
 
     # Those that the model is least sure of show a difference soonest.
     if sample := sorted(found, key=lambda digest: found[digest].probabilities.max())[: _CHECKED if check else 0]:
@@ -91,3 +101,12 @@ def _from_features(
             shutil.rmtree(backbone.cache.folder)
             return {}
     return found
+
+
+def _exposed(scores: Scores, png: Path, card: Card) -> Scores:
+    """With the part of familiarity that the whole export takes from the pixels."""
+    if card.dullest is None or card.familiar_from is None or scores.familiarity is None:
+        return scores
+    with Image.open(png) as image:
+        [limit] = exposure_limit(np.asarray(image, np.float32)[None] / 255, card.dullest, card.familiar_from)
+    return scores._replace(familiarity=min(scores.familiarity, float(limit)))
