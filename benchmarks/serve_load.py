@@ -108,8 +108,10 @@ def promote(store, damage):
 
 def trials(store):
     """Each makes its request beforehand, and gives the function that sends it."""
-    upload = b"POST /invocations HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    upload = (
+        b"POST /invocations HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
         b"Content-Length: 9999999\r\n\r\n"
+    )
     small = photo((224, 224))
 
     def blank(mode, side, **options):
