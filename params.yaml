@@ -32,6 +32,9 @@ data:
   # Whether an image may have several labels. auto: where the source says so plainly, as one-hot columns
   # or dent;scratch in a cell do. true also joins repeated rows, and copies in several class folders.
   multi_label: auto
+  # Learn from this label's images alone, and answer anomaly for any image that differs from them. Other labels only
+  # measure it. auto: when the training images have one label. null always trains a classifier.
+  good_label: auto
   # The encoding of tables, and of names in a zip, that are not UTF-8: cp1252 for Excel's plain CSV in western
   # Europe and America, gbk for Chinese, shift_jis for Japanese.
   encoding: null
@@ -144,6 +147,8 @@ export:
   # The share of wrong answers to allow among those that nobody checks, such as 0.01 for 1%. Every answer then says
   # whether it needs review. null marks none.
   max_error: null
+  # With data.good_label: the share of good images that may be called anomalies. A lower one misses more defects.
+  false_alarms: 0.05
 
 gate:
   # The least score, on train.metric, that a champion may have. 0.9 is 90%.

@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from parts import SMALL, write_part
 from several import EVERY_SET, write_stripes
 from support import COLOURS, write_image
 
-from sightmill.artifacts import Label, Task
+from sightmill.artifacts import ANOMALY, Label, Task
 
 # Names that a page or a spreadsheet could take for something else.
 AWKWARD = {"red": COLOURS["red"], "<b>green": COLOURS["green"], "=blue": COLOURS["blue"]}
@@ -25,13 +26,18 @@ class Sample:
     # Where an answer has the whole label.
     key: str
     settings: dict
+    # The keys of metrics.json, and words from an export's README.
+    scores: tuple[str, ...]
+    headline: str
+    # The labels that only the test split has.
+    unlearned: tuple[Label, ...] = ()
 
     def write(self, folder):
         for split, count in self.counts.items():
             images = {
                 f"{split}/{split}-{kind}-{number}.png": (label, label)
                 for kind, label in enumerate(self.labels)
-                for number in range(count)
+                for number in range(count * (split == "test" or label not in self.unlearned))
             }
             images |= {path: labels for path, labels in self.mislabelled.items() if path.startswith(split)}
             rows = [
@@ -61,6 +67,8 @@ SAMPLES = {
         },
         key="label",
         settings={"train.epochs": 3, "train.batch_size": 8},
+        scores=("accuracy", "balanced_accuracy", "macro_f1", "calibration_error", "examples"),
+        headline="Accuracy",
     ),
     Task.SEVERAL_LABELS: Sample(
         labels=EVERY_SET,
@@ -74,5 +82,19 @@ SAMPLES = {
         },
         key="labels",
         settings={"train.epochs": 5},
+        scores=("mean_average_precision", "accuracy", "macro_f1", "calibration_error", "examples"),
+        headline="Mean average precision",
+    ),
+    Task.GOOD_ONLY: Sample(
+        labels=["red", ANOMALY],
+        draw=write_part,
+        counts={"train": 40, "test": 20},
+        mislabelled={"train/wrong.png": (ANOMALY, "red"), "test/odd.png": ("red", ANOMALY)},
+        key="label",
+        # So few that the threshold is the wrong image's score.
+        settings=SMALL | {"export.false_alarms": 0.03},
+        scores=("accuracy", "balanced_accuracy", "macro_f1", "examples", "false_alarms", "recall", "auroc", "defects"),
+        headline="False alarms 0.0% and recall 95.2%",
+        unlearned=(ANOMALY,),
     ),
 }

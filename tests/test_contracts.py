@@ -47,6 +47,7 @@ from sightmill.evaluation import task as scoring
 from sightmill.inference.classifier import Classifier
 from sightmill.networks import catalogue
 from sightmill.networks.layers import Layers
+from sightmill.networks.patches import DISTANCES
 from sightmill.networks.spec import EMBEDDING
 from sightmill.networks.weight_files import read_start, read_timm
 from sightmill.serving.champion import Model
@@ -81,12 +82,18 @@ def test_network_has_logits_an_embedding_and_a_heat_map_for_every_task(name):
     params, network = ModelParams(name=name, trainable="head"), NETWORKS[name]
     with tf.Graph().as_default():
         features = network.frozen(params, frozen := Layers(training=False), tf.zeros([5, 56, 84, 3]))
-        for task in Task:
+        for task in (Task.ONE_LABEL, Task.SEVERAL_LABELS):
             (head := Layers(training=False)).taps.update(frozen.taps)
             logits = network.logits(params, head, features, 7, task)
             assert logits.shape == [5, 7], task
             assert head.taps[EMBEDDING].shape.rank == 2, task
             assert network.heat(head, logits[:, 0], 56, 84).shape == [5, *HEAT_MAPS[name]], task
+        maps = network.frozen(params.model_copy(update={"trainable": "last_stage"}), frozen, tf.zeros([5, 56, 84, 3]))
+        for x in (features, maps):
+            head = Layers(training=False)
+            assert network.logits(params, head, x, 2, Task.GOOD_ONLY).shape == [5, 1]
+            assert head.taps[EMBEDDING].shape.rank == 2
+            assert head.taps[DISTANCES].shape == [5, math.prod(network.grid(x, 56, 84))]
 
 
 def timms_logits(network, file, photos, shared):
@@ -187,14 +194,14 @@ def mislabelled(sample, *splits):
 def test_task_is_learned_scored_and_logged(model, task, sample):
     scores, [metric, *_] = read_json(model.metrics), scoring.of(task).metrics
     right, wrong = sample.counts["test"] * len(sample.labels), len(mislabelled(sample, "test"))
-    assert list(scores) == [*scoring.of(task).metrics, "macro_f1", "calibration_error", "examples"]
+    assert tuple(scores) == sample.scores
     assert scores[metric] > 0.95
     assert scores["accuracy"] == right / (right + wrong)
     assert scores["examples"] == right + wrong
     assert verdict(model)["outcome"] == "promoted"
     logged = open_store(model).client.get_run(verdict(model)["run_id"]).data.metrics
     assert logged[metric] == scores[metric]
-    assert f"val_{metric}" in logged
+    assert ("val_loss" if sample.unlearned else f"val_{metric}") in logged
     assert "per_class_recall/red" in logged
 
 
@@ -233,6 +240,7 @@ def test_python_the_server_and_mlflow_give_the_labels(model, sample, files):
         assert f'sightmill_answers_total{{label="red",version="1"}} {reds}' in web.ask(path="metrics")[1]
     with open_store(model).as_default():
         frame = mlflow.pyfunc.load_model("models:/classifier/1").predict(pd.DataFrame(images))
+    assert list(frame.columns) == list(answers_of(model, files)[0])
     assert sample.read(frame.to_dict("records")) == sample.labels
 
 
@@ -260,7 +268,8 @@ def test_format_gives_the_answers_of_every_task(model, task, sample, files, tmp_
     assert sample.read(found) == sample.labels
     for row, wanted in zip(found, answers_of(model, files), strict=True):
         assert row["probabilities"] == pytest.approx(wanted["probabilities"], abs=1e-4)
-    assert scoring.of(task).metrics[0].replace("_", " ").capitalize() in (out / "README.md").read_text()
+        assert row["anomaly_score"] == pytest.approx(wanted.get("anomaly_score"), rel=2e-3)
+    assert sample.headline in (out / "README.md").read_text()
 
 
 @pytest.mark.parametrize("model_format", FORMATS)
@@ -288,6 +297,7 @@ def test_format_is_checked_says_what_it_is_and_is_small_in_8_bits(trained, tmp_p
         sightmill.load(out)
 
 
+@pytest.mark.parametrize("task", [Task.ONE_LABEL, Task.SEVERAL_LABELS])
 def test_every_route_and_format_marks_the_same_answers_for_review(model, sample, files, tmp_path, monkeypatch):
     files = [*files, write_image(tmp_path / "dark.png", (0, 0, 0))]
     confidences = sorted(answer.confidence for answer in sightmill.load(model.root).predict(files))

@@ -28,7 +28,7 @@ def refusal(*arguments, cwd, env=None):
     [
         (["absent"], "absent does not exist"),
         (["empty"], "no images"),
-        (["single"], "one class"),
+        (["single", "-S", "data.good_label=ok"], "no training image has that label"),
         (["images", "-S", "train.epoch=3"], "Did you mean train.epochs?"),
         (["images", "-S", "train.batch_size=0"], "from 2 to"),
         (["images", "-S", "model.weights=absent.safetensors"], "absent.safetensors"),

@@ -49,9 +49,9 @@ def test_split_folders_without_classes_are_not_taken_for_classes(tmp_path, names
         listed(tmp_path)
 
 
-def test_one_class_is_refused_by_name(tmp_path):
-    with pytest.raises(InputError, match="one class, cat"):
-        listed(touch(tmp_path, "cat/1.png"))
+def test_one_class_is_refused_where_the_file_names_may_hold_the_labels(tmp_path):
+    with pytest.raises(InputError, match=r"one class, pets.*data.label_pattern.*data.good_label=pets"):
+        listed(touch(tmp_path, *(f"pets/{name}.{number}.png" for name in ("cat", "dog") for number in range(3))))
 
 
 def test_system_clutter_is_ignored(tmp_path):

@@ -29,8 +29,7 @@ def test_excluded_labels_are_counted_and_a_misspelt_one_is_reported(images):
         "data.exclude_labels has 'Reds', which is no image's label. The nearest is 'red'.",
         "data.exclude_labels leaves out 1 of the images: Not sure.",
     ]
-    with pytest.raises(InputError, match=r"one class, red.*exclude_labels"):
-        audited(images, {"data.exclude_labels": ["blue", "green", "Not sure"]})
+    assert audited(images, {"data.exclude_labels": ["blue", "green", "Not sure"]}).good_label == "red"
 
 
 def test_exclusion_goes_by_the_label_that_review_gave(workspace, images, tmp_path):

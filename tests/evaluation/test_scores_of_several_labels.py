@@ -9,7 +9,7 @@ from several import noisy_answers
 from sklearn.metrics import average_precision_score, f1_score
 
 from sightmill.artifacts import Answer, ClassChanges, Said, Served
-from sightmill.core.params.schema import GateParams
+from sightmill.core.params.schema import ExportParams, GateParams
 from sightmill.evaluation import calibration, comparison, gate, intervals, metrics, task
 from sightmill.inference.classifier import SeveralLabels
 from sightmill.monitoring import drift, served
@@ -133,7 +133,8 @@ def test_calibration_undoes_each_class_s_own_distortion():
 def test_class_with_no_validation_image_keeps_a_usable_threshold_and_a_hard_one_gets_a_lower():
     generator = np.random.default_rng(0)
     labels = (generator.random([200, 3]) < [0.3, 0.3, 0]).astype(float)
-    fitted = KIND.calibrate(generator.normal([10, 1.5, 10] * (labels - 0.5)), labels, ["easy", "hard", "absent"])
+    validation = {"logits": generator.normal([10, 1.5, 10] * (labels - 0.5)), "labels": labels}
+    fitted = KIND.calibrate(validation, ["easy", "hard", "absent"], ExportParams())
     assert fitted.thresholds == {"easy": 0.5, "hard": pytest.approx(0.36, abs=0.04), "absent": 0.5}
     assert expit(np.dot(fitted.scaling["absent"], [5, 1])) > 0.9
 

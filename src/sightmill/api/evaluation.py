@@ -28,7 +28,7 @@ from sightmill.data.audit import learned
 from sightmill.data.examples import Table
 from sightmill.data.pixels import PixelCache
 from sightmill.data.sources import readers
-from sightmill.evaluation import intervals, metrics, slices, task
+from sightmill.evaluation import metrics, slices, task
 from sightmill.exporting import loading
 from sightmill.reports import model_report, plots
 from sightmill.reports import task as views
@@ -130,7 +130,7 @@ def _known(table: Table, card: Card, data: Path, workspace: Workspace | None) ->
 
 def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
     classifier, card = loading.load(model.folder, model.version), Card.read(model.folder)
-    if table.index.task != card.task:
+    if (table.index.task is Task.SEVERAL_LABELS) != (card.task is Task.SEVERAL_LABELS):
         raise InputError(
             f"The images were read as having {table.index.task} an image, and version {model.version} gives "
             f"{card.task}. Choose another --model, or say how to read them with -S data.multi_label=true or false."
@@ -139,11 +139,14 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
         progress.heading(f"Warning: {warning}")
     # The table of a workspace's source also has the images that were added in review.
     given = {entry.path for entry in table.index.files}
-    images = [example for example in table.examples if example.path in given]
+    images = [example.good_or_not(card.good_label) for example in table.examples if example.path in given]
+    if (good := card.good_label) and good not in table.findings.classes:
+        progress.heading(f"Warning: no image is labelled {good}, so all are taken for defects.")
     if decided := sum(bool(example.decision) for example in images):
         progress.heading(f"The labels decided in review are used, for {decided:,} of the images")
     fresh = [example for example in images if example.digest not in seen]
-    unknown = {name: count for name, count in count_classes(e.label for e in fresh).items() if name not in card.seen}
+    names = {*card.seen, *card.classes}
+    unknown = {name: count for name, count in count_classes(e.label for e in fresh).items() if name not in names}
     files = [example for example in fresh if unknown.keys().isdisjoint(classes_in(example.label))]
     known = distinct(files)
     left_out = table.findings.left_out + [Skipped(e.path, "data.exclude_labels has its label") for e in table.excluded]
@@ -159,13 +162,13 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
             answers.append(answer_of(example, row, card))
     if not answers and len(files) == len(images) and not left_out:
         raise InputError(f"None of the files can be read, such as {skipped[0].path} ({skipped[0].reason}).")
-    wanted = task.of(card.task).metrics
+    kind = task.of(card.task)
     return Evaluation(
         version=model.version,
         classes=sorted(card.classes),
-        wanted=wanted,
-        metrics=metrics.summarise(answers, wanted) if answers else {},
-        intervals={metric: intervals.bounds(answers, metric) for metric in metrics.measurable(answers, wanted)},
+        wanted=kind.metrics,
+        metrics=kind.summarise(answers) if answers else {},
+        intervals=kind.bounds(answers),
         results=Results(
             answers,
             metrics.by_class(answers),
@@ -190,7 +193,7 @@ def _write_report(
     faults = evaluation.not_scored() + evaluation.never_labelled()
     scored = model_report.Evaluated(card, history, results, evaluation.metrics, f"from {name}", faults, snapshot)
     with tempfile.TemporaryDirectory(prefix="sightmill-") as folder:
-        plots.write(Path(folder), history, results.answers, views.of(card.task).charts(results.answers))
+        plots.write(Path(folder), views.of(card.task).charts(results.answers, history))
         model_report.write(
             path, f"{model.name}, version {model.version}, on {name}", None, scored, images, Path(folder)
         )

@@ -41,6 +41,8 @@ class Prediction:
     labels: list[str] | None = None
     # Whether a person should check it. None from a model that was exported without export.max_error.
     review: bool | None = None
+    # From a model of good images alone. Above 1, the label is "anomaly".
+    anomaly_score: float | None = None
 
 
 class Model:

@@ -79,10 +79,11 @@ def explain(
             answer := rule.answer(scores.probabilities),
             [row for row in rule.ranked(scores.probabilities) if row[0] not in classes_in(answer[0])][:_RUNNERS_UP],
             is_familiar(scores.familiarity, card.familiar_from),
+            scores.anomaly_score,
             illustrate(file, why),
         )
         for (file, scores), why in progress.track(
             zip(answers.items(), explanations, strict=True), "Making pictures", len(answers)
         )
     ]
-    render.write(page, "explain.html", model=model, cases=cases, skipped=skipped)
+    render.write(page, "explain.html", model=model, cases=cases, skipped=skipped, is_good_only=bool(card.alarm))

@@ -5,6 +5,7 @@ from sightmill.artifacts.card import (
     FEATURES,
     HEAD_MODEL,
     SAVED_MODEL,
+    Alarm,
     BackboneInfo,
     Card,
     Exported,
@@ -12,6 +13,7 @@ from sightmill.artifacts.card import (
     PixelStatistics,
 )
 from sightmill.artifacts.dataset import (
+    KIND,
     SPLITS,
     Cells,
     Copies,
@@ -28,6 +30,7 @@ from sightmill.artifacts.dataset import (
 from sightmill.artifacts.decisions import Decision, Pick, Picks
 from sightmill.artifacts.history import CrossValidation, Epoch, History, StepMetrics
 from sightmill.artifacts.labels import (
+    ANOMALY,
     NO_CLASS,
     ByClass,
     Label,

@@ -37,6 +37,19 @@ class BackboneInfo:
 
 
 @dataclass(frozen=True)
+class Alarm:
+    """How a model of good images alone decides."""
+
+    # The distance above which an image is an anomaly. `anomaly_score` is in units of this.
+    threshold: float
+    # In the logarithm of that score, how far it takes for the odds of an anomaly to rise by a factor of e.
+    softness: float
+    # What was asked, and how many independent good images the threshold is from.
+    false_alarms: float
+    images: int
+
+
+@dataclass(frozen=True)
 class Card(Stored):
     FILE = "card.json"
     # Of the version: its training, the export params and the export's code.
@@ -70,6 +83,12 @@ class Card(Stored):
     max_error: float | None = None
     review_below: float | None = None
     promise: str = ""
+    # Good only. The classes are then the good label and ANOMALY.
+    alarm: Alarm | None = None
+
+    @property
+    def good_label(self) -> str | None:
+        return self.classes[0] if self.alarm else None
 
     @property
     def learned(self) -> set[str]:

@@ -1,14 +1,16 @@
 """What is known of a dataset: the snapshot's files, their splits, and the audit's findings."""
 
 from collections.abc import Iterable, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from sightmill.artifacts.decisions import Decision
-from sightmill.artifacts.labels import ByClass, Label, Task, by_class
+from sightmill.artifacts.labels import ANOMALY, ByClass, Label, Task, by_class
 from sightmill.artifacts.stored import Stored
 
 Cells = tuple[tuple[str, str], ...]
+# The cell in which a defect keeps its own label, once that is ANOMALY.
+KIND = "kind of defect"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,12 @@ class Example:
     cells: Cells = ()
     # In the table, if it has relatives: the first digest among them.
     unit: str = field(default="", compare=False)
+
+    def good_or_not(self, good_label: str | None) -> "Example":
+        """As a model of that label's images alone is scored on it."""
+        if good_label is None or self.label in (good_label, ANOMALY):
+            return self
+        return replace(self, label=ANOMALY, cells=((KIND, str(self.label)), *self.cells))
 
 
 @dataclass(frozen=True)
@@ -67,10 +75,11 @@ class Index(Stored):
     group_pattern: str | None = None
     # The version of the rules by which the source was read.
     rules: int = 0
+    good_label: str | None = None
 
     @property
     def task(self) -> Task:
-        return Task.of(entry.label for entry in self.files)
+        return Task.of((entry.label for entry in self.files), self.good_label)
 
     @property
     def images(self) -> list[Example]:
@@ -104,10 +113,13 @@ class Examples(Stored):
     checked: list[str] = field(default_factory=list)
     # The digests of each group, each set of near copies and each set of look-alikes, with those that are not used.
     relatives: list[list[str]] = field(default_factory=list)
+    # With this, the only other examples are the defects to test on. A classifier could learn from `unlearned` defects.
+    good_label: str | None = None
+    unlearned: int = 0
 
     @property
     def task(self) -> Task:
-        return Task.of(example.label for example in self.examples)
+        return Task.of((example.label for example in self.examples), self.good_label)
 
     def by_class(self, *splits: str) -> ByClass:
         """The content hashes of the images in these splits."""
@@ -181,3 +193,5 @@ class Findings(Stored):
     moved: list[Move] = field(default_factory=list)
     # The paths of each set of shots that look alike, and are not all copies of one picture.
     look_alikes: list[list[str]] = field(default_factory=list)
+    # The one class that is learned from, if the others only measure the model.
+    good_label: str | None = None

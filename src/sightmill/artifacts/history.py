@@ -28,8 +28,9 @@ class StepMetrics:
 class Epoch:
     epoch: int
     step: int
+    # Good only, this is the good images' mean distance from the bank, and there is no other.
     val_loss: float
-    val_accuracy: float
+    val_accuracy: float | None = None
     # The first is for one label an image, and the second for several.
     val_balanced_accuracy: float | None = None
     val_mean_average_precision: float | None = None
@@ -91,7 +92,7 @@ class History:
         On a small validation split, a half-trained epoch often leads by an image or two through luck,
         and does worse on new images than one that had the falling learning rate.
         """
-        if self.cross_validation:
+        if self.cross_validation or len(self.epochs) == 1:
             return self.epochs[-1]
         least = max(epoch.score(self.metric) for epoch in self.epochs) - _TIED_IMAGES / self.images - 1e-6
         return [epoch for epoch in self.epochs if epoch.score(self.metric) >= least][-1]

@@ -12,6 +12,8 @@ Label = str | tuple[str, ...]
 # Content hashes, by class. An image is under each of its classes, or if it has none, under NO_CLASS.
 ByClass = dict[str, list[str]]
 NO_CLASS = ""
+# What a model of good images alone answers for all others.
+ANOMALY = "anomaly"
 
 
 class Task(StrEnum):
@@ -19,6 +21,7 @@ class Task(StrEnum):
 
     ONE_LABEL = "one label"
     SEVERAL_LABELS = "several labels"
+    GOOD_ONLY = "good only"
 
     @classmethod
     def _missing_(cls, value: object) -> "Task | None":
@@ -26,7 +29,9 @@ class Task(StrEnum):
         return {False: cls.ONE_LABEL, True: cls.SEVERAL_LABELS}[value] if isinstance(value, bool) else None
 
     @classmethod
-    def of(cls, labels: Iterable[Label]) -> "Task":
+    def of(cls, labels: Iterable[Label], good_label: str | None = None) -> "Task":
+        if good_label is not None:
+            return cls.GOOD_ONLY
         return cls.ONE_LABEL if isinstance(next(iter(labels), ""), str) else cls.SEVERAL_LABELS
 
     def fitted(self, label: Label | None) -> Label | None:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sightmill.artifacts.labels import ByClass, StoredTask
+from sightmill.artifacts.labels import ByClass, StoredTask, Task
 from sightmill.artifacts.stored import Stored
 from sightmill.core import InputError
+from sightmill.core.params.schema import ExportParams
 
 # Between the classes in a record's label. No class's name has a control character.
 SEPARATOR = "\t"
@@ -38,7 +39,14 @@ class Summary(Stored):
         """For each image that has relatives, the first of them."""
         return {digest: digests[0] for digests in self.relatives for digest in digests}
 
-    def require_recall_class(self, name: str | None) -> None:
+    def require_fitting(self, export: ExportParams) -> None:
+        """That these images can give what the export params ask for."""
+        name = export.recall_class
+        if self.task is Task.GOOD_ONLY and (name or export.max_error):
+            raise InputError(
+                f"export.{'recall_class' if name else 'max_error'} needs mistakes to fit on, and this model learns "
+                "from good images alone. Set it to null, and use export.false_alarms."
+            )
         if name is not None and name not in self.counts["train"]:
             nearest = difflib.get_close_matches(name, self.counts["train"], n=1, cutoff=0)[0]
             raise InputError(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from sightmill.artifacts.dataset import Cells
-from sightmill.artifacts.labels import Label, classes_in
+from sightmill.artifacts.labels import ANOMALY, Label, classes_in
 from sightmill.artifacts.stored import Stored
 
 MISTAKES_PICTURED = 16
@@ -28,6 +28,8 @@ class Answer:
     # As in its `Example`.
     cells: Cells = ()
     unit: str = ""
+    # Good only. Above 1 it is an anomaly.
+    anomaly_score: float | None = None
 
     @property
     def right(self) -> bool:
@@ -88,7 +90,17 @@ class Results(Stored):
     explanations: dict[str, Explanation] = field(default_factory=dict)
     # Worst first.
     slices: list[SliceResult] = field(default_factory=list)
+    # What else to try, if anything.
+    advice: str = ""
 
     def mistakes(self) -> list[Answer]:
         """The most confident first."""
         return sorted((answer for answer in self.answers if not answer.right), key=lambda answer: -answer.confidence)
+
+    def to_picture(self) -> list[Answer]:
+        """The most confident mistakes. Misses and false alarms share the room."""
+        mistakes = self.mistakes()
+        if all(answer.anomaly_score is None for answer in mistakes):
+            return mistakes[:MISTAKES_PICTURED]
+        sides = ([a for a in mistakes if (a.label == ANOMALY) == is_miss] for is_miss in (True, False))
+        return [answer for side in sides for answer in side[: MISTAKES_PICTURED // 2]]

@@ -123,9 +123,9 @@ def _print_scores(result: "Evaluation") -> None:
         name: f"{scores[name]:.1%} (95% interval {low:.1%} to {high:.1%})"
         for name, (low, high) in result.intervals.items()
     } | {name: f"{scores[name]:.3f}" for name in ("macro_f1", "calibration_error") if name in scores}
-    figures |= {name: f"{scores[name]:.1%}" for name in ("passed_share", "passed_error") if name in scores}
+    figures |= {name: f"{scores[name]:.1%}" for name in ("auroc", "passed_share", "passed_error") if name in scores}
     for name, figure in figures.items():
-        title = name.replace("_", " ").capitalize().replace("f1", "F1")
+        title = name.replace("_", " ").capitalize().replace("f1", "F1").replace("Auroc", "AUROC")
         console.print(f"{title:{2 + max(map(len, figures))}}{figure}")
     console.print()
     rows = (

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Reasons and promotions are given for this many of the latest. --json has them all.
 _EXPLAINED = 5
 _SCORES = {"ACCURACY": "accuracy", "BALANCED": "balanced_accuracy", "MEAN AP": "mean_average_precision"}
+_GOOD_ONLY = {"FALSE ALARMS": "false_alarms", "RECALL": "recall", "AUROC": "auroc"}
 
 
 def models(folder: WorkspaceOption = Path(), as_json: JsonOption = False) -> None:
@@ -102,7 +103,12 @@ def export(
 
 
 def _print(versions: Sequence["Version"]) -> None:
-    columns = {title: name for title, name in _SCORES.items() if any(getattr(v, name) is not None for v in versions)}
+    def scores(version: "Version") -> dict[str, float | None]:
+        """Accuracy says little of a model that may have been tested on good images alone."""
+        names = _SCORES if version.false_alarms is None else _GOOD_ONLY
+        return {title: getattr(version, name) for title, name in names.items()}
+
+    columns = [title for title in _SCORES | _GOOD_ONLY if any(scores(v).get(title) is not None for v in versions)]
 
     def cells(version: "Version") -> list[str | None]:
         mark = "" if version.comparable else "*"
@@ -110,7 +116,7 @@ def _print(versions: Sequence["Version"]) -> None:
             f"{version.version}{' champion' * version.champion}{' pruned' * version.pruned}",
             f"{datetime.fromtimestamp(version.created):%F %R}",
             version.network,
-            *("" if score is None else f"{score:.1%}{mark}" for score in map(vars(version).get, columns.values())),
+            *("" if score is None else f"{score:.1%}{mark}" for score in map(scores(version).get, columns)),
             f"{version.examples:,}" if version.examples else "",
             version.verdict or "undecided",
         ]

@@ -12,6 +12,7 @@ from sightmill.cli.options import FormatOption, ModelOption, WorkspaceOption, op
 from sightmill.core import InputError, progress, tables, terminal
 
 Row = dict[str, Any]
+_CONFIDENCE = "CONFIDENCE", "confidence", "10.1%"
 
 
 def predict(
@@ -63,12 +64,13 @@ def _print_table(first: Row, rows: Iterable[Row]) -> None:
     title, count = ("LABELS", 2) if "labels" in first else ("LABEL", 1)
     width = max(len(title), len(", ".join(sorted(first["probabilities"], key=len)[-count:])))
     headings = f"{'FAMILIAR  ' * (first['familiar'] is not None)}{'REVIEW  ' * ('review' in first)}"
-    print(f"{title:{width}}  CONFIDENCE  {headings}PATH", file=terminal.stdout())
+    measure, key, form = ("ANOMALY SCORE", "anomaly_score", "13.2f") if "anomaly_score" in first else _CONFIDENCE
+    print(f"{title:{width}}  {measure}  {headings}PATH", file=terminal.stdout())
     for row in rows:
         marks = "" if row["familiar"] is None else f"{'yes' if row['familiar'] else 'NO':10}"
         marks += f"{'review' * row['review']:8}" if "review" in row else ""
         label = label_in(row)
-        print(f"{written(label):{width}}  {row['confidence']:10.1%}  {marks}{row['path']}", file=terminal.stdout())
+        print(f"{written(label):{width}}  {row[key]:{form}}  {marks}{row['path']}", file=terminal.stdout())
         for other in row.get("top", ()):
             if other["label"] != label:
                 # Set in, since with several labels it may also be part of the answer above.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from sightmill.artifacts import SPLITS, Copies, Example, Findings, Index, Skipped, Task, count_classes
+from sightmill.artifacts import SPLITS, Copies, Example, Examples, Findings, Index, Skipped, Task, count_classes
 from sightmill.core.params.schema import SplitParams
 from sightmill.data import labels
 from sightmill.data.audit import checks, depth, duplicates, look_alikes
@@ -34,6 +34,13 @@ class Table:
     pixels: PixelCache
     # As in `Examples`.
     relatives: list[list[str]]
+    unlearned: int = 0
+
+    def for_a_run(self) -> Examples:
+        """Good only, a defect is tested on or not used at all."""
+        good, checked = self.index.good_label, [d.digest for d in self.index.reviewed.decisions if d.checked]
+        used = [e.good_or_not(good) for e in self.examples if good in (None, e.label) or e.split == "test"]
+        return Examples(used, checked, self.relatives, good, self.unlearned)
 
 
 def assemble(
@@ -45,13 +52,19 @@ def assemble(
     label_of = {entry.digest: entry.label for entry in readable}
     thumbnails = Thumbnails(label_of, pixels)
     near, alike = duplicates.near_pairs(label_of, thumbnails), look_alikes.find(label_of, thumbnails)
-    assigned = assignment.assign(readable, near, ledger, shares, alike)
+    good = index.good_label
+    defects = {entry.digest for entry in readable if good not in (None, entry.label)}
+    spare = _spare_defects(readable, good)
+    assigned = assignment.assign([e for e in readable if e.digest not in spare], near, ledger, shares, alike)
 
     # An image that is left out no longer joins those on either side of it.
     used = {example.digest for example in assigned.placed}
-    leaks = checks.leaks(assigned.placed, _pictures(pair for pair in near if used.issuperset(pair)))
+    learnable = [example for example in assigned.placed if example.digest not in defects]
+    leaks = checks.leaks(learnable, _pictures(pair for pair in near if used.issuperset(pair)))
     leaking = {(leak.path, leak.split) for leak in leaks}
     examples = [replace(e, leaked=True) if (e.path, e.split) in leaking else e for e in assigned.placed]
+    unlearned = len(defects - {e.digest for e in examples if e.split == "test"}) - round(shares.test * len(spare))
+    examples += [replace(entry, split="test") for entry in readable if entry.digest in spare]
 
     classes = count_classes(entry.label for entry in readable)
     splits = {split: count_classes(e.label for e in examples if e.split == split) for split in SPLITS}
@@ -75,7 +88,7 @@ def assemble(
             *index.warnings,
             *labels.warnings(index, labelled),
             *checks.similar_names(classes),
-            *checks.missing_classes(labelled.files, splits),
+            *(() if good else checks.missing_classes(labelled.files, splits)),
             *dim,
             *depth.unused_channel(readable, images),
             *checks.copies_in_two_classes(conflicts),
@@ -83,22 +96,33 @@ def assemble(
         errors=[
             *checks.too_many_skipped(skipped, len(readable), max_skipped),
             *black,
-            *checks.too_few(splits, left_out, {entry.group for entry in readable if entry.group}),
+            *checks.too_few(splits, left_out, {entry.group for entry in readable if entry.group}, good),
         ],
         multi_label=index.task is Task.SEVERAL_LABELS,
         images={split: sum(example.split == split for example in examples) for split in SPLITS},
         without_label=sum(not example.label for example in examples),
         moved=assigned.moved,
         look_alikes=sorted(sorted(path_of[digest] for digest in digests) for digests in shots),
+        good_label=good,
     )
     paths = {example.path for example in examples}
     unused = [replace(e, split=None) for e in (*labelled.files, *labelled.left_out) if e.path not in paths]
     groups = ties.groups_of((*examples, *unused, *labelled.excluded))
-    relatives = sorted(digests for digests in (*groups, *ties.connected(near), *shots) if len(digests) > 1)
+    # Learning from a good image gives nothing away about a defect that looks like it.
+    sets = ([d for d in s if (d in defects) == bad] for s in (*groups, *ties.connected(near), *shots) for bad in (0, 1))
+    relatives = sorted(digests for digests in sets if len(digests) > 1)
     families = ties.connected(pair for digests in relatives for pair in pairwise(digests))
     units = {digest: digests[0] for digests in families for digest in digests}
     examples = [replace(e, unit=units[e.digest]) if e.digest in units else e for e in examples]
-    return Table(examples, unused, labelled.excluded, findings, assigned.ledger, index, images, pixels, relatives)
+    made_from = index, images, pixels
+    return Table(examples, unused, labelled.excluded, findings, assigned.ledger, *made_from, relatives, unlearned)
+
+
+def _spare_defects(entries: Sequence[Example], good: str | None) -> set[str]:
+    """Good only, no defect is learned from. So unless the user has made a test split, they can all be tested on."""
+    if good is None or any(entry.split == "test" and entry.label == good for entry in entries):
+        return set()
+    return {e.digest for e in entries if not e.picked} - {entry.digest for entry in entries if entry.label == good}
 
 
 def _pictures(near: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -107,8 +107,9 @@ class Snapshot:
         return look_at(listing, links, storage.recall(self.memory, _Memory, _Memory({})).seen)
 
     def listing(self) -> Listing:
-        files = Index.read(self.index).files
-        return Listing([SourceFile(File(str(self.images / e.path)), e.path, e.label, e.split) for e in files])
+        index = Index.read(self.index)
+        files = [SourceFile(File(str(self.images / e.path)), e.path, e.label, e.split) for e in index.files]
+        return Listing(files, good_label=index.good_label)
 
     def recall(self, key: str) -> Listing | None:
         """The listing with this key, if the snapshot was made from it and is intact. It spares reading an archive."""
@@ -122,7 +123,9 @@ class Snapshot:
                 return None
             content = _Copy(File(str(copy)), source_stamp)
             files.append(SourceFile(content, entry.path, entry.label, entry.split, entry.group, entry.cells))
-        listing = Listing(files, index.skipped, index.unlabelled, index.warnings, index.layout, key)
+        listing = Listing(
+            files, index.skipped, index.unlabelled, index.warnings, index.layout, key, good_label=index.good_label
+        )
         return replace(listing, joins_copies=index.joins_copies, group_pattern=index.group_pattern)
 
 
@@ -160,7 +163,7 @@ def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) 
     if listing.joins_copies:
         joined = classes_by_image(by_class((entry.digest, entry.label) for entry in entries))
         entries = [replace(entry, label=joined[entry.digest]) for entry in entries]
-    index = Index(entries, skipped, listing.unlabelled, listing.warnings, listing.layout)
+    index = Index(entries, skipped, listing.unlabelled, listing.warnings, listing.layout, good_label=listing.good_label)
     return replace(index, joins_copies=listing.joins_copies, group_pattern=listing.group_pattern, rules=rereading.RULES)
 
 

@@ -74,4 +74,5 @@ def _centres(known: Sample, labels: Mapping[str, Label]) -> Centres:
     floor = _SHRINKAGE * max(variances.mean(), 0.01 * np.square(rows).sum(0).mean(), 1e-9)
     whitening = axes @ turn / np.sqrt(1 + variances.clip(0) / floor)
     projection = np.round(whitening * 127 / np.abs(whitening).max()).astype(np.int8)
-    return Centres(mean, projection, Directions(means @ projection))
+    # One class has no direction from the mean, but for rounding.
+    return Centres(mean, projection, Directions(means @ projection * (len(means) > 1)))

@@ -79,10 +79,10 @@ def decide(
 
     if clear := next((result for result in falls if result.high < 0), None):
         return ruling("rejected", fall(clear))
-    if champion and (fault := next(_faults_in_a_part(answers, champion, rules), None)):
+    if champion and (fault := next(faults_in_a_part(answers, champion, rules), None)):
         return ruling("rejected", fault)
     merit = _scores(comparison) if comparison else f"it scores {_against_guessing(answers, metric)}"
-    doubts = [*holds, *(_doubts(answers, champion) if champion else ())]
+    doubts = [*holds, *(unjudged(answers, champion) if champion else ())]
     if champion and not intervals.MEASURES[metric].sees_thresholds:
         doubts += _worse_answers(champion, rules)
     if rules.manual_approval:
@@ -114,7 +114,7 @@ def _fault_of_its_own(answers: Sequence[Answer], metric: Metric, rules: GatePara
     return None
 
 
-def _faults_in_a_part(answers: Sequence[Answer], champion: Rival, rules: GateParams) -> Iterator[str]:
+def faults_in_a_part(answers: Sequence[Answer], champion: Rival, rules: GateParams) -> Iterator[str]:
     tested = by_label(answers)
     for name in sorted(tested.keys() & champion.classes.added):
         if (recall := intervals.score(tested[name], "accuracy")) < rules.new_class_recall - _ROUNDING:
@@ -140,7 +140,7 @@ def _faults_in_a_part(answers: Sequence[Answer], champion: Rival, rules: GatePar
                 )
 
 
-def _doubts(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
+def unjudged(answers: Sequence[Answer], champion: Rival) -> Iterator[str]:
     """What the gate cannot judge, and leaves to a person."""
     changes = champion.classes
     if 2 * champion.images_gone > champion.images_seen:

@@ -1,4 +1,4 @@
-"""What one label an image, or several, means to calibration, to scores, and to comparing two models."""
+"""What each task means to calibration, to scores, and to comparing two models."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import expit, softmax
 
-from sightmill.artifacts import Answer, Label, Task, classes_in
-from sightmill.core.params.schema import Metric
-from sightmill.evaluation import calibration
+from sightmill.artifacts import ANOMALY, Alarm, Answer, Card, Label, Task, classes_in
+from sightmill.core.params.schema import ExportParams, Metric
+from sightmill.evaluation import alarms, calibration, intervals, metrics
 from sightmill.inference.classifier import OneLabel as Rule
+
+# As the file `VALIDATION` has them.
+Arrays = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -17,20 +20,36 @@ class Calibrated:
     # For the validation images: the probabilities, and whether each class is in the label.
     probabilities: np.ndarray
     truth: np.ndarray
-    # These three are as in a `Card`.
+    # These four are as in a `Card`.
     temperature: float = 1
     scaling: dict[str, tuple[float, float]] = field(default_factory=dict)
     thresholds: dict[str, float] = field(default_factory=dict)
+    alarm: Alarm | None = None
 
 
 class OneLabel:
     # Those that have a confidence interval.
     metrics: tuple[Metric, ...] = ("accuracy", "balanced_accuracy")
 
-    def calibrate(self, logits: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Calibrated:
+    def calibrate(self, validation: Arrays, classes: Sequence[str], wanted: ExportParams) -> Calibrated:
+        logits, labels = validation["logits"], validation["labels"]
         temperature = calibration.temperature(logits, labels)
         probabilities = softmax(logits.astype(np.float64) / temperature, axis=1)
         return Calibrated(probabilities, labels[:, None] == range(len(classes)), temperature)
+
+    def answers(self, classes: Sequence[str]) -> list[str]:
+        """What a model may answer that has learned these classes."""
+        return list(classes)
+
+    def describe_fitting(self, card: Card) -> list[str]:
+        """What a run should say of it."""
+        return []
+
+    def summarise(self, answers: Sequence[Answer]) -> dict[str, float]:
+        return metrics.summarise(answers, self.metrics)
+
+    def bounds(self, answers: Sequence[Answer]) -> dict[str, tuple[float, float]]:
+        return {metric: intervals.bounds(answers, metric) for metric in metrics.measurable(answers, self.metrics)}
 
     def describe_thresholds(self, thresholds: Mapping[str, float]) -> list[str]:
         return [
@@ -65,7 +84,8 @@ class OneLabel:
 class SeveralLabels(OneLabel):
     metrics = ("mean_average_precision", "accuracy")
 
-    def calibrate(self, logits: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Calibrated:
+    def calibrate(self, validation: Arrays, classes: Sequence[str], wanted: ExportParams) -> Calibrated:
+        logits, labels = validation["logits"], validation["labels"]
         lines = calibration.scaling(logits, labels)
         probabilities = expit(logits * lines[:, 0] + lines[:, 1])
         return Calibrated(
@@ -109,5 +129,29 @@ class SeveralLabels(OneLabel):
         return float(leads[index]), f"could be with or without {rule.classes[index]} ({probabilities[index]:.0%})"
 
 
+class GoodOnly(OneLabel):
+    def calibrate(self, validation: Arrays, classes: Sequence[str], wanted: ExportParams) -> Calibrated:
+        alarm = alarms.fit(validation["logits"][:, 0], validation["units"], wanted.false_alarms)
+        return Calibrated(np.empty([0, 2]), np.empty([0, 2], bool), alarm=alarm)
+
+    def answers(self, classes: Sequence[str]) -> list[str]:
+        return [*classes, ANOMALY]
+
+    def describe_fitting(self, card: Card) -> list[str]:
+        return [alarms.describe(card.alarm)] if card.alarm else []
+
+    def summarise(self, answers: Sequence[Answer]) -> dict[str, float]:
+        """Its confidence is no probability, so it has no calibration error."""
+        usual = {name: value for name, value in super().summarise(answers).items() if name != "calibration_error"}
+        return usual | alarms.scores(answers)
+
+    def bounds(self, answers: Sequence[Answer]) -> dict[str, tuple[float, float]]:
+        return alarms.bounds(answers) | super().bounds(answers)
+
+    def closest_call(self, probabilities: np.ndarray, rule: Rule) -> tuple[float, str]:
+        """Every alarm is worth a label: it is a defect, or a good image of a kind that the bank lacks."""
+        return max(0.0, float(probabilities[0] - probabilities[1])), f"could be an {ANOMALY}"
+
+
 def of(task: Task) -> OneLabel:
-    return {Task.ONE_LABEL: OneLabel, Task.SEVERAL_LABELS: SeveralLabels}[task]()
+    return {Task.ONE_LABEL: OneLabel, Task.SEVERAL_LABELS: SeveralLabels, Task.GOOD_ONLY: GoodOnly}[task]()

@@ -26,6 +26,9 @@ class Scores(NamedTuple):
     probabilities: np.ndarray
     # How like the training images it is. A model from an earlier release cannot tell.
     familiarity: float | None = None
+    # From a model of good images alone: above 1 it is an anomaly, and a grid from 0 to 1 of where it differs.
+    anomaly_score: float | None = None
+    heat: np.ndarray | None = None
 
 
 class OneLabel:
@@ -77,7 +80,7 @@ class SeveralLabels(OneLabel):
 def rule_of(card: Mapping[str, Any]) -> OneLabel:
     # Cards up to format 3 say only whether there are several labels.
     task = card.get("task") or ("several labels" if card.get("multi_label") else "one label")
-    return {"one label": OneLabel, "several labels": SeveralLabels}[task](card["classes"], card["thresholds"])
+    return (SeveralLabels if task == "several labels" else OneLabel)(card["classes"], card["thresholds"])
 
 
 def label_in(prediction: Mapping[str, Any]) -> str | tuple[str, ...]:
@@ -97,8 +100,8 @@ def needs_review(confidence: float, familiar: bool | None, least: float | None) 
 def by_image(outputs: Mapping[str, Any]) -> list[Scores]:
     """From a model's outputs for a batch."""
     rows = np.asarray(outputs["probabilities"])
-    familiarity = np.asarray(outputs.get("familiarity", [None] * len(rows))).tolist()
-    return list(map(Scores, rows, familiarity))
+    familiarity, scores, heat = (np.asarray(outputs.get(name, [None] * len(rows))) for name in Scores._fields[1:])
+    return list(map(Scores, rows, familiarity.tolist(), scores.tolist(), heat))
 
 
 class Classifier:
@@ -131,10 +134,11 @@ class Classifier:
                 rows = iter(self.score([png for png in batch if isinstance(png, bytes)]))
                 yield from (next(rows) if isinstance(png, bytes) else png for png in batch)
 
-    def describe(self, scores: Scores, top: int | None = None) -> dict[str, Any]:
-        """`top` adds a list of that many classes: the answer, and then the likeliest others."""
-        probabilities, familiarity = scores
+    def describe(self, scores: Scores, top: int | None = None, heat: bool = False) -> dict[str, Any]:
+        """`top` adds a list of that many classes, the answer first. `heat` adds that grid, if the model gives one."""
+        probabilities, familiarity = scores[:2]
         answer: dict[str, Any] = self.rule.describe(probabilities) | {
+            **({} if scores.anomaly_score is None else {"anomaly_score": scores.anomaly_score}),
             "probabilities": dict(sorted(zip(self.classes, probabilities.tolist(), strict=True))),
             "familiar": is_familiar(familiarity, self._familiar_from),
         }
@@ -143,6 +147,8 @@ class Classifier:
         if top:
             leading = self.rule.ranked(probabilities)[:top]
             answer["top"] = [{"label": name, "confidence": probability} for name, probability in leading]
+        if heat and scores.heat is not None:
+            answer["heat"] = scores.heat.astype(float).round(2).tolist()
         return answer
 
     def normalise(self, image: Path | str | bytes) -> bytes | str:

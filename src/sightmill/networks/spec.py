@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -102,6 +103,14 @@ class Network:
     def several_labels_head(self, layers: Layers, x: tf.Tensor, classes: int) -> tf.Tensor:
         return self.head(layers, x, classes)
 
+    def patches(self, x: tf.Tensor) -> tf.Tensor:
+        """By image, place and channel, from what `frozen` returned. Pooled features are one place."""
+        return tf.reshape(x, [-1, math.prod(x.shape[1:-1]), x.shape[-1]])
+
+    def grid(self, x: tf.Tensor, height: int, width: int) -> tuple[int, ...]:
+        """The rows and columns of those places. The input is `height` by `width`."""
+        return tuple(x.shape[1:3]) if x.shape.rank == 4 else (1, 1)
+
     def heat(self, layers: Layers, score: tf.Tensor, height: int, width: int) -> tf.Tensor:
         """For each image, a grid of how much each place adds to `score`. The input is `height` by `width`."""
         [gradient] = tf.gradients(score, layers.taps[MAP])
@@ -115,9 +124,15 @@ class Network:
     def logits(
         self, model: ModelParams, layers: Layers, x: tf.Tensor, classes: int, task: Task = Task.ONE_LABEL
     ) -> tf.Tensor:
-        """The rest of the network, from what `frozen` returned."""
+        """The rest of the network, from what `frozen` returned. Good only, it is one column of distances."""
         if model.trainable == "all":
             x = self.early(layers, x)
+        if task is Task.GOOD_ONLY:
+            # Imported late, as TensorFlow is.
+            from sightmill.networks.patches import score
+
+            layers.tap(EMBEDDING, tf.reduce_mean(self.patches(x), 1))
+            return score(layers, self.patches(x))
         head = {Task.ONE_LABEL: self.head, Task.SEVERAL_LABELS: self.several_labels_head}[task]
         return head(layers, x if model.trainable == "head" else self._pooled(model, layers, x), classes)
 

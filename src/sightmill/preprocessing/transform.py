@@ -21,7 +21,7 @@ def preprocess(
     rows = tf.ones([tf.shape(inputs["label"])[0], 1])
     return {
         "pixels": standardise(pixels, mean, deviation),
-        **{Task.ONE_LABEL: _one_label, Task.SEVERAL_LABELS: _several_labels}[task](inputs["label"]),
+        **(_several_labels if task is Task.SEVERAL_LABELS else _one_label)(inputs["label"]),
         # Outputs are the only way to read an analyzer's result.
         "pixel_mean": rows * mean,
         "pixel_deviation": rows * deviation,

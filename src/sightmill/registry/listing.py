@@ -19,6 +19,9 @@ class Version:
     comparable: bool
     balanced_accuracy: float | None = None
     mean_average_precision: float | None = None
+    false_alarms: float | None = None
+    recall: float | None = None
+    auroc: float | None = None
     examples: int | None = None
     network: str | None = None
     verdict: str | None = None

@@ -24,7 +24,10 @@ REQUIREMENTS = ("mlflow", "numpy", "pandas", "pi-heif", "pillow", "pydicom", "te
 IDENTITY = "identity"
 _WEIGHTS = "artifacts/artifacts/export/*/variables/*.data-*"
 _WORTH_SHARING = 1 << 20
-_TASKS_OWN = {Task.SEVERAL_LABELS: [ColSpec(Array(DataType.string), "labels")]}
+_TASKS_OWN = {
+    Task.SEVERAL_LABELS: [ColSpec(Array(DataType.string), "labels")],
+    Task.GOOD_ONLY: [ColSpec("double", "anomaly_score")],
+}
 
 
 def _signature(card: Card) -> ModelSignature:

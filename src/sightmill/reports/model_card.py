@@ -27,12 +27,11 @@ def write(
         tags=tags,
         source=source,
         view=views.of(card.task),
-        scores={name: float(tags[name]) for name in task.of(card.task).metrics},
         agreement=agreed,
         reads_dicom=reads_dicom(folder),
         images=len(classes_by_image(card.seen)),
         weights=_weights(card.network, str(training.model.get("weights", "auto"))),
-        thresholds=task.of(card.task).describe_thresholds(card.thresholds),
+        thresholds=task.of(card.task).describe_thresholds(card.thresholds) + task.of(card.task).describe_fitting(card),
     )
 
 

@@ -39,7 +39,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
     There is no verdict on images that are not the workspace's test split.
     """
     card, results, answers = model.card, model.results, model.results.answers
-    mistakes, view = results.mistakes(), task.of(card.task)
+    mistakes, view, kind = results.mistakes(), task.of(card.task), scoring.of(card.task)
 
     pictured = {}
     if model.snapshot and results.explanations:
@@ -61,6 +61,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         verdict=verdict,
         **vars(model),
         bounds=intervals.bounds(answers, card.metric),
+        intervals=kind.bounds(answers),
         classes=results.classes,
         matrix=results.matrix_classes,
         cells=Counter((answer.label, answer.predicted) for answer in answers),
@@ -71,7 +72,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         in_a_row=MISTAKES_PICTURED,
         by_path={answer.path: answer for answer in answers},
         coverage=coverage(answers),
-        thresholds=scoring.of(card.task).describe_thresholds(card.thresholds),
+        thresholds=kind.describe_thresholds(card.thresholds) + kind.describe_fitting(card),
         address=address,
         chart=chart,
     )

@@ -11,22 +11,39 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import precision_recall_curve
 
 from sightmill.artifacts import Answer, CrossValidation, History, classes_in
-from sightmill.evaluation import intervals, metrics, selective
+from sightmill.evaluation import alarms, intervals, metrics, selective
 
 _CURVES_NAMED = 6
 _LONGEST_NAME = 28
 
 
-def write(folder: Path, history: History, answers: Sequence[Answer], others: Mapping[str, Figure]) -> None:
+def write(folder: Path, figures: Mapping[str, Figure]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    figures = {"curves": _curves(history), "calibration": _calibration(answers), "review": _review(answers), **others}
-    if history.cross_validation:
-        figures["learning"] = _learning(history.cross_validation, history.metric)
     with warnings.catch_warnings():
         # A script that the font lacks. The report's own matrix is text, and shows every name.
         warnings.filterwarnings("ignore", "Glyph")
         for name, figure in figures.items():
             figure.savefig(folder / f"{name}.png", dpi=110)
+
+
+def of_a_classifier(answers: Sequence[Answer], history: History) -> dict[str, Figure]:
+    figures = {"curves": _curves(history), "calibration": _calibration(answers), "review": _review(answers)}
+    found = history.cross_validation
+    return figures | ({"learning": _learning(found, history.metric)} if found else {})
+
+
+def anomaly_scores(answers: Sequence[Answer]) -> Figure:
+    axes = (figure := Figure((7, 3.4), layout="constrained")).subplots()
+    edges = np.histogram_bin_edges([1, *(answer.anomaly_score or 0 for answer in answers)], 40)
+    for side, name, colour in zip(alarms.sides(answers), ("good", "defects"), ("C0", "C3"), strict=True):
+        if scores := [answer.anomaly_score or 0 for answer in side]:
+            shares = np.full(len(scores), 1 / len(scores))
+            axes.hist(scores, edges.tolist(), weights=shares, color=colour, alpha=0.6, label=f"{name} ({len(side):,})")
+    axes.axvline(1, color="grey", linestyle=":", label="threshold")
+    axes.set(xlabel="Anomaly score", ylabel="Share of those images")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(frameon=False)
+    return figure
 
 
 def _curves(history: History) -> Figure:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmill.artifacts import Example, SuspectLabel, classes_in
+from sightmill.artifacts import ANOMALY, Example, SuspectLabel, classes_in
 from sightmill.core import tables
 from sightmill.reports import render
 
@@ -17,7 +17,7 @@ def write(
     examples: Sequence[Example],
     images: Path,
     bits: int,
-    is_folded: bool = False,
+    margins: str = "epochs",
 ) -> None:
     files = defaultdict(list)
     for example in examples:
@@ -32,7 +32,10 @@ def write(
     def beside(example: Example, label: str) -> Example | None:
         return next((other for other in trusted[label] if other.digest != example.digest), None)
 
-    cases = [(e, s, {name: beside(e, name) for name in _disputed(e, s)}) for e, s in found[:_PICTURED]]
+    cases = [
+        (e, s, {name: beside(e, name) for name in _disputed(e, s) if name != ANOMALY or trusted[name]})
+        for e, s in found[:_PICTURED]
+    ]
     paths = [shown.path for example, _, others in cases for shown in (example, *others.values()) if shown]
     pictures = render.photos(paths, images, bits)
     render.write(
@@ -41,7 +44,7 @@ def write(
         cases=cases,
         listed=len(found),
         pictures=pictures,
-        is_folded=is_folded,
+        margins=margins,
         linked=True,
     )
 

@@ -1,11 +1,11 @@
-"""What one label an image, or several, means to a version's report: how its mistakes are charted and grouped."""
+"""What each task means to a version's report: how its mistakes are charted and grouped."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 
-from sightmill.artifacts import Answer, Task, classes_in
+from sightmill.artifacts import Answer, History, Task, classes_in
 from sightmill.reports import plots
 
 # Past this many classes, a confusion matrix shows those with the most mistakes.
@@ -16,11 +16,21 @@ Kind = tuple[str, str]
 
 class OneLabel:
     template = "report_one_label.html"
+    # Of predictions.csv.
+    columns: Sequence[str] = ("path", "label", "predicted", "confidence")
     # For an exported folder's README.
     answer, saved_model_answer = "label", ""
     converted_answer = "`label`, which is a line number in that file, counting from 0"
-    scores = "Accuracy {accuracy:.1%} and balanced accuracy {balanced_accuracy:.1%}"
-    confidence = "Calibrated, with a temperature of {card.temperature:.2f} that"
+    confidence = "Calibrated, with a temperature of {card.temperature:.2f} that is part of the model"
+
+    def scores(self, tags: Mapping[str, str]) -> str:
+        """From a version's tags."""
+        accuracy, balanced = (float(tags[name]) for name in ("accuracy", "balanced_accuracy"))
+        return f"Accuracy {accuracy:.1%} and balanced accuracy {balanced:.1%}"
+
+    def margins(self, history: History) -> str:
+        """Where the suspects' margins come from."""
+        return "folds" if history.cross_validation else "epochs"
 
     def matrix_classes(self, answers: Sequence[Answer]) -> list[str]:
         """In name order."""
@@ -28,8 +38,9 @@ class OneLabel:
         mistakes.update(str(name) for a in answers if not a.right for name in (a.label, a.predicted) if name)
         return sorted(name for name, _ in mistakes.most_common(_MOST_CLASSES))
 
-    def charts(self, answers: Sequence[Answer]) -> dict[str, Figure]:
-        return {"confusion": plots.confusion(answers, self.matrix_classes(answers))}
+    def charts(self, answers: Sequence[Answer], history: History) -> dict[str, Figure]:
+        matrix = plots.confusion(answers, self.matrix_classes(answers))
+        return plots.of_a_classifier(answers, history) | {"confusion": matrix}
 
     def kinds(self, mistake: Answer) -> list[Kind]:
         return [(str(mistake.label), str(mistake.predicted))]
@@ -48,20 +59,44 @@ class SeveralLabels(OneLabel):
     answer = "labels"
     saved_model_answer = " In `labels`, each class that is given has its name, and the others are empty."
     converted_answer = "`labels`, which says for each of them whether it is given"
-    scores = "Mean average precision {mean_average_precision:.1%}, and every label right for {accuracy:.1%},"
-    confidence = "The probability that the whole set of labels is right. Each class's calibration"
+    confidence = "The probability that the whole set of labels is right. Each class's calibration is part of the model"
+
+    def scores(self, tags: Mapping[str, str]) -> str:
+        precision, accuracy = (float(tags[name]) for name in ("mean_average_precision", "accuracy"))
+        return f"Mean average precision {precision:.1%}, and every label right for {accuracy:.1%},"
 
     def matrix_classes(self, answers: Sequence[Answer]) -> list[str]:
         """A class that is missed is not mistaken for any one other, so there is no matrix."""
         return []
 
-    def charts(self, answers: Sequence[Answer]) -> dict[str, Figure]:
-        return {"precision_recall": plots.precision_recall(answers)}
+    def charts(self, answers: Sequence[Answer], history: History) -> dict[str, Figure]:
+        return plots.of_a_classifier(answers, history) | {"precision_recall": plots.precision_recall(answers)}
 
     def kinds(self, mistake: Answer) -> list[Kind]:
         label, predicted = set(classes_in(mistake.label)), set(classes_in(mistake.predicted)) - {""}
         return [(name, "missed" if name in label else "given wrongly") for name in sorted(label ^ predicted)]
 
 
+class GoodOnly(OneLabel):
+    template = "report_good_only.html"
+    columns = (*OneLabel.columns, "anomaly_score")
+    answer = "label, anomaly score"
+    saved_model_answer = (
+        " `anomaly_score` is above 1 for an anomaly, and `heat` is a grid from 0 to 1 of where it differs."
+    )
+    converted_answer = f"{OneLabel.converted_answer}.{saved_model_answer[:-1]}"
+    confidence = "Not a probability, since no defect was learned from: it says how far the score is from the threshold"
+
+    def scores(self, tags: Mapping[str, str]) -> str:
+        recall = f"{float(tags['recall']):.1%}" if "recall" in tags else "unknown, with no defect to test on,"
+        return f"False alarms {float(tags['false_alarms']):.1%} and recall {recall}"
+
+    def margins(self, history: History) -> str:
+        return "bank"
+
+    def charts(self, answers: Sequence[Answer], history: History) -> dict[str, Figure]:
+        return {"anomaly_scores": plots.anomaly_scores(answers)}
+
+
 def of(task: Task) -> OneLabel:
-    return {Task.ONE_LABEL: OneLabel, Task.SEVERAL_LABELS: SeveralLabels}[task]()
+    return {Task.ONE_LABEL: OneLabel, Task.SEVERAL_LABELS: SeveralLabels, Task.GOOD_ONLY: GoodOnly}[task]()

@@ -14,7 +14,7 @@ from typing import Literal
 
 from PIL import Image
 
-from sightmill.artifacts import Decision, Index, Label, Task, Training, classes_in, count_classes, written
+from sightmill.artifacts import ANOMALY, Decision, Index, Label, Task, Training, classes_in, count_classes, written
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.data import labels
@@ -115,7 +115,7 @@ class Desk:
             name: list(islice((d for d in digests if d not in standing), _EXAMPLES))
             for name, digests in self._dataset.members.items()
         }
-        for name in self._dataset.source_classes:
+        for name in (*self._dataset.source_classes, *[ANOMALY] * bool(self._dataset.index.good_label)):
             examples.setdefault(name, [])
         for digest, decision in standing.items():
             if decision.label is not None and (decision.picked or digest in self._dataset.source_labels):

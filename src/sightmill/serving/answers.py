@@ -176,7 +176,7 @@ def _score(model: Model, question: Question, pngs: list[bytes]) -> list[tuple[st
     """Each answer as it is sent, and as it is recorded."""
     rows = []
     for scores in model.classifier.score(pngs):
-        row = model.classifier.describe(scores, question.top)
+        row = model.classifier.describe(scores, question.top, question.heat)
         if question.min_confidence is not None:
             row["review"] = row.get("review", False) or row["confidence"] < question.min_confidence
         said = Said(label_in(row), row["confidence"], scores.familiarity, row["familiar"])

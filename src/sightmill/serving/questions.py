@@ -17,6 +17,7 @@ from starlette.responses import Response
 MOST_BYTES = 64 << 20
 MOST_IMAGES = 1000
 _LONGEST_NAME = 255
+_PARAMETERS = ("min_confidence", "top", "heat")
 _HOW = "Send an image as the body (curl --data-binary @photo.jpg), or as a form's files (curl -F image=@photo.jpg)."
 
 
@@ -32,6 +33,7 @@ class Question:
     images: Sequence[Upload]
     min_confidence: float | None = None
     top: int | None = None
+    heat: bool = False
 
 
 # It is called in a thread, with the whole body.
@@ -65,10 +67,11 @@ def require_few(count: int) -> None:
 def reader(request: Request) -> Reader:
     """For one image as the body, or several as a multipart form."""
     query = request.query_params
-    if unknown := query.keys() - {"min_confidence", "top"}:
-        raise Refusal(f"There is no parameter {min(unknown)[:80]}. The parameters are min_confidence and top.")
+    if unknown := query.keys() - set(_PARAMETERS):
+        raise Refusal(f"There is no parameter {min(unknown)[:80]}. The parameters are min_confidence, top and heat.")
     least = _number(query, "min_confidence", float, 0, 1, "a number from 0 to 1 (0.9 is 90%)")
     top = _number(query, "top", int, 1, inf, "a whole number above 0")
+    heat = bool(_number(query, "heat", int, 0, 1, "0 or 1"))
 
     def read(body: IO[bytes]) -> Question:
         if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
@@ -77,7 +80,7 @@ def reader(request: Request) -> Reader:
             images = [Upload(title(0, None), file)] if (file := body.read()) else []
         if not images:
             raise Refusal(f"The request is empty. {_HOW}")
-        return Question(images, least, int(top) if top else None)
+        return Question(images, least, int(top) if top else None, heat)
 
     return read
 
@@ -122,7 +125,7 @@ async def _form(headers: Headers, body: IO[bytes]) -> list[Upload]:
         raise Malformed("The form has lost its end.")
     images = []
     for position, (field, part) in enumerate(form.multi_items()):
-        if field in ("min_confidence", "top"):
+        if field in _PARAMETERS:
             raise Refusal(f"Put {field} in the address, as in /predict?top=3, and not in the form.")
         if isinstance(part, str):
             # Starlette reads a part with no file name as text, and as Latin-1 where it is not UTF-8, as no photo is.

@@ -1,6 +1,6 @@
 """Audit the snapshot, and turn it into TFRecords."""
 
-from sightmill.artifacts import BaseVersion, Examples
+from sightmill.artifacts import BaseVersion
 from sightmill.core import InputError, progress
 from sightmill.core.params.schema import Params
 from sightmill.data.audit import text
@@ -25,8 +25,7 @@ def run(workspace: Workspace, params: Params) -> None:
     from sightmill.data import records
     from sightmill.reports import data_report
 
-    checked = [decision.digest for decision in table.index.reviewed.decisions if decision.checked]
-    examples = Examples(table.examples, checked, table.relatives)
+    examples = table.for_a_run()
     trained_on = records.write(examples, table.pixels, workspace.records, workspace.test_records).fingerprint
     examples.write(workspace.examples)
     # With the same training records the base stays, and so the train stage stays up to date.

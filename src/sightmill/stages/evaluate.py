@@ -1,11 +1,11 @@
 """Score the export on the test split, chart the results, and list the likeliest wrong labels."""
 
-from dataclasses import astuple, fields
+from dataclasses import astuple, fields, replace
 
 from sightmill.artifacts import Card, Example, Examples, Results, SliceResult, Training
 from sightmill.core import InputError, progress, storage, tables
 from sightmill.core.params.schema import Params
-from sightmill.evaluation import metrics, slices, task
+from sightmill.evaluation import alarms, metrics, slices, task
 from sightmill.reports import plots, suspects
 from sightmill.reports import task as views
 from sightmill.workspace.layout import Workspace
@@ -21,34 +21,35 @@ def run(workspace: Workspace, params: Params) -> None:
     answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
     kind, view = task.of(card.task), views.of(card.task)
     results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers), slices=slices.score(answers))
+    results = replace(results, advice=alarms.advice(answers, dataset.unlearned))
     explanation.of_mistakes(workspace.export, results, workspace.images, workspace.caches).write(workspace.results)
-    tables.write_csv(
-        workspace.reports / "predictions.csv",
-        ["path", "label", "predicted", "confidence"],
-        ((answer.path, answer.label, answer.predicted, answer.confidence) for answer in answers),
-    )
+    rows = ([getattr(answer, name) for name in view.columns] for answer in answers)
+    tables.write_csv(workspace.reports / "predictions.csv", view.columns, rows)
     header = [field.name for field in fields(results.classes[0])]
     tables.write_csv(workspace.reports / "classes.csv", header, map(astuple, results.classes))
     header = [field.name for field in fields(SliceResult)]
     tables.write_csv(workspace.reports / "slices.csv", header, map(astuple, results.slices))
 
-    scores = metrics.summarise(answers, kind.metrics)
+    scores = kind.summarise(answers)
     fair = [answer for answer, example in zip(answers, tests, strict=True) if not example.leaked]
     if len(fair) < len(tests):
-        without = metrics.summarise(fair, kind.metrics) if fair else {"examples": 0}
+        without = kind.summarise(fair) if fair else {"examples": 0}
         scores |= {f"{name}_without_leaks": value for name, value in without.items()}
     storage.save(workspace.metrics, scores)
 
-    plots.write(workspace.plots, training.history, answers, view.charts(answers))
+    plots.write(workspace.plots, view.charts(answers, training.history))
     unchecked = [suspect for suspect in training.suspects if suspect.digest not in checked]
-    is_folded = training.history.cross_validation is not None
-    suspects.write(workspace.reports, unchecked, examples, workspace.images, card.image["bits"], is_folded)
+    suspects.write(
+        workspace.reports, unchecked, examples, workspace.images, card.image["bits"], view.margins(training.history)
+    )
     if missed := sum(not answer.right for answer in answers):
         progress.note(f"Missed {missed:,} of the test images. See reports/predictions.csv")
     if (worst := next(iter(results.slices), None)) and worst.high < scores["accuracy"]:
         progress.note(
             f"It is worst where {worst.column} is {worst.value}: {worst.accuracy:.1%}. See reports/slices.csv"
         )
+    if results.advice:
+        progress.note(results.advice)
     progress.note("For the training labels that are likeliest to be wrong, see reports/suspects.html")
 
 

@@ -31,10 +31,10 @@ from sightmill.workspace.layout import Workspace
 def run(workspace: Workspace, params: Params) -> None:
     training, analysis = Training.read(workspace.training), Analysis.read(workspace.transform)
     data, folder = Summary.read(workspace.records), workspace.export
-    data.require_recall_class(params.export.recall_class)
+    data.require_fitting(params.export)
     checkpoint, validation = workspace.training / CHECKPOINT, load_file(workspace.training / VALIDATION)
     kind = task.of(data.task)
-    fitted = kind.calibrate(validation["logits"], validation["labels"], analysis.classes)
+    fitted = kind.calibrate(validation, analysis.classes, params.export)
     weights = [storage.file_digest(path) for path in sorted(workspace.training.glob(f"{CHECKPOINT}.*"))]
     digests = [row.tobytes().decode() for row in validation["digests"]]
     reference = _reference(Sample.read(workspace.training), data, digests, validation)
@@ -46,10 +46,11 @@ def run(workspace: Workspace, params: Params) -> None:
             asdict(analysis),
             data.image,
             [reference.digests, reference.least, reference.dullest, reference.fit, fitted.temperature, fitted.scaling],
+            fitted.alarm and asdict(fitted.alarm),
         ),
         network=params.model.name,
         metric=training.history.metric,
-        classes=analysis.classes,
+        classes=kind.answers(analysis.classes),
         image=data.image,
         pixels=analysis.pixels,
         temperature=fitted.temperature,
@@ -61,7 +62,10 @@ def run(workspace: Workspace, params: Params) -> None:
         task=data.task,
         scaling=fitted.scaling,
         inherited=training.origin.inherited,
+        alarm=fitted.alarm,
     )
+    for line in kind.describe_fitting(card):
+        progress.note(line)
     if params.export.max_error:
         card = _with_promise(card, params.export.max_error, fitted, digests, data)
     shutil.rmtree(folder, ignore_errors=True)

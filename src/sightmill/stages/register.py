@@ -39,15 +39,23 @@ def run(workspace: Workspace, params: Params) -> None:
 
 def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:
     def describe(suffix: str) -> str:
+        if f"false_alarms{suffix}" in results:
+            good = results[f"examples{suffix}"] - results[f"defects{suffix}"]
+            return f"false on {results[f'false_alarms{suffix}']:.1%} of {good:,} good test images"
         # Images that have no class at all leave nothing but accuracy to measure.
         wording = _SCORES[metric if f"{metric}{suffix}" in results else "accuracy"][1]
         scores = {name.removesuffix(suffix): value for name, value in results.items() if name.endswith(suffix)}
         return wording.format(**scores)
 
-    lines = [f"{_SCORES[metric][0]:10}{describe('')}"]
+    lines = [f"{'Alarms' if 'false_alarms' in results else _SCORES[metric][0]:10}{describe('')}"]
     if (fair := results.get("examples_without_leaks")) is not None:
         leaks = f"{results['examples'] - fair:,} that leak from other splits"
         lines.append(f"{'':10}{describe('_without_leaks')}, without the {leaks}" if fair else f"{'':10}all {leaks}")
+    if "auroc" in results:
+        recall, defects, auroc = (results[name] for name in ("recall", "defects", "auroc"))
+        lines.append(f"Recall    {recall:.1%} of {defects:,} defects, with an AUROC of {auroc:.1%}")
+    elif "defects" in results:
+        lines.append("Recall    unknown, since there is no defect to test on")
     if "passed_share" in results:
         share, error = results["passed_share"], results["passed_error"]
         passed = f"{share:.1%} of the test answers need none, and {error:.1%} of those are wrong"

@@ -35,33 +35,25 @@ def run(workspace: Workspace, params: Params) -> None:
     progress.note(f"{params.model.name}, {plan.steps:,} steps; {placement}, in {plan.precision}")
 
     # The export params shape nothing here. A mistake in them is found early, and they name the MLflow run.
-    plan.data.require_recall_class(params.export.recall_class)
+    plan.data.require_fitting(params.export)
     version = fingerprints.of_version(plan.folder.name, params)
     with closing(LiveRun(lambda: open_store(workspace), partial(unfinished.begin, workspace, params, version))) as live:
         summarise = partial(
             learning.summarise, folds=plan.train.folds, classes=plan.analysis.classes, metric=plan.metric
         )
         history, backbone = loop.train(plan, placement, _Watch(plan, live), summarise, workspace.training)
-    if params.train.crop and backbone and len(backbone.shape) == 1:
+    if plan.train.crop and backbone and len(backbone.shape) == 1:
         progress.note("train.crop has no effect when the head is trained on pooled features")
     inherited = sorted(weights.exposed_to(workspace, params.model).difference(*plan.data.seen.values()))
     origin = Origin(plan.data.fingerprint, plan.recipe, plan.data.validation, base.version if base else None, inherited)
     suspects = base.merge(margins.suspects(plan)) if base else margins.suspects(plan)
     Training(plan.folder.name, origin, params.model.model_dump(), history, suspects, backbone).write(workspace.training)
-    best, metric = history.best, history.metric.replace("_", " ")
+    best = history.best
     rows = [(*epoch.measured.values(), history.train_loss(epoch)) for epoch in history.epochs]
     tables.write_csv(workspace.reports / "history.csv", [*best.measured, "train_loss"], rows)
     scores = {name: value for name, value in best.scores.items() if name != "val_loss"}
     storage.save(workspace.validation_metrics, scores)
-    if found := history.cross_validation:
-        progress.note(
-            f"Cross-validated {metric}: {found.score:.1%} ({found.bounds[0]:.1%} to {found.bounds[1]:.1%}) on "
-            f"{found.images:,} images in {found.folds} folds, with {best.epoch} epochs"
-        )
-    else:
-        progress.note(
-            f"Kept epoch {best.epoch} of {len(history.epochs)}: validation {metric} {best.score(history.metric):.1%}"
-        )
+    progress.note(plan.task.outcome(history))
 
 
 def make_plan(workspace: Workspace, params: Params, placement: devices.Placement) -> Plan:
@@ -79,13 +71,14 @@ def make_plan(workspace: Workspace, params: Params, placement: devices.Placement
     analysis = Analysis.read(workspace.transform)
     return Plan(
         params.model, params.train, params.runtime, data, analysis, *paths, precision, recipe, workspace.test_records
-    )
+    ).for_its_task()
 
 
 def _base(workspace: Workspace, params: Params, plan: Plan) -> Base | None:
     """The version that retrain.base names, unless it was trained in another way; or else the last full training."""
     numbers = list(filter(None, (params.retrain.base, BaseVersion.read(workspace.base).version)))
-    if not params.retrain.warm_start or not numbers or params.model.trainable in plan.network.retrains_in_full:
+    is_quick = params.model.trainable in plan.network.retrains_in_full or not plan.task.has_loss
+    if not params.retrain.warm_start or not numbers or is_quick:
         return None
     for number in numbers:
         try:

@@ -60,9 +60,8 @@ def export(
             pixels = features["pixels"] * card.pixels.deviation + card.pixels.mean
             familiarity = tf.minimum(familiarity, exposure_limit(pixels, reference.dullest, reference.least, _GRAPH))
         # Features that are already pooled have lost their places.
-        if FEATURES not in features or x.shape.rank > 2:
-            lead = tf.gather(logits, chosen, batch_dims=1) - tf.reduce_mean(logits, 1)
-            heat = network.heat(layers, lead, card.image["height"], card.image["width"])
+        heat = kind.heat(layers, x, logits, chosen, card) if FEATURES not in features or x.shape.rank > 2 else None
+        if heat is not None:
             nearest = tf.math.top_k(cosines, min(_NEAREST, len(reference.digests)))
             tensors = heat, tf.gather(reference.digests, nearest.indices), nearest.values
             for name, tensor in zip(EXPLAINING, tensors, strict=True):
@@ -74,6 +73,7 @@ def export(
             "classes": tf.tile(names[None], [tf.shape(chosen)[0], 1]),
             "familiarity": familiarity,
             "familiar": familiarity >= card.familiar_from,
+            **kind.more_outputs(logits, heat, card),
         }
         if card.review_below is not None:
             confidence = kind.confidence(probabilities, rule.outputs(probabilities, tf))

@@ -90,6 +90,12 @@ class HistoryWriter:
             _tell_tensorboard(self._plan.folder / "eval", epoch.scores, epoch.step)
             self._watch(epoch)
 
+    def add_only_epoch(self, epoch: Epoch, arrays: Arrays) -> None:
+        """With its weights and answers."""
+        self.history.epochs = [epoch]
+        self._write_best(arrays)
+        self._save()
+
     def finish(self) -> None:
         self.history.finished = True
         self._save()

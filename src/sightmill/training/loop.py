@@ -22,7 +22,7 @@ from sightmill.artifacts import (
 from sightmill.core import InputError, progress, storage
 from sightmill.networks.spec import HEAD
 from sightmill.networks.weight_files import Arrays, read_start
-from sightmill.training import cluster, embeddings, estimator, features, folds, hooks, margins, tf_config
+from sightmill.training import bank, cluster, embeddings, estimator, features, folds, hooks, margins, tf_config
 from sightmill.training.devices import Placement
 from sightmill.training.history import HistoryWriter, Watcher, discard_if_damaged
 from sightmill.training.plan import Plan
@@ -52,7 +52,9 @@ def train(
         if step := estimator.checkpoint_step(plan):
             progress.note(f"Resuming from the checkpoint at step {step:,} of {plan.steps:,}")
         fit = _fit_on_workers if placement.strategy == "multi_worker" else _fit_here
-        if _cross_validates(plan, placement, start, writer.history):
+        if not plan.task.has_loss:
+            bank.fit(plan, alone, writer)
+        elif _cross_validates(plan, placement, start, writer.history):
             _fit_after_folds(plan, placement, start, writer, summarise)
         else:
             if plan.refit_folder.exists():
@@ -161,6 +163,8 @@ def _fit_on_all_images(plan: Plan, placement: Placement, start: Arrays, watch: W
 
 
 def _require_even_shares(plan: Plan, placement: Placement) -> None:
+    if not plan.task.has_loss:
+        return
     if plan.train.batch_size % placement.replicas:
         raise InputError(
             f"train.batch_size ({plan.train.batch_size}) is shared among {placement.replicas} replicas. "

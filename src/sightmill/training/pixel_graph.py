@@ -13,6 +13,7 @@ from sightmill.inference.classifier import rule_of
 from sightmill.preprocessing.transform import standardise
 
 _v1 = tf.compat.v1
+_FROM_SIGNATURE = ("probabilities", "familiarity", "review", "anomaly_score", "heat")
 
 
 def freeze(export: Path, batch: int | None) -> Any:
@@ -22,7 +23,7 @@ def freeze(export: Path, batch: int | None) -> Any:
     with tf.Graph().as_default() as graph, _v1.Session(config=_v1.ConfigProto(device_count={"GPU": 0})) as session:
         saved = _v1.saved_model.load(session, ["serve"], str(export / SAVED_MODEL))
         signature = saved.signature_def["serving_default"].outputs
-        names = [name for name in ("probabilities", "familiarity", "review") if name in signature]
+        names = [name for name in _FROM_SIGNATURE if name in signature]
         kept = [graph.get_tensor_by_name(signature[name].name) for name in names]
         cut, definition = _transformed(kept[0], shape), graph.as_graph_def()
         # The transform graph decodes files, which no other runtime can, so what is behind it becomes an input.
@@ -50,7 +51,7 @@ def freeze(export: Path, batch: int | None) -> Any:
 def outputs(graph: Any) -> list[str]:
     """It has `label` or `labels`. `review` needs export.max_error, and an earlier release had no `familiar`."""
     nodes = {node.name for node in graph.node}
-    return [name for name in ("probabilities", "label", "labels", "familiar", "familiarity", "review") if name in nodes]
+    return [name for name in (_FROM_SIGNATURE[0], "label", "labels", "familiar", *_FROM_SIGNATURE[1:]) if name in nodes]
 
 
 def _transformed(output: tf.Tensor, shape: list[int]) -> tf.Tensor:

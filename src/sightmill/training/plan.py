@@ -9,6 +9,7 @@ from pydantic import InstanceOf
 from sightmill.artifacts import Analysis, Summary
 from sightmill.artifacts.records import shards
 from sightmill.backbone.features import Backbone
+from sightmill.core import InputError
 from sightmill.core.params.schema import Metric, ModelParams, RuntimeParams, TrainParams
 from sightmill.networks import catalogue
 from sightmill.networks.spec import Network
@@ -16,6 +17,7 @@ from sightmill.training import task
 
 # As a share of those up to the best epoch. In cross-validation it equalled a whole second training.
 _REFIT_STEPS = 0.25
+_BANK_PIXELS = 8 * 224 * 224
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,19 @@ class Plan:
     @property
     def refit_folder(self) -> Path:
         return self.folder / "refit"
+
+    def for_its_task(self) -> "Plan":
+        """A bank takes one pass over every image. Its features are the export's own, since they set the threshold."""
+        if self.task.has_loss:
+            return self
+        if self.model.trainable == "all":
+            raise InputError(
+                "Learning from good images alone needs frozen, pretrained layers, and model.trainable is all. "
+                "Add --network dinov2_small."
+            )
+        batch_size = max(1, min(64, _BANK_PIXELS // (self.data.image["height"] * self.data.image["width"])))
+        once = {"epochs": 1, "max_steps": None, "batch_size": batch_size, "flip": False, "crop": False}
+        return replace(self, train=self.train.model_copy(update=once), precision="float32", is_refit=True)
 
     def refit_after(self, step: int) -> "Plan":
         train = self.train.model_copy(update={"max_steps": math.ceil(_REFIT_STEPS * step), "patience": None})

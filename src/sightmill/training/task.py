@@ -1,4 +1,4 @@
-"""What one label an image, or several, means to training and to the exported graph: the targets and the loss."""
+"""What each task means to training and to the exported graph: the targets, the loss and the outputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from sightmill.artifacts import Card, Label, Summary, Task
+from sightmill.artifacts import ANOMALY, Card, History, Label, Summary, Task
 from sightmill.artifacts.records import SEPARATOR
 from sightmill.core import InputError
 from sightmill.core.params.schema import Metric
+from sightmill.networks import catalogue
+from sightmill.networks.layers import Layers
+from sightmill.networks.patches import DISTANCES
 from sightmill.networks.weight_files import Arrays
 
 Tensors = dict[str, tf.Tensor]
@@ -17,6 +20,8 @@ Tensors = dict[str, tf.Tensor]
 Counts = Mapping[str, int]
 # Past this ratio of largest class to smallest, accuracy hides how the small classes fare.
 LOPSIDED = 5
+# Good only: the share of the threshold at which a place begins to show in a heat map.
+_WARM = 0.6
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class OneLabel:
     # For how many epochs an image's label is doubted. By later ones a small dataset is memorised, wrong labels and all.
     doubting_epochs = 8
     cross_validates = True
+    # Otherwise it fills a bank of patches.
+    has_loss = True
 
     def metric(self, wanted: Metric | str, counts: Counts) -> Metric:
         if wanted == "mean_average_precision":
@@ -83,6 +90,24 @@ class OneLabel:
     def named(self, leader: tf.Tensor, outputs: Tensors) -> Tensors:
         """The SavedModel's answer, from the decision rule's."""
         return {"label": tf.gather(self.classes, leader)}
+
+    def heat(self, layers: Layers, x: tf.Tensor, logits: tf.Tensor, leader: tf.Tensor, card: Card) -> tf.Tensor:
+        """A grid for each image. `x` is what the frozen layers gave."""
+        lead = tf.gather(logits, leader, batch_dims=1) - tf.reduce_mean(logits, 1)
+        return catalogue.find(card.network).heat(layers, lead, card.image["height"], card.image["width"])
+
+    def more_outputs(self, logits: tf.Tensor, heat: tf.Tensor | None, card: Card) -> Tensors:
+        return {}
+
+    def outcome(self, history: History) -> str:
+        """What a finished training has to say."""
+        best, metric = history.best, history.metric.replace("_", " ")
+        if found := history.cross_validation:
+            return (
+                f"Cross-validated {metric}: {found.score:.1%} ({found.bounds[0]:.1%} to {found.bounds[1]:.1%}) on "
+                f"{found.images:,} images in {found.folds} folds, with {best.epoch} epochs"
+            )
+        return f"Kept epoch {best.epoch} of {len(history.epochs)}: validation {metric} {best.score(history.metric):.1%}"
 
 
 class SeveralLabels(OneLabel):
@@ -150,6 +175,38 @@ class SeveralLabels(OneLabel):
         return {"label": tf.gather(labels, leader, batch_dims=1), "labels": labels}
 
 
+class GoodOnly(OneLabel):
+    """The network's one output is an image's distance from the good images."""
+
+    cross_validates = has_loss = False
+
+    def metric(self, wanted: Metric | str, counts: Counts) -> Metric:
+        return "balanced_accuracy"
+
+    def alternative(self, classes: tuple[str, ...], rival: int) -> Label:
+        return ANOMALY
+
+    def probabilities(self, logits: tf.Tensor, card: Card) -> tf.Tensor:
+        """With no defects to learn from, they can only say how far the score is from the threshold."""
+        assert card.alarm
+        odds = tf.math.log(logits / card.alarm.threshold) / card.alarm.softness
+        return tf.identity(tf.sigmoid(tf.concat([-odds, odds], 1)), "probabilities")
+
+    def heat(self, layers: Layers, x: tf.Tensor, logits: tf.Tensor, leader: tf.Tensor, card: Card) -> tf.Tensor:
+        """From 0 to 1. Only a place that is past the threshold reaches 1, so a good image stays cool."""
+        assert card.alarm
+        heat = tf.nn.relu(layers.taps[DISTANCES] / card.alarm.threshold - _WARM) / (1 - _WARM)
+        grid = catalogue.find(card.network).grid(x, card.image["height"], card.image["width"])
+        return tf.reshape(heat / tf.maximum(tf.reduce_max(heat, 1, keepdims=True), 1), [-1, *grid])
+
+    def more_outputs(self, logits: tf.Tensor, heat: tf.Tensor | None, card: Card) -> Tensors:
+        assert card.alarm
+        return {"anomaly_score": logits[:, 0] / card.alarm.threshold} | ({} if heat is None else {"heat": heat})
+
+    def outcome(self, history: History) -> str:
+        return "Kept a bank of the good images' patches"
+
+
 def of(classes: Sequence[str], task: Task) -> OneLabel:
     """`classes` are in the order of the model's outputs."""
-    return {Task.ONE_LABEL: OneLabel, Task.SEVERAL_LABELS: SeveralLabels}[task](classes)
+    return {Task.ONE_LABEL: OneLabel, Task.SEVERAL_LABELS: SeveralLabels, Task.GOOD_ONLY: GoodOnly}[task](classes)

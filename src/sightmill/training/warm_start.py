@@ -37,7 +37,7 @@ class Base:
         if origin.base is not None:
             return f"version {self.version} was itself a short retraining"
         if self.card.task != plan.data.task:
-            return f"the images have changed between one label and several since version {self.version}"
+            return f"the task has changed from {self.card.task} to {plan.data.task} since version {self.version}"
         if origin.recipe != plan.recipe:
             if named := [key for key in changed if key.startswith(_IN_THE_RECIPE)]:
                 return f"{some(named)} changed since version {self.version}"

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from sightmill.artifacts import Task
+from sightmill.artifacts import ANOMALY, Task
 from sightmill.data.sources.listing import Listing
 from sightmill.networks import catalogue
+from sightmill.networks.spec import Network
 from sightmill.workspace.survey import Survey, depth_settings
 
 # Images with no longer side than this carry too little detail for a network pretrained on photos.
@@ -18,6 +19,9 @@ MOST_EPOCHS = 40
 # With more images, the validation split alone is large enough.
 MOST_FOR_FOLDS = 5_000
 PHOTOS = "dinov2_small"
+# Good only, nothing can be raced. An image keeps its shape and its detail, within the areas of these two squares.
+GOOD_ONLY_SIDES = (224, 448)
+_LONGEST_SIDE = 2016
 # Every preset assumes the defaults of these, so a move to another network puts them back.
 ASSUMED = (
     *("model.weights", "model.pooling"),
@@ -36,7 +40,7 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
     """The preset for these images, around the network that the user has `chosen`, if any."""
     tiny = max(survey.height, survey.width) <= TINY_SIDE
     many = survey.training_images >= MANY_IMAGES
-    suited = ("resnet20" if many and survey.colour else "cnn") if tiny else PHOTOS
+    suited = ("resnet20" if many and survey.colour else "cnn") if tiny and not survey.good_label else PHOTOS
     network = catalogue.find(name := str(chosen.get("model.name", suited)).strip().lower())
     trainable = "all" if chosen.get("model.weights") == "none" else next(iter(network.presets))
     trainable = str(chosen.get("model.trainable", trainable)).lower()
@@ -57,13 +61,32 @@ def choose(survey: Survey, chosen: Mapping[str, Any]) -> Choice:
     settings = {"model.name": name, "model.trainable": trainable, "image.height": height, "image.width": width}
     settings |= {f"train.{key}": value for key, value in train.items() if key != "least_steps"}
     settings["race.choose"] = left_to_race(chosen) if preset.folds > 1 and can_fold else []
+    if survey.good_label:
+        # The label is written down, so that the first defect among the training images does not change the task.
+        settings |= _detailed(survey, network) | {"race.choose": [], "data.good_label": survey.good_label}
     final = {**settings, **chosen}
-    description = (
-        f"Preset for {'tiny images' if tiny else 'photos'} (typically {survey.width}x{survey.height}): "
-        f"{name} at {final['image.width']}x{final['image.height']}, trainable {final['model.trainable']}, "
-        f"epochs {final['train.epochs']}. Change it in params.yaml."
-    )
-    return Choice(settings, description)
+    size, usual = f"{name} at {final['image.width']}x{final['image.height']}", f"{survey.width}x{survey.height}"
+    if good := survey.good_label:
+        description = (
+            f"Learning from the images of {good} alone (typically {usual}), with {size}. "
+            f"It will answer {good}, or {ANOMALY} for an image that differs from them."
+        )
+    else:
+        description = (
+            f"Preset for {'tiny images' if tiny else 'photos'} (typically {usual}): {size}, "
+            f"trainable {final['model.trainable']}, epochs {final['train.epochs']}."
+        )
+    return Choice(settings, f"{description} Change it in params.yaml.")
+
+
+def _detailed(survey: Survey, network: Network) -> dict[str, int]:
+    own = math.sqrt(survey.height * survey.width)
+    scale = min(max(own, GOOD_ONLY_SIDES[0]), GOOD_ONLY_SIDES[1]) / own
+    sides = {"image.height": survey.height, "image.width": survey.width}
+    fitted = {key: network.patch * round(scale * side / network.patch) for key, side in sides.items()}
+    return {
+        key: min(max(side, network.least_side, 2 * network.patch, 8), _LONGEST_SIDE) for key, side in fitted.items()
+    }
 
 
 def left_to_race(chosen: Collection[str], wanted: Iterable[str] = RACED) -> list[str]:

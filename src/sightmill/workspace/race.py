@@ -53,7 +53,7 @@ def _obstacle(table: Table, sample: Sequence[Example], params: Params) -> str | 
     if params.model.trainable != "head" or weights.version_of(params.model):
         return "only a head that is trained alone, on published weights, is quick enough to race"
     if not task.of([], table.index.task).cross_validates:
-        return "images with several labels are not cross-validated"
+        return "only a classifier with one label an image is cross-validated"
     return f"there are under {_FEWEST} training images to race on" if len(sample) < _FEWEST else None
 
 

@@ -27,6 +27,7 @@ class Survey:
     # How the source was read.
     description: str = ""
     task: Task = Task.ONE_LABEL
+    good_label: str | None = None
 
 
 SAMPLE_SURVEY = Survey(training_images=1797, height=8, width=8, colour=False)
@@ -58,7 +59,7 @@ def survey(listing: Listing) -> Survey:
     heights, widths, colours = zip(*looks, strict=True)
     height, width = statistics.median_low(heights), statistics.median_low(widths)
     description, task = listing.description() if listing.layout else "", Task.of(file.label for file in files)
-    return Survey(len(files), height, width, any(colours), description, task)
+    return Survey(len(files), height, width, any(colours), description, task, listing.good_label)
 
 
 def depth_settings(listing: Listing) -> dict[str, int]:

@@ -84,6 +84,7 @@ class DataParams(Section):
     label_pattern: Annotated[Pattern | None, _is(r"a regular expression such as '^(.+?)\.', or null")] = None
     exclude_labels: Annotated[list[Text], _as_list, _is("a list such as [Not sure, other]")] = []
     multi_label: Annotated[Auto | bool, _any_case, _is("true, false or auto")] = "auto"
+    good_label: Annotated[Text | None, _is("a class's name, auto or null")] = "auto"
     encoding: Annotated[Encoding | None, _is("an encoding such as cp1252, gbk or shift_jis, or null")] = None
     max_skipped: Fraction = 0.2
 
@@ -149,6 +150,7 @@ class ExportParams(Section):
     recall_class: Annotated[Text | None, _is("a class's name, or null")] = None
     target_recall: Annotated[Portion, _is("above 0 and at most 1 (0.95 is 95%)")] = 0.95
     max_error: Annotated[_Limit | None, _is("above 0 and at most 0.5 (0.01 is 1%), or null")] = None
+    false_alarms: Annotated[_Limit, _is("above 0 and at most 0.5 (0.05 is 5%)")] = 0.05
 
 
 class GateParams(Section):

@@ -24,7 +24,7 @@ def too_many_skipped(skipped: Sequence[Skipped], readable: int, most: float) -> 
         )
 
 
-def too_few(splits: Counts, left_out: Sequence[Skipped], groups: Collection[str]) -> Iterator[str]:
+def too_few(splits: Counts, left_out: Sequence[Skipped], groups: Collection[str], good: str | None) -> Iterator[str]:
     reasons = {file.reason for file in left_out}
     fix = (
         "Each class needs at least three images that are neither duplicates nor of one group, "
@@ -37,8 +37,14 @@ def too_few(splits: Counts, left_out: Sequence[Skipped], groups: Collection[str]
         )
     if assignment.TWO_LABELS in reasons:
         fix = f"Files that have two labels are left out; give each one label. {fix}"
-    if len(splits["train"]) < 2:
-        yield f"Fewer than two classes have a usable training image. {fix}"
+    if good:
+        if sum(splits[split].get(good, 0) for split in ("train", "val")) < 2 or good not in splits["train"]:
+            yield f"There are too few usable images of {good} to learn from. {fix}"
+        elif good not in splits["test"]:
+            yield f"No image of {good} is left to test on. {fix}"
+    elif len(splits["train"]) < 2:
+        good_only = " To learn from good images alone, set data.good_label." * bool(splits["train"])
+        yield f"Fewer than two classes have a usable training image. {fix}{good_only}"
     elif empty := [split for split in ("test", "val") if not splits[split].keys() & splits["train"].keys()]:
         yield f"The {empty[0]} split has no image of a class that is trained on. {fix}"
 

@@ -16,7 +16,21 @@ def sizes(findings: Findings) -> str:
     bare = f"; {findings.without_label:,} in all with none of the classes" * bool(findings.without_label)
     sets, shots = len(findings.look_alikes), sum(map(len, findings.look_alikes))
     alike = f"; {shots:,} images are in {sets:,} group{'s' * (sets > 1)} of look-alike shots" * bool(sets)
-    return f"{len(findings.classes):,} classes{kind}; {splits}{bare}{alike}"
+    return f"{_good_only(findings) or f'{len(findings.classes):,} classes{kind}; {splits}{bare}'}{alike}"
+
+
+def _good_only(findings: Findings) -> str | None:
+    if (good := findings.good_label) is None:
+        return None
+    images = {split: counts.get(good, 0) for split, counts in findings.splits.items()}
+    defects = {split: findings.images[split] - count for split, count in images.items()}
+    unused = defects["train"] + defects["val"]
+    return (
+        f"Good only: {images['train'] + images['val']:,} images of {good} to learn from; {images['test']:,} more and "
+        f"{defects['test']:,} defects to test on"
+        + f"; {unused:,} defects outside the test split are not used"
+        * bool(unused)
+    )
 
 
 def faults(findings: Findings, most: int) -> Iterator[str]:

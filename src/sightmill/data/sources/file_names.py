@@ -32,10 +32,16 @@ def labels(paths: Iterable[str], pattern: str, folders: Folders) -> dict[str, st
     return found
 
 
+def hold_labels(paths: Iterable[str]) -> list[str]:
+    """The labels that these file names seem to hold, if any."""
+    found = Counter(match_in(path, _BEFORE_A_NUMBER) for path in paths if is_image(path))
+    names = sorted(filter(None, found))
+    return names if len(names) > 1 and found.total() >= 2 * len(names) else []
+
+
 def advice(paths: Iterable[str]) -> str:
     """For a source in which no labels were found."""
-    found = Counter(match_in(path, _BEFORE_A_NUMBER) for path in paths if is_image(path))
-    if len(names := sorted(filter(None, found))) > 1 and found.total() >= 2 * len(names):
+    if names := hold_labels(paths):
         return f"If the file names hold the labels {some(names)}, {setting('label_pattern', _BEFORE_A_NUMBER)}."
     return "If the file names hold the labels, set data.label_pattern."
 

@@ -60,6 +60,8 @@ class Listing:
     group_pattern: str | None = None
     # The names of the tables that give the labels.
     tables: Sequence[str] = ()
+    # The one label to learn from, if the others only measure the model.
+    good_label: str | None = None
 
     def pass_over(self, path: str, reason: str, content: Content) -> None:
         self.unlabelled.append(Skipped(path, reason))

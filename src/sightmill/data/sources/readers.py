@@ -19,6 +19,7 @@ from sightmill.data.sources import (
     choice,
     file_names,
     given_splits,
+    good_label,
     groups,
     inventory,
     manifest,
@@ -96,11 +97,14 @@ def _finished(
             reason = aside.get(path) or f"no label: it is not in {some(listing.tables, 3, ' or ')}"
             listing.pass_over(path, reason, files[path])
     _say_what_is_aside(listing, aside)
-    if not listing.files:
-        advice = f"{_LAYOUT} {file_names.advice(listing.to_label)}"
+    if not (listing := good_label.given_to_all(listing, folders.splits, data) if to_train else listing).files:
+        advice = f"{_LAYOUT} {file_names.advice(listing.to_label)}" + f" {good_label.offer('good')}" * (
+            to_train and bool(listing.to_label)
+        )
         raise InputError(f"{folders.source} has no images in class folders. {advice}")
     listing = task.settled(listing, data)
-    _require_classes(listing, folders.source, data, to_train)
+    _require_images(listing, folders.source, data, to_train)
+    listing = good_label.settled(listing, folders.source, data) if to_train else listing
     listing = groups.settled(listing, found.columns, data, to_train)
     listing = slices.settled(listing, found.columns, data)
     start = f"{posixpath.normpath(data.images or '.')}/" if listing.tables else "./"
@@ -122,7 +126,7 @@ def _inside(path: str, start: str) -> str:
     return "/".join(f"_{part}" if part[:1] in ("", ".") else part for part in path.removeprefix(start).split("/"))
 
 
-def _require_classes(listing: Listing, source: str, data: DataParams, to_train: bool) -> None:
+def _require_images(listing: Listing, source: str, data: DataParams, to_train: bool) -> None:
     excluded = task.excluded_labels(data)
     if not (files := [file for file in listing.files if excluded.isdisjoint(classes_in(file.label))]):
         raise InputError(f"data.exclude_labels leaves none of the images in {source}. Take a label off that list.")
@@ -130,11 +134,16 @@ def _require_classes(listing: Listing, source: str, data: DataParams, to_train: 
         return
     if not (training := [file for file in files if file.split in (None, "train")]):
         raise InputError(f"{source} has no training images. Put them in train/CLASS/*, or mark their rows as train.")
-    if len(classes := {name for file in training for name in classes_in(file.label)}) < 2:
+    classes = {name for file in training for name in classes_in(file.label)}
+    # One label is taken for the good one only if nothing suggests that the others were lost in the reading.
+    unused = [file for file in listing.unlabelled if file.path in listing.to_label]
+    is_doubtful = len(unused) > len(files) or data.label_pattern or file_names.hold_labels(f.path for f in training)
+    if not classes or (len(classes) == 1 and data.good_label == "auto" and is_doubtful):
         advice = f"{_LAYOUT} {file_names.advice(file.path for file in training)}"
-        if unused := next((file for file in listing.unlabelled if is_image(file.path)), None):
-            advice = f"{unused.path} is not used ({unused.reason}). {advice}"
+        if unused:
+            advice = f"{unused[0].path} is not used ({unused[0].reason}). {advice}"
         if data.exclude_labels or data.label_pattern:
             advice = f"Check data.{'exclude_labels' if data.exclude_labels else 'label_pattern'}."
         found = f"one class, {min(classes)}" if classes else "no class"
-        raise InputError(f"{source} has {found}, and a classifier needs two or more. {advice}")
+        offer = "".join(f" {good_label.offer(name)}" for name in classes)
+        raise InputError(f"{source} has {found}, and a classifier needs two or more. {advice}{offer}")

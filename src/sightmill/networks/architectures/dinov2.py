@@ -102,6 +102,12 @@ class Dinov2(Network):
         layers.tap(EMBEDDING, (tf.squeeze(attention @ tokens, 1) - mean) / deviation)
         return logits
 
+    def patches(self, x: tf.Tensor) -> tf.Tensor:
+        return x[:, 1:] if x.shape.rank == 3 else x[:, None]
+
+    def grid(self, x: tf.Tensor, height: int, width: int) -> tuple[int, ...]:
+        return (height // _PATCH, width // _PATCH) if x.shape.rank == 3 else (1, 1)
+
     def heat(self, layers: Layers, score: tf.Tensor, height: int, width: int) -> tf.Tensor:
         """Where the head looks, unless max pooling has left it one token. The first token is of no one place."""
         attention = layers.taps[_ATTENTION][:, 0]

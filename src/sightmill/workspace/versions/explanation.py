@@ -5,16 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sightmill.artifacts import (
-    EXPLAINING,
-    FEATURES,
-    HEAD_MODEL,
-    MISTAKES_PICTURED,
-    SAVED_MODEL,
-    Card,
-    Explanation,
-    Results,
-)
+from sightmill.artifacts import EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Card, Explanation, Results
 from sightmill.core import progress
 
 _BATCH = 4
@@ -27,7 +18,7 @@ def can_explain(export: Path) -> bool:
 
 def of_mistakes(export: Path, results: Results, images: Path, caches: Path | None = None) -> Results:
     """The results, with explanations if there can be any."""
-    paths = [answer.path for answer in results.mistakes()[:MISTAKES_PICTURED]]
+    paths = [answer.path for answer in results.to_picture()]
     if not paths or not can_explain(export):
         return results
     explanations = explain(export, [images / path for path in paths], caches)
@@ -55,7 +46,7 @@ def explain(export: Path, files: Sequence[Path], caches: Path | None = None) -> 
     rows = (row for batch in batches for row in zip(*(tensor.numpy() for tensor in batch), strict=True))
     return [
         Explanation(
-            (255 * heat.clip(0) / max(heat.max(), 1e-12)).round().astype(int).tolist(),
+            (255 * heat.clip(0) / (1 if card.alarm else max(heat.max(), 1e-12))).round().astype(int).tolist(),
             {digest.decode(): round(float(cosine), 3) for digest, cosine in zip(nearest, cosines, strict=True)},
         )
         for heat, nearest, cosines in progress.track(rows, "Explaining", len(pngs))

@@ -18,7 +18,7 @@ from sightmill.data.pixels import PixelCache
 from sightmill.evaluation import task
 from sightmill.inference.classifier import Classifier, Scores, by_image, is_familiar, needs_review, rule_of
 
-_BATCH = 8
+_BATCH, _BATCH_BYTES = 8, 4 << 20
 # This many images also go through the whole export, and no probability may differ by more than the tolerance.
 _CHECKED, _TOLERANCE = 4, 1e-3
 
@@ -41,16 +41,16 @@ def by_digest(
     export: Path, card: Card, files: Mapping[str, Path], caches: Path, *, check: bool = False, rough: bool = False
 ) -> dict[str, Scores]:
     """A file that cannot be read has a probability of 0 for every class, and is tried again next time."""
-    measures, count = card.familiar_from is not None, len(card.classes)
+    measures, count = (card.familiar_from is not None) + (card.alarm is not None), len(card.classes)
 
     def ask(missing: list[str]) -> Iterator[np.ndarray]:
         known = _from_features(export, card, card.backbone, missing, caches, check, rough) if card.backbone else {}
         if rest := [digest for digest in missing if digest not in known]:
             answers = progress.track(Classifier(export).answers(files[d] for d in rest), "Scoring", len(rest))
             for answer, digest in zip(answers, rest, strict=True):
-                known[digest] = Scores(np.zeros(count), 0) if isinstance(answer, str) else answer
-        # The familiarity goes last, if the model measures it.
-        return (np.array([*known[d].probabilities, *[known[d].familiarity] * measures], np.float32) for d in missing)
+                known[digest] = Scores(np.zeros(count), 0, 0) if isinstance(answer, str) else answer
+        # The familiarity and the anomaly score go last, if the model measures them.
+        return (np.array([*known[d].probabilities, *known[d][1 : 1 + measures]], np.float32) for d in missing)
 
     name = f"{card.identity}-rough" if rough and card.backbone and card.backbone.suffix else card.identity
     rows = zip(files, cached(caches / "predictions" / f"{name}.npz", list(files), ask, np.any), strict=True)
@@ -58,13 +58,13 @@ def by_digest(
 
 
 def answer_of(example: Example, scores: Scores, card: Card) -> Answer:
-    probabilities, familiarity = scores
+    probabilities, familiarity = scores[:2]
     # A model that cannot read the image gives no answer, which differs from an answer of no label.
     predicted, confidence = rule_of(vars(card)).answer(probabilities) if probabilities.any() else ("", 0.0)
     kept = task.of(card.task).kept(probabilities, card.classes)
     review = needs_review(confidence, is_familiar(familiarity, card.familiar_from), card.review_below)
     said = predicted, round(confidence, 6), familiarity, kept, review
-    return Answer(example.path, example.digest, example.label, *said, example.cells, example.unit)
+    return Answer(example.path, example.digest, example.label, *said, example.cells, example.unit, scores.anomaly_score)
 
 
 def _from_features(
@@ -88,7 +88,8 @@ def _from_features(
     pngs = (pixels.path(digest).read_bytes() for digest in ready)
     features = backbone.features(pngs, rough=rough, keep=backbone.cache.has_room(len(ready)))
     remaining, scores = progress.track(features, "Scoring", len(ready)), []
-    while batch := list(islice(remaining, _BATCH)):
+    size = max(1, min(_BATCH, _BATCH_BYTES // backbone.cache.image_bytes))
+    while batch := list(islice(remaining, size)):
         scores += by_image(head(np.stack(batch)))
     found = {digest: _exposed(each, pixels.path(digest), card) for digest, each in zip(ready, scores, strict=True)}
 

@@ -1,0 +1,58 @@
+"""Decide whether a source is to be learned from its good images alone, and which label those have."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sightmill.artifacts import ANOMALY, Task, classes_in
+from sightmill.core import InputError
+from sightmill.core.params.schema import DataParams
+from sightmill.data.labels import plain_name
+from sightmill.data.sources import task
+from sightmill.data.sources.listing import Listing, SourceFile, class_name, setting
+
+
+def offer(label: str) -> str:
+    return f"If they are all good, and any image that differs is to be found, {setting('good_label', label)}."
+
+
+def given_to_all(listing: Listing, splits: Mapping[str, str], data: DataParams) -> Listing:
+    """For a source with no labels. What it holds out may be anything, and stays unlabelled."""
+    if listing.files or data.good_label in ("auto", None):
+        return listing
+    label = class_name(str(data.good_label), "data.good_label")
+    good = {path: content for path, content in listing.to_label.items() if splits.get(path, "train") == "train"}
+    return replace(
+        listing,
+        files=[SourceFile(content, path, label, None) for path, content in good.items()],
+        unlabelled=[file for file in listing.unlabelled if file.path not in good],
+        to_label={path: content for path, content in listing.to_label.items() if path not in good},
+        layout=f"a folder, all taken as {label}",
+    )
+
+
+def settled(listing: Listing, source: str, data: DataParams) -> Listing:
+    training = [file.label for file in listing.files if file.split in (None, "train")]
+    names = sorted({name for label in training for name in classes_in(label)} - task.excluded_labels(data))
+    is_one_each = Task.of(training) is Task.ONE_LABEL
+    if data.good_label is None or (data.good_label == "auto" and not (len(names) == 1 and is_one_each)):
+        return listing
+    if not is_one_each:
+        raise InputError(
+            f"data.good_label needs one label an image, and those in {source} have several. Set it to null."
+        )
+    good = names[0] if data.good_label == "auto" else _among(class_name(data.good_label, "data.good_label"), names)
+    if good == ANOMALY:
+        raise InputError(f"The good images cannot be labelled {ANOMALY}, which is the answer for all others.")
+    return replace(listing, good_label=good)
+
+
+def _among(wanted: str, names: list[str]) -> str:
+    alike = [name for name in names if plain_name(name) == plain_name(wanted)]
+    if wanted in names or len(alike) == 1:
+        return wanted if wanted in names else alike[0]
+    nearest = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(wanted, names, 1, 0))
+    raise InputError(
+        f"data.good_label is {wanted}, and no training image has that label.{nearest} "
+        "To train a classifier, set it to null."
+    )
