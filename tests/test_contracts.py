@@ -224,11 +224,13 @@ def test_report_shows_the_mistakes_and_fits_a_phone(model, sample, page):
 
 
 def test_predict_gives_the_labels_and_explains_them(model, sample, files, tmp_path):
-    arguments = [*files, "--format", "json", "--explain", page := tmp_path / "why.html"]
+    (broken := tmp_path / "broken.png").write_text("no image")
+    arguments = [*files, broken, "--format", "json", "--explain", page := tmp_path / "why.html"]
     rows = json.loads(command("sightmill", "predict", *arguments, cwd=model.root).stdout)
     assert sample.read(rows) == sample.labels
     for label in sample.labels:
         assert f"<h3>{html.escape(written(label))} <small>" in page.read_text()
+    assert "broken.png has no answer, since it cannot be read" in page.read_text()
 
 
 def test_python_the_server_and_mlflow_give_the_labels(model, sample, files):
@@ -303,8 +305,11 @@ def test_every_route_and_format_marks_the_same_answers_for_review(model, sample,
     confidences = sorted(answer.confidence for answer in sightmill.load(model.root).predict(files))
     # So few images could promise nothing.
     monkeypatch.setattr(selective, "threshold", lambda *_: (confidences[2] + confidences[1]) / 2)
+    monkeypatch.setattr(selective, "refutation", lambda answers, limit: f"{len(answers)} answers refute {limit}")
     set_params(model, {"export.max_error": 0.2})
     run_stages(model, "export")
+    assert verdict(model)["outcome"] == "needs approval"
+    assert f"{read_json(model.metrics)['examples']} answers refute 0.2" in verdict(model)["reason"]
     answers = sightmill.load(model.root, 2).predict(files)
     expected = [answer.confidence < confidences[2] or not answer.familiar for answer in answers]
     assert [answer.review for answer in answers] == expected

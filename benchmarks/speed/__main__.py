@@ -10,6 +10,7 @@ from pathlib import Path
 import accuracy
 import commands
 import exports
+import good_only
 import loop
 import memory
 import multi_label
@@ -33,6 +34,8 @@ GROUPS = {
     "monitor": (loop.monitor, [CARTONS, VEGETABLES]),
     "pick": (loop.pick, [CARTONS, VEGETABLES]),
     "several": (multi_label.several, [VEGETABLES]),
+    "good": (good_only.accuracy, [LEAVES]),
+    "good-scale": (good_only.scale, [CARTONS]),
     "recording": (recording.cost, [CARTONS]),
     "efficientnet": (accuracy.efficientnet, [CARTONS]),
     "predict": (commands.predict, [CARTONS]),

@@ -112,7 +112,7 @@ class Bench:
         seconds, _ = timed("sightmill", "run", *arguments, "-w", self.scratch / name)
         scores = storage.load(self.workspace(name).metrics, dict[str, float])
         print(f"{name}: {seconds:.0f} s, accuracy {scores['accuracy']:.2%}", file=sys.stderr)
-        return Run(seconds, scores["accuracy"], scores["calibration_error"])
+        return Run(seconds, scores["accuracy"], scores.get("calibration_error", 0))
 
     def peer(self, program: Path) -> Run:
         """It is first run on a few images, so that its weights too are downloaded before the clock starts."""

@@ -21,7 +21,7 @@ Counts = Mapping[str, int]
 # Past this ratio of largest class to smallest, accuracy hides how the small classes fare.
 LOPSIDED = 5
 # Good only: the share of the threshold at which a place begins to show in a heat map.
-_WARM = 0.6
+_WARM = 0.7
 
 
 @dataclass(frozen=True)
