@@ -22,6 +22,7 @@ stages:
       - data.label_pattern
       - data.exclude_labels
       - data.multi_label
+      - data.unlabelled
       - data.good_label
       - data.encoding
     outs:

@@ -32,6 +32,8 @@ data:
   # Whether an image may have several labels. auto: where the source says so plainly, as one-hot columns
   # or dent;scratch in a cell do. true also joins repeated rows, and copies in several class folders.
   multi_label: auto
+  # The images have no labels, whatever their folders, and get them in `sightmill review`, which sets this.
+  unlabelled: false
   # Learn from this label's images alone, and answer anomaly for any image that differs from them. Other labels only
   # measure it. auto: when the training images have one label. null always trains a classifier.
   good_label: auto

@@ -1,18 +1,21 @@
 """The review page's server, as its page calls it."""
 
+from contextlib import contextmanager
+
 from starlette.testclient import TestClient
-from support import COLOURS, run_stages, write_image
+from support import BIN, COLOURS, background, read_until, run_stages, write_image
 
 from sightmill.artifacts import Examples, Findings, Pick
-from sightmill.core import storage
+from sightmill.core import ports, storage
 from sightmill.review import server
 from sightmill.review.desk import Desk
+from sightmill.review.grid import Grid
 from sightmill.workspace.source import journal_of
 
 
 class Tab:
     def __init__(self, workspace, *paths):
-        app = server.application(Desk(workspace, list(paths)))
+        app = server.application(desk := Desk(workspace, list(paths)), Grid(desk))
         self.client = TestClient(app, base_url="http://127.0.0.1:5002")
 
     def next(self, pile="new", passed=()):
@@ -25,15 +28,34 @@ class Tab:
         return items
 
     def send(self, item, label, insist=False):
-        return self.client.post("/decide", json={"item": item, "label": label, "insist": insist})
+        return self.client.post("/decide", json={"choices": [{"item": item, "label": label}], "insist": insist})
 
     def decide(self, item, label, insist=False):
         response = self.send(item, label, insist)
         assert response.status_code == 200, response.text
-        return response.json()
+        return response.json()[0]
 
     def undo(self, saved):
-        return self.client.post("/undo", json=saved)
+        return self.client.post("/undo", json={"items": [saved]})
+
+
+@contextmanager
+def browsing(page, *arguments, port=None, opens=True):
+    """`sightmill review` with its page open, which must raise no error."""
+    port, errors = port or ports.free(), []
+    page.on("pageerror", lambda error: errors.append(error))
+    with background(BIN / "sightmill", "review", *arguments, "--port", port, cwd=None) as process:
+        read_until(process, "Ctrl-C stops")
+        if opens:
+            page.goto(f"http://127.0.0.1:{port}")
+            settle(page)
+        yield
+    assert errors == []
+
+
+def settle(page):
+    page.wait_for_selector("body[aria-busy=false]")
+    return page
 
 
 def label(workspace, file, name):

@@ -42,7 +42,7 @@ def export(workspace, temperature, confusing):
     history = History(
         "accuracy", data.sizes["val"], [Epoch(1, 1, 0.1, 1, 1)], [StepMetrics(1, 0.5, 0.1, 10, 0.1)], True
     )
-    suspects = [SuspectLabel(example.digest, 0.5, classes[0]) for example in known]
+    suspects = [SuspectLabel(example.digest, -0.5, classes[0]) for example in known]
     training = Training(
         fingerprint, Origin(data.fingerprint, "synthetic", data.validation, None), {}, history, suspects
     )

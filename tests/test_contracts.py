@@ -278,8 +278,8 @@ def test_format_gives_the_answers_of_every_task(model, task, sample, files, tmp_
 def test_format_is_checked_says_what_it_is_and_is_small_in_8_bits(trained, tmp_path, model_format):
     int8 = model_format != "savedmodel"
     result = export(trained, "champion", out := tmp_path / "new/out", model_format, int8)
-    assert result.agreement.same_labels == result.agreement.images == 9
-    assert result.checked_on == "its validation images"
+    assert result.agreement.same_labels == result.agreement.images == read_json(trained.metrics)["examples"]
+    assert result.checked_on == "images that it did not learn from"
     images = [write_image(tmp_path / "a.png", COLOURS["green"]), np.full((9, 9, 3), (220, 220, 40), np.uint8)]
     known, strange = sightmill.load(out).predict(images)
     assert known.label == "green"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import accuracy
 import commands
+import effort
 import exports
 import good_only
 import loop
@@ -42,6 +43,7 @@ GROUPS = {
     "exports": (exports.onnx, [CARTONS]),
     "throughput": (trainings.throughput, [CARTONS, CIFAR]),
     "memory": (memory.peaks, [CARTONS]),
+    "effort": (effort.actions, [VEGETABLES, LEAVES]),
     "review": (review.opening, [CARTONS]),
 }
 

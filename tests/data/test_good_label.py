@@ -66,9 +66,11 @@ def test_a_defect_in_one_group_with_good_images_is_still_tested_on(tmp_path):
 def test_a_flat_folder_is_good_only_when_the_user_says_so(tmp_path):
     for number in range(8):
         write_part(tmp_path / f"{number}.png", "red")
-    with pytest.raises(InputError, match=r"one folder for each class.*-S data\.good_label=good"):
+    with pytest.raises(InputError, match=r"`sightmill review`.*-S data\.good_label=good"):
         read(tmp_path)
     assert {example.label for example in read(tmp_path, good_label="ok").examples} == {"ok"}
+    write_parts(tmp_path, "dent", 3)
+    assert defects(read(tmp_path, good_label="ok")) == [("dent", "test")] * 3
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,7 @@ def test_change_to_the_sources_label_is_reported_and_offered_until_it_is_settled
     assert told in capsys.readouterr().err
 
     [item] = (tab := Tab(workspace)).all("suspects")
-    assert tab.client.get("/start").json() == {"pile": "suspects"}
+    assert tab.client.get("/start").json()["view"] == "suspects"
     assert item["top"] == [["blue", None], ["green", None]]
     tab.decide(item, "blue")
     assert tab.next("suspects") is None

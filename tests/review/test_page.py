@@ -15,7 +15,7 @@ from support import BIN, background, kill, read_until, run_stages, verdict, writ
 from sightmill.artifacts import Card
 from sightmill.core import InputError, ports
 from sightmill.core.storage import file_digest as digest
-from sightmill.review import desk
+from sightmill.review import desk, waiting
 from sightmill.workspace.source import journal_of
 from sightmill.workspace.versions.models import export_of
 from sightmill.workspace.writer import writing
@@ -82,12 +82,12 @@ def test_labels_given_in_a_browser_survive_a_kill_and_are_the_next_versions(regi
         # This one was not picked, so the champion is asked.
         page.wait_for_selector("#choices .first:has-text('green')")
         page.keyboard.press("Enter")
-        page.wait_for_selector("body[aria-busy=false] #frame:has-text('Nothing more')")
+        page.wait_for_selector("body[aria-busy=false] #frame:has-text('You skipped 1')")
         page.click("#suspects")
         page.wait_for_selector("body[aria-busy=false] #accept:has-text('Keep label')")
         suspect = page.inner_text("#name")
         page.click("#accept")
-        expect(page.locator("#count")).to_have_text("3 decided")
+        expect(page.locator("#count")).to_contain_text("6 decided")
     assert errors == []
     assert page.title() == "Review · Sightmill"
 
@@ -108,12 +108,12 @@ def test_picks_come_before_waiting_images_and_none_that_is_gone_changed_or_label
     pick(ingested, [*files, images / "red/0.png"])
     files[0].unlink()
     new_image(tmp_path, "1.png", "blue")
-    waiting = new_image(tmp_path, "w.png").rename(images / "w.png")
-    (images / "cut.png").write_bytes(waiting.read_bytes()[:200])
+    loose = new_image(tmp_path, "w.png").rename(images / "w.png")
+    (images / "cut.png").write_bytes(loose.read_bytes()[:200])
     items = (tab := Tab(ingested)).all()
-    assert [(item["name"], bool(item["top"])) for item in items] == [(str(files[2]), True), (str(waiting), False)]
-    assert "no model yet" in tab.client.get(f"/suggestions/{digest(waiting)}").json()["remark"]
-    assert [item["name"] for item in Tab(ingested, images).all()] == [str(waiting)]
+    assert [(item["name"], bool(item["top"])) for item in items] == [(str(files[2]), True), (str(loose), False)]
+    assert "no model yet" in tab.client.get(f"/suggestions/{digest(loose)}").json()["remark"]
+    assert [item["name"] for item in Tab(ingested, images).all()] == [str(loose)]
 
     new_image(tmp_path, "2.png", "blue")
     assert tab.send(items[0], "red").status_code == 409
@@ -121,8 +121,8 @@ def test_picks_come_before_waiting_images_and_none_that_is_gone_changed_or_label
 
 
 def test_only_the_image_that_is_asked_for_is_opened(ingested, tmp_path, monkeypatch):
-    files, opened, read = [new_image(tmp_path, f"{number:02}.png") for number in range(20)], set(), desk._read
-    monkeypatch.setattr(desk, "_read", lambda file: opened.add(file) or read(file))
+    files, opened, read = [new_image(tmp_path, f"{number:02}.png") for number in range(20)], set(), waiting.read
+    monkeypatch.setattr(waiting, "read", lambda file: opened.add(file) or read(file))
     assert Tab(ingested, files[0].parent).next()["name"] == str(files[0])
     assert opened == {files[0]}
 
@@ -134,10 +134,10 @@ def test_two_servers_decide_during_a_run_and_neither_overwrites_the_other(ingest
     with writing(ingested), ThreadPoolExecutor() as pool:
         answers = list(pool.map(lambda name: [tabs[name].send(item, name) for item in items[name]], tabs))
     assert [sorted(answer.status_code for answer in pair) for pair in zip(*answers, strict=True)] == [[200, 409]] * 9
-    saved = {a.json()["digest"]: name for name, own in zip(tabs, answers, strict=True) for a in own if a.is_success}
+    saved = {a.json()[0]["digest"]: name for name, own in zip(tabs, answers, strict=True) for a in own if a.is_success}
     assert {decision.digest: decision.label for decision in journal_of(ingested).read()} == saved
 
-    first = next(answer.json() for own in answers for answer in own if answer.is_success)
+    first = next(answer.json()[0] for own in answers for answer in own if answer.is_success)
     assert [tab.undo(first).status_code for tab in tabs.values()] == [200, 409]
 
 
@@ -179,7 +179,8 @@ def test_empty_folder_is_refused(ingested, tmp_path):
         Tab(ingested, tmp_path / "empty")
 
 
-def test_workspace_that_has_never_run_is_refused(workspace):
+def test_clone_that_has_no_snapshot_is_refused(workspace):
+    workspace.dvc_lock.touch()
     with pytest.raises(InputError, match="has no snapshot yet"):
         Tab(workspace)
 

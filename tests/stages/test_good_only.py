@@ -17,7 +17,7 @@ from sightmill.artifacts import Card, Task
 from sightmill.core import InputError
 from sightmill.inference.classifier import Classifier
 from sightmill.review import picking
-from sightmill.review.desk import Desk
+from sightmill.review.desk import Choice, Desk
 from sightmill.serving.champion import Model
 from sightmill.training import bank
 
@@ -56,10 +56,10 @@ def test_a_picked_defect_is_labelled_and_never_learned(model, tmp_path):
     [pick] = picking.pick(model, [tmp_path / "pool"], 1).picks
     assert pick.file == bad
     desk = Desk(model, [])
-    desk.decide(desk.next("new", ()), "anomaly")
+    desk.decide([Choice(desk.next("new", ()), "anomaly")])
     suspect = desk.next("suspects", ())
     assert suspect.name == "train/wrong.png"
-    desk.decide(suspect, "anomaly")
+    desk.decide([Choice(suspect, "anomaly")])
     set_params(model, {"data.good_label": "auto"})
     run_stages(model)
     assert Card.read(model.export).learned.isdisjoint([pick.digest, suspect.digest])

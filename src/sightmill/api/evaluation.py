@@ -28,6 +28,7 @@ from sightmill.data.audit import learned
 from sightmill.data.examples import Table
 from sightmill.data.pixels import PixelCache
 from sightmill.data.sources import readers
+from sightmill.data.sources.listing import setting
 from sightmill.evaluation import metrics, slices, task
 from sightmill.exporting import loading
 from sightmill.reports import model_report, plots
@@ -111,7 +112,11 @@ def _examples(
     source.refuse_workspace(data)
     settings = {f"image.{name}": value for name, value in card.image.items()} | _READING.get(card.task, {})
     params = params_file.check(settings | {key: own[key] for key in own.keys() & _CARRIED_OVER} | overrides)
-    listing = readers.read(data, params.data, to_train=False)
+    try:
+        listing = readers.read(data, params.data, to_train=False)
+    except readers.NoLabels as error:
+        good = f" If they are all good, {setting('good_label', card.good_label)}." * bool(card.good_label)
+        raise InputError(f"{error}{good}") from None
     progress.heading(listing.description())
     return dataset.elsewhere(listing, params, workspace)
 
@@ -141,7 +146,9 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
     given = {entry.path for entry in table.index.files}
     images = [example.good_or_not(card.good_label) for example in table.examples if example.path in given]
     if (good := card.good_label) and good not in table.findings.classes:
-        progress.heading(f"Warning: no image is labelled {good}, so all are taken for defects.")
+        progress.heading(
+            f"Warning: no image is labelled {good}, so all are taken for defects. Give any good ones that label."
+        )
     if decided := sum(bool(example.decision) for example in images):
         progress.heading(f"The labels decided in review are used, for {decided:,} of the images")
     fresh = [example for example in images if example.digest not in seen]

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from sightmill.api import outputs
-from sightmill.artifacts import SAVED_MODEL, Card, Exported, Index, ModelFormat, Training
+from sightmill.artifacts import SAVED_MODEL, Card, Exported, Index, ModelFormat
 from sightmill.core import InputError, progress, storage
 from sightmill.exporting import agreement, folder, loading
 from sightmill.inference.classifier import Classifier
@@ -51,16 +51,16 @@ def export(workspace: Workspace, which: str, target: Path, model_format: ModelFo
 
 
 def _images(workspace: Workspace, export: Path, model: Classifier) -> tuple[list[bytes], str]:
-    """The version's validation images. If the snapshot no longer has any, whatever it has will do for comparing."""
+    """A model is too sure of its own images to show a difference on them, so they are the last resort."""
     paths = Index.read(workspace.index).paths if workspace.index.is_file() else {}
-    own = paths.keys() & Training.read(export).origin.validation
-    files = (workspace.images / paths[digest] for digest in sorted(own or paths))
+    unseen = paths.keys() - Card.read(export).exposed_to
+    files = (workspace.images / paths[digest] for digest in sorted(unseen or paths))
     pngs = list(islice((png for png in map(model.normalise, files) if isinstance(png, bytes)), _IMAGES_CHECKED))
     if not pngs:
         raise InputError(
             f"An export is checked on the images in {workspace.images}, which are gone. Use `dvc checkout`."
         )
-    return pngs, "its validation images" if own else "today's images, since its validation images are gone"
+    return pngs, "images that it did not learn from" if unseen else "its training images"
 
 
 def _convert(export: Path, target: Path, model_format: ModelFormat, int8: bool) -> None:

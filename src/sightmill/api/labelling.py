@@ -6,14 +6,56 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sightmill.api import outputs
+from sightmill.artifacts import count_classes
 from sightmill.core import InputError, ports, processes, progress, tables
-from sightmill.review import labels_csv, server
+from sightmill.core.errors import some
+from sightmill.core.params import file as params_file
+from sightmill.core.params.file import Settings
+from sightmill.core.params.schema import DataParams
+from sightmill.data.files import archives
+from sightmill.data.sources import readers
+from sightmill.review import importing, labels_csv, server
 from sightmill.review.desk import Desk
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.setup import prepare
 from sightmill.workspace.writer import upgrade_if_due
 
 if TYPE_CHECKING:
     from sightmill.review.picking import Chosen
+
+
+def workspace_for(folder: Path, paths: Sequence[Path], overrides: Settings) -> None:
+    """Make one if there is none, with these images as its source."""
+    if Workspace.at(folder).exists():
+        if overrides:
+            prepare(folder, None, overrides)
+    elif len(paths) == 1 and (paths[0].is_dir() or archives.is_archive(paths[0])):
+        wanted = params_file.check_part(overrides, "data.").data
+        is_unlabelled = wanted.unlabelled if "data.unlabelled" in overrides else _has_no_labels(paths[0], wanted)
+        prepare(folder, str(paths[0]), overrides | {"data.unlabelled": is_unlabelled})
+    elif paths:
+        missing = [path for path in paths if not path.exists()]
+        raise InputError(
+            f"{missing[0]} does not exist."
+            if missing
+            else f"{folder} is no workspace yet. To make it, give one folder."
+        )
+
+
+def _has_no_labels(images: Path, data: DataParams) -> bool:
+    """One folder inside another is no label, and several may be days or cameras."""
+    try:
+        listing = readers.read(images, data, to_train=False)
+    except readers.NoLabels:
+        return True
+    except InputError as error:
+        raise InputError(f"{error} If the images have no labels at all, add -S data.unlabelled=true.") from None
+    if len(classes := count_classes(file.label for file in listing.files)) > 1 and not listing.to_label:
+        raise InputError(
+            f"Every image in {images} has a label already, from {listing.layout}: {some(list(classes))}. To train on "
+            "those, use `sightmill run`. If they are no labels, add -S data.unlabelled=true."
+        )
+    return len(classes) < 2
 
 
 def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> "Chosen":
@@ -35,6 +77,11 @@ def review(workspace: Workspace, paths: Sequence[Path], port: int) -> None:
             "Ctrl-C stops it."
         )
         server.serve(desk, listener)
+
+
+def import_labels(workspace: Workspace, table: Path) -> importing.Imported:
+    upgrade_if_due(workspace)
+    return importing.take(Desk(workspace, []), table)
 
 
 def export_labels(workspace: Workspace, target: Path) -> int:

@@ -27,7 +27,7 @@ from sightmill.artifacts.dataset import (
     Skipped,
     distinct,
 )
-from sightmill.artifacts.decisions import Decision, Pick, Picks
+from sightmill.artifacts.decisions import RANDOM, Decision, Pick, Picks, is_reserved
 from sightmill.artifacts.history import CrossValidation, Epoch, History, StepMetrics
 from sightmill.artifacts.labels import (
     ANOMALY,

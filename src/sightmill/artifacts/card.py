@@ -1,5 +1,6 @@
 """The descriptions that travel with an exported model."""
 
+from array import array
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -22,6 +23,10 @@ class PixelStatistics:
 
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
+
+    def in_float32(self) -> "PixelStatistics":
+        """As tf.Transform gives them back. They are part of the features' name in the cache."""
+        return PixelStatistics(tuple(array("f", self.mean)), tuple(array("f", self.deviation)))
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class Index(Stored):
 
     @property
     def task(self) -> Task:
-        return Task.of((entry.label for entry in self.files), self.good_label)
+        return Task.of([()] if self.joins_copies else (entry.label for entry in self.files), self.good_label)
 
     @property
     def images(self) -> list[Example]:

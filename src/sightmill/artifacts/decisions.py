@@ -10,6 +10,14 @@ from urllib.parse import unquote_to_bytes
 from sightmill.artifacts.labels import Label, classes_in
 from sightmill.artifacts.stored import Stored
 
+# The reason for a pick that will measure the model.
+RANDOM = "random"
+
+
+def is_reserved(digest: str) -> bool:
+    """Where every label is from review, these are held out. They are a quarter of all images, and chosen by chance."""
+    return int(digest[:8], 16) % 4 == 0
+
 
 @dataclass(frozen=True)
 class Decision(Stored):
@@ -20,7 +28,7 @@ class Decision(Stored):
     name: str
     # The labels that the source gave it at the time, by which a later change is noticed.
     source_labels: list[Label]
-    # It had no label when it was first shown. It is trained on from a copy, and is never held out.
+    # It had no label when it was first shown. It is used from a copy, and is never held out unless it has a `split`.
     picked: bool
     # It had a label when this was decided, so it is no longer a suspect.
     checked: bool
@@ -30,6 +38,10 @@ class Decision(Stored):
     at: int = 0
     # It takes back the decisions before it, and makes none.
     undone: bool = False
+    # Of an image that was drawn at random: val or test.
+    split: str | None = None
+    # Names the page that made it, which may repeat or change it without having heard that it was saved.
+    page: str = ""
 
     @property
     def outcome(self) -> str:
@@ -72,4 +84,5 @@ class Picks(Stored):
 
     @property
     def ever(self) -> set[str]:
-        return {*self.earlier, *(pick.digest for pick in self.picks)}
+        """Those that may never be held out."""
+        return {*self.earlier, *(pick.digest for pick in self.picks if pick.reason != RANDOM)}

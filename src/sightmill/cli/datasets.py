@@ -145,9 +145,10 @@ def _print_scores(result: "Evaluation") -> None:
         print_table(["COLUMN", "VALUE, WORST FIRST", *_numeric("IMAGES", "ACCURACY", "95% INTERVAL")], rows)
     if mistakes:
         shown = mistakes[:_NAMED_ON_SCREEN]
+        marks = (f"{m.confidence:.0%}" if m.anomaly_score is None else f"score {m.anomaly_score:.2f}" for m in shown)
         lines = [
-            f"  {m.path} is labelled {written(m.label)}, answered {written(m.predicted)} ({m.confidence:.0%})"
-            for m in shown
+            f"  {m.path} is labelled {written(m.label)}, answered {written(m.predicted)} ({mark})"
+            for m, mark in zip(shown, marks, strict=True)
         ]
         rest = [f"  and {len(mistakes) - len(shown):,} more, which --json lists"] * (len(mistakes) > len(shown))
         progress.result("\n".join(["", f"Mistakes: {len(mistakes):,}, the most confident first", *lines, *rest]))

@@ -3,19 +3,28 @@
 import json
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.table import Column
 
-from sightmill.cli.options import FormatOption, WorkspaceOption, open_quietly, port_option, print_table
+from sightmill.cli.options import (
+    FormatOption,
+    WorkspaceOption,
+    open_quietly,
+    overrides_option,
+    port_option,
+    print_table,
+)
 from sightmill.core import InputError, progress, tables, terminal
 from sightmill.core.errors import some
+from sightmill.workspace.layout import Workspace
 
 if TYPE_CHECKING:
     from sightmill.review.picking import Chosen
 
 _COLUMNS = ("path", "label", "confidence", "reason")
+_Overrides = Annotated[list[str] | None, overrides_option("Change a param in params.yaml first.")]
 _PATHS = "Images to label, or folders of them. If you name only files, they are shown even if they have labels."
 
 
@@ -31,19 +40,19 @@ def pick(
     folder: WorkspaceOption = Path(),
     count: Annotated[int, typer.Option("--count", "-n", min=1, max=10_000, metavar="COUNT", help="How many.")] = 50,
     output: FormatOption = "table",
+    overrides: _Overrides = None,
 ) -> None:
-    """Choose the images to label next: those that the champion is unsure of, or has seen nothing like."""
-    workspace = open_quietly(folder, "pick")
+    """Choose the images to label next: typical ones at first, and then those that the model is unsure of."""
+    workspace = _open(folder, paths or [], overrides, "pick")
     from sightmill.api import labelling
-    from sightmill.artifacts import written
     from sightmill.data.files.trees import printable
-    from sightmill.inference.classifier import label_in
 
     chosen = labelling.pick(workspace, paths or (), count)
-    rows = [
-        {"path": printable(str(p.file)), **p.answer, "confidence": round(p.answer["confidence"], 6), "reason": p.reason}
-        for p in chosen.picks
-    ]
+    # A pick that has no answer still has every column.
+    blank = dict.fromkeys(max((p.answer for p in chosen.picks), key=len, default=()))
+    rows = [{"path": printable(str(p.file)), **blank, **p.answer, "reason": p.reason} for p in chosen.picks]
+    for row in rows:
+        row["confidence"] = row["confidence"] and round(row["confidence"], 6)
     if output == "json":
         progress.result(json.dumps(rows, indent=1))
     elif output == "csv":
@@ -52,13 +61,10 @@ def pick(
         here = f"{Path.cwd()}/"
         print_table(
             ["LABEL", "CONFIDENCE", "REASON", Column("PATH", overflow="fold")],
-            (
-                [written(label_in(r)), f"{r['confidence']:10.1%}", r["reason"], r["path"].removeprefix(here)]
-                for r in rows
-            ),
+            ([*_answer(r), r["reason"], r["path"].removeprefix(here)] for r in rows),
         )
     unread = [printable(file.name) for file in chosen.unreadable]
-    progress.heading(_summary(chosen, unread, "" if folder == Path() else f" -w {shlex.quote(str(folder))}"))
+    progress.heading(_summary(chosen, unread, _option(folder)))
 
 
 def review(
@@ -70,17 +76,45 @@ def review(
     export: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Only write the labels, with the decisions, as a manifest.")
     ] = None,
+    table: Annotated[
+        Path | None, typer.Option("--import", metavar="FILE.csv", help="Only take decisions from rows of path,label.")
+    ] = None,
+    overrides: _Overrides = None,
 ) -> None:
-    """Label new images, and decide the suspected wrong labels, on a local page."""
-    workspace = open_quietly(folder, f"review-{port}")
+    """Label new images, and decide the suspected wrong labels, on a local page. It makes the workspace if need be."""
+    if export and (paths or table):
+        raise InputError("--export writes every label of the workspace, so it takes no PATH or --import.")
+    workspace = _open(folder, paths or [], overrides, f"review-{port}")
     from sightmill.api import labelling
 
-    if export and paths:
-        raise InputError("--export writes every label of the workspace, so it takes no PATH. Leave that out.")
-    if export:
+    if table:
+        done = labelling.import_labels(workspace, table.expanduser())
+        same = f", and {done.unchanged:,} were known already" * bool(done.unchanged)
+        progress.result(f"Imported {done.new:,} labels{same}. To train: sightmill run{_option(folder)}")
+    elif export:
         progress.result(f"Wrote {labelling.export_labels(workspace, export):,} rows to {export}")
     else:
         labelling.review(workspace, paths or [], port)
+
+
+def _open(folder: Path, paths: list[Path], overrides: list[str] | None, log: str) -> Workspace:
+    if overrides or not Workspace.at(folder).exists():
+        from sightmill.api import labelling
+        from sightmill.core.params.file import parse_overrides
+
+        labelling.workspace_for(folder, paths, parse_overrides(overrides or ()))
+    return open_quietly(folder, log)
+
+
+def _option(folder: Path) -> str:
+    return "" if folder == Path() else f" -w {shlex.quote(str(folder))}"
+
+
+def _answer(row: dict[str, Any]) -> tuple[str, str]:
+    from sightmill.artifacts import written
+    from sightmill.inference.classifier import label_in
+
+    return ("", "") if row["confidence"] is None else (written(label_in(row)), f"{row['confidence']:10.1%}")
 
 
 def _summary(chosen: "Chosen", unread: list[str], option: str) -> str:

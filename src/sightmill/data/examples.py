@@ -76,6 +76,7 @@ def assemble(
     skipped = index.skipped + labelled.lost
     skipped += [Skipped(e.path, unreadable[e.digest]) for e in labelled.files if e.digest in unreadable]
     dim, black = depth.unused_bits(readable, images, pixels.image.bits)
+    groups_named = {entry.group for entry in readable if entry.group}
     findings = Findings(
         classes=classes,
         splits=splits,
@@ -96,7 +97,7 @@ def assemble(
         errors=[
             *checks.too_many_skipped(skipped, len(readable), max_skipped),
             *black,
-            *checks.too_few(splits, left_out, {entry.group for entry in readable if entry.group}, good),
+            *checks.too_few(splits, left_out, groups_named, good, is_from_review=not index.files),
         ],
         multi_label=index.task is Task.SEVERAL_LABELS,
         images={split: sum(example.split == split for example in examples) for split in SPLITS},

@@ -29,7 +29,8 @@ class Labelled:
 def apply(index: Index) -> Labelled:
     reviewed, in_source = index.reviewed, {entry.digest for entry in index.files}
     decisions = {decision.digest: decision for decision in reviewed.decisions}
-    picked = {digest for digest, decision in decisions.items() if decision.picked}.union(reviewed.picks)
+    picked = {digest for digest, decision in decisions.items() if decision.picked and not decision.split}
+    picked.update(reviewed.picks)
     files, left_out = [], {}
     # Where the source has come to have a picked image too, the source's file stands for it.
     for entry in (*index.images, *(entry for entry in reviewed.files if entry.digest not in in_source)):
@@ -40,7 +41,9 @@ def apply(index: Index) -> Labelled:
         elif (label := index.task.fitted(decision.label)) is None:
             left_out[replace(entry, decision=decision.outcome)] = LEFT_OUT if decision.label is None else _NOT_ONE
         else:
-            files.append(replace(entry, label=label, decision=decision.outcome))
+            # Beside a source's own labels, an image that was drawn at random is split as those are.
+            split = entry.split if index.files or entry.picked else decision.split
+            files.append(replace(entry, label=label, split=split, decision=decision.outcome))
     excluded = {entry.path: entry for entry in files if _is_excluded(entry.label, index)}
     needless = {decision.file_name for digest, decision in decisions.items() if digest in in_source}
     lost = [file for file in reviewed.lost if file.path.rpartition("/")[2] not in needless]

@@ -78,7 +78,8 @@ class Snapshot:
         index.write(self.index)
         storage.save(self.memory, _Memory(now, listing.key, storage.file_digest(self.index)))
         copied = sum(path not in seen or seen[path][2] != digest for path, (_, _, digest) in now.items())
-        return f"{len(index.files):,} files from {index.layout}: {copied:,} new or changed, {removed:,} removed"
+        changes = f"{len(index.files):,} files from {index.layout}: {copied:,} new or changed, {removed:,} removed"
+        return changes if listing.files else index.layout
 
     def keep(self, reviewed: Reviewed) -> None:
         """With no source to mirror, only the decisions change."""
@@ -108,7 +109,8 @@ class Snapshot:
 
     def listing(self) -> Listing:
         index = Index.read(self.index)
-        files = [SourceFile(File(str(self.images / e.path)), e.path, e.label, e.split) for e in index.files]
+        entries = index.files or index.reviewed.files
+        files = [SourceFile(File(str(self.images / e.path)), e.path, e.label, e.split) for e in entries]
         return Listing(files, good_label=index.good_label)
 
     def recall(self, key: str) -> Listing | None:

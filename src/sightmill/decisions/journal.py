@@ -5,11 +5,13 @@ only those. They are called `inherited` here.
 """
 
 import os
+import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -17,17 +19,30 @@ from sightmill.artifacts import Decision, Pick, Picks
 from sightmill.core import InputError, locks, storage
 from sightmill.core.errors import DamagedFile
 
-_LINE = TypeAdapter(Decision)
+_LINE = TypeAdapter[Decision | list[Decision]](Decision | list[Decision])
 
 
 class Outdated(InputError):
     """The page shows an image that can no longer be decided as it is shown."""
 
 
-@dataclass(frozen=True)
+class Change(NamedTuple):
+    decision: Decision
+    # The time of the one that stood when the image was shown, or 0, so that no page overwrites another.
+    replaces: int
+    image: Callable[[], bytes]
+
+
 class Journal:
-    folder: Path
-    picks_file: Path
+    """A line is one decision, or a list of those that were made in one step. So a step is saved whole or not at all."""
+
+    def __init__(self, folder: Path, picks_file: Path) -> None:
+        self.folder, self.picks_file, self._reading = folder, picks_file, threading.RLock()
+        # What has been read, and the file's bytes that it was read from.
+        self._own, self._bytes, self._stamp = list[Decision](), b"", ""
+        # Each image's last decision, for these inherited ones and so many of the journal's.
+        self._last, self._merged = dict[str, Decision](), 0
+        self._inherited: Sequence[Decision] | None = None
 
     @property
     def file(self) -> Path:
@@ -38,43 +53,63 @@ class Journal:
         return self.folder / "images"
 
     def read(self) -> list[Decision]:
-        lines = _whole_lines(self.file.read_bytes()).split(b"\n") if self.file.exists() else []
-        return [self._parse(line, number) for number, line in enumerate(lines, start=1) if line.strip()]
+        """Only what has been added since the last time is parsed."""
+        with self._reading:
+            if (stamp := storage.stamp_of(self.file.stat()) if self.file.exists() else "") != self._stamp:
+                content = _whole_lines(self.file.read_bytes()) if stamp else b""
+                if not content.startswith(self._bytes):
+                    self._own, self._bytes, self._inherited = [], b"", None
+                lines = enumerate(content[len(self._bytes) :].split(b"\n"), start=self._bytes.count(b"\n") + 1)
+                self._own = self._own + [d for number, line in lines if line.strip() for d in self._parse(line, number)]
+                self._bytes, self._stamp = content, stamp
+            return self._own
 
     def standing(self, inherited: Sequence[Decision]) -> dict[str, Decision]:
-        """By digest."""
-        return {digest: last for digest, last in _latest([*inherited, *self.read()]).items() if not last.undone}
+        """By digest, the oldest first."""
+        with self._reading:
+            return {digest: last for digest, last in self._lasts(inherited).items() if not last.undone}
 
-    def save(self, decision: Decision, image: bytes, replaces: int, inherited: Sequence[Decision]) -> int:
-        """Returns the decision's time.
-
-        `replaces` is that of the one that stood when the image was shown, or 0, so no page overwrites another.
-        """
+    def save(self, changes: Sequence[Change], inherited: Sequence[Decision]) -> list[int]:
+        """Returns each decision's time."""
         with self._lock():
-            last = _latest([*inherited, *(own := self.read())]).get(decision.digest)
-            earlier = last if last and not last.undone else None
-            if (earlier.at if earlier else 0) != replaces:
-                raise Outdated(f"{decision.name} has just been decided on another page, so that decision stands.")
-            if earlier:
-                decision = replace(decision, name=earlier.name, picked=decision.picked or earlier.picked)
-            decision = replace(decision, at=_after(last))
-            # Before the decision is appended, so that none is without its image.
-            if decision.picked and (decision.label is not None or earlier):
-                storage.write_if_changed(self.images / decision.file_name, image)
+            lasts, step, times = self._lasts(inherited), list[Decision](), []
+            for decision, replaces, image in changes:
+                earlier = last if (last := lasts.get(decision.digest)) and not last.undone else None
+                is_own = bool(last and last.page and last.page == decision.page)
+                if (earlier.at if earlier else 0) != replaces:
+                    if not is_own:
+                        raise Outdated(f"{decision.name} has just been decided on another page, so nothing was saved.")
+                    if earlier and earlier.label == decision.label:
+                        times.append(earlier.at)
+                        continue
+                if earlier:
+                    picked = decision.picked or earlier.picked
+                    decision = replace(decision, name=earlier.name, picked=picked, split=earlier.split)
+                decision = replace(decision, at=_after(last))
+                # Before the decision is appended, so that none is without its image.
+                if decision.picked and (decision.label is not None or earlier):
+                    storage.write_if_changed(self.images / decision.file_name, image())
+                # One that only the snapshot has would be gone after the next run, and undoing this one needs it.
+                is_inherited = earlier and not any(d.at == earlier.at and d == earlier for d in reversed(self._own))
+                step += [earlier, decision] if earlier and is_inherited else [decision]
+                times.append(decision.at)
+            if self.images.is_dir():
                 _sync(self.images)
-            # One that only the snapshot has would be gone after the next run, and undoing this one needs it.
-            self._append([earlier, decision] if earlier and earlier not in own else [decision])
-        return decision.at
+            self._append(step)
+        return times
 
-    def undo(self, digest: str, at: int, inherited: Sequence[Decision]) -> int:
-        """Take back the decision of that time. Returns the time of the one that then stands, or 0."""
+    def undo(self, times: Mapping[str, int], page: str, inherited: Sequence[Decision]) -> list[int]:
+        """Take back these images' decisions of these times. Returns the time of each that then stands, or 0."""
         with self._lock():
-            history = [decision for decision in (*inherited, *self.read()) if decision.digest == digest]
-            if not (last := _latest(history).get(digest)) or last.at != at or last.undone:
-                raise Outdated("That image has been decided again on another page, so nothing was undone.")
-            before = _latest(d for d in history if d.at < at).get(digest, replace(last, undone=True))
-            self._append([restored := replace(before, at=_after(last))])
-        return 0 if restored.undone else restored.at
+            lasts, step = self._lasts(inherited), []
+            before = _latest(d for d in (*inherited, *self._own) if d.at < times.get(d.digest, 0))
+            for digest, at in times.items():
+                last = lasts.get(digest)
+                if not last or not ((last.at == at and not last.undone) or (page and last.page == page)):
+                    raise Outdated("An image has been decided again on another page, so nothing was undone.")
+                step.append(replace(before.get(digest, replace(last, undone=True)), at=_after(last), page=page))
+            self._append(step)
+        return [0 if restored.undone else restored.at for restored in step]
 
     def picks(self) -> Picks:
         return Picks.read(self.picks_file) if self.picks_file.exists() else Picks(0, [])
@@ -83,6 +118,18 @@ class Journal:
         with self._lock():
             Picks(version, picks, sorted(self.picks().ever)).write(self.picks_file)
 
+    def _lasts(self, inherited: Sequence[Decision]) -> dict[str, Decision]:
+        with self._reading:
+            own = self.read()
+            if inherited is not self._inherited:
+                self._last, self._inherited, self._merged = _latest([*inherited, *own]), inherited, len(own)
+            for decision in own[self._merged :]:
+                if decision.at >= self._last.get(decision.digest, decision).at:
+                    self._last.pop(decision.digest, None)
+                    self._last[decision.digest] = decision
+            self._merged = len(own)
+            return self._last
+
     def _lock(self) -> AbstractContextManager[None]:
         """To be held from reading what stands until adding to it."""
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -90,8 +137,9 @@ class Journal:
 
     def _append(self, decisions: Sequence[Decision]) -> None:
         """They are on the disk when this returns, and not there if it raises."""
-        kept = _whole_lines(self.file.read_bytes()) if self.file.exists() else b""
-        lines = b"".join(_LINE.dump_json(decision) + b"\n" for decision in decisions)
+        if not decisions:
+            return
+        kept, lines = self._bytes, _LINE.dump_json(list(decisions) if len(decisions) > 1 else decisions[0]) + b"\n"
         try:
             with self.file.open("ab") as file:
                 file.truncate(len(kept))
@@ -104,11 +152,11 @@ class Journal:
                 os.truncate(self.file, len(kept))
             raise
 
-    def _parse(self, line: bytes, number: int) -> Decision:
+    def _parse(self, line: bytes, number: int) -> list[Decision]:
         try:
-            return _LINE.validate_json(line)
+            return found if isinstance(found := _LINE.validate_json(line), list) else [found]
         except ValidationError as error:
-            if error.errors()[0]["type"] == "less_than_equal":
+            if any(fault["type"] == "less_than_equal" for fault in error.errors()):
                 raise InputError(f"{self.file} is from a later release. Upgrade Sightmill to read it.") from None
             raise DamagedFile(
                 f"{self.file} is damaged at line {number:,}. It holds the decisions made in `sightmill review`, so "
@@ -117,7 +165,9 @@ class Journal:
 
 
 def _latest(decisions: Iterable[Decision]) -> dict[str, Decision]:
-    return {decision.digest: decision for decision in sorted(decisions, key=lambda decision: decision.at)}
+    """The oldest first."""
+    lasts = {decision.digest: decision for decision in sorted(decisions, key=lambda decision: decision.at)}
+    return dict(sorted(lasts.items(), key=lambda pair: pair[1].at))
 
 
 def _after(last: Decision | None) -> int:
@@ -128,7 +178,7 @@ def _after(last: Decision | None) -> int:
 def _whole_lines(content: bytes) -> bytes:
     """Without a line that a crash or a full disk cut short. Nobody was told that it had been saved."""
     last = content.rpartition(b"\n")[2]
-    if last.startswith((b"{", b"\0")):
+    if last.startswith((b"{", b"[", b"\0")):
         try:
             _LINE.validate_json(last)
         except ValidationError as error:

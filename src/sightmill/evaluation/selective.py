@@ -68,7 +68,8 @@ def describe(answers: Sequence[Answer], max_error: float, least: float) -> str:
     found, limit = curve(answers), f"{100 * max_error:g}%"
     if least < NONE_PASS:
         return (
-            f"Answers with a confidence of {least:.2%} or more need no review: under {limit} of them should be wrong."
+            f"Answers with a confidence of {least:.2%} or more need no review: under {limit} of them should be wrong, "
+            "on images of the classes that it knows."
         )
     start, total = f"Every answer is marked for review, since under {limit} wrong cannot be promised", found.units[-1]
     if total < (needed := images_needed(max_error)):

@@ -52,7 +52,8 @@ class Watched:
     def headline(self) -> str:
         if len(self.recent) < drift.LEAST_ANSWERS:
             return f"Too few answers to tell: it takes {drift.LEAST_ANSWERS}"
-        return "Drift: the images have changed" if self.reasons else "No drift was found"
+        calm = "No drift was found" + ", but the answers have changed" * bool(self.mix)
+        return "Drift: the images have changed" if self.reasons else calm
 
     @property
     def replaced(self) -> str | None:

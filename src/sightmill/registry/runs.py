@@ -190,7 +190,8 @@ def log_baseline(store: Store, run_id: str, answers: Sequence[Answer], card: Car
             answer.predicted, answer.confidence, answer.familiarity, is_familiar(answer.familiarity, card.familiar_from)
         )
         for answer in answers
-        if answer.predicted != ""
+        # How many defects are tested on says nothing of how many to expect.
+        if answer.predicted != "" and card.good_label in (None, answer.label)
     ]
     with tempfile.TemporaryDirectory() as folder:
         Baseline(said).write(path := Path(folder, _BASELINE))

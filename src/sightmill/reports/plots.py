@@ -51,7 +51,9 @@ def _curves(history: History) -> Figure:
     loss, score = figure.subplots(1, 2)
     epochs, per_epoch = history.epochs, history.epochs[0].step / history.epochs[0].epoch
     numbers = [epoch.epoch for epoch in epochs]
-    loss.plot([point.step / per_epoch for point in history.steps], [p.loss for p in history.steps], label="training")
+    loss.plot(
+        [point.step / per_epoch for point in history.steps], [p.loss for p in history.steps], ".-", label="training"
+    )
     loss.plot(numbers, [epoch.val_loss for epoch in epochs], ".-", label="validation")
     loss.set_title("Loss")
     score.plot(numbers, [epoch.score(history.metric) for epoch in epochs], ".-", color="C1", label="validation")

@@ -1,38 +1,37 @@
-"""Which image to show next, and what to say of it. A file is opened only when its turn is near."""
+"""Which image to show next, what to say of it, and saving what is decided."""
 
-import hashlib
 import io
+import shlex
 import threading
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import chain, islice
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
 from PIL import Image
 
-from sightmill.artifacts import ANOMALY, Decision, Index, Label, Task, Training, classes_in, count_classes, written
-from sightmill.core import InputError, storage
+from sightmill.artifacts import Decision, Label, Task, classes_in, filed_under, is_reserved, written
+from sightmill.core import InputError
+from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.data import labels
-from sightmill.data.files.content import Unreadable
-from sightmill.data.files.trees import File, printable
+from sightmill.data.files.trees import printable
 from sightmill.data.pixels import upright_size
 from sightmill.data.sources.listing import class_name
-from sightmill.decisions.journal import Outdated
+from sightmill.decisions.journal import Change, Outdated
 from sightmill.inference import normalise
 from sightmill.inference.classifier import label_in
-from sightmill.review import candidates
+from sightmill.review.state import Dataset, State, stamp_of
 from sightmill.review.suggestions import Suggester, Suggestions
+from sightmill.review.waiting import Waiting, hash_of, read
 from sightmill.workspace import dataset, source
 from sightmill.workspace.layout import Workspace
 
 Pile = Literal["new", "suspects"]
-_EXAMPLES = 3
-_LARGE, _SMALL = 1400, 200
+_LARGE, _SMALL = 1400, 320
+# Random images take these splits in turn.
+_HELD_OUT = ("test", "val", "test")
 # JPEG would smear an image that is shown much enlarged.
 _LARGEST_PNG = 128
 
@@ -60,137 +59,181 @@ class Item:
     given: Sequence[str] = ()
 
 
-class _Dataset:
-    """What the page needs to know of the snapshot. It is read again when a run has changed it."""
+@dataclass(frozen=True)
+class Choice:
+    item: Item
+    # None leaves the image out.
+    label: Label | None
 
-    def __init__(self, workspace: Workspace) -> None:
-        dataset.require_snapshot(workspace)
-        self.stamp, self.index = _stamp(workspace), Index.read(workspace.index)
-        self.source_labels, self.paths = labels.in_source(self.index), self.index.paths
-        self.source_classes = set(count_classes(entry.label for entry in self.index.files))
-        # There is none while a run is training.
-        training = Training.recall(workspace.training)
-        self.suspects = {s.digest: s for s in training.suspects if s.digest in self.paths} if training else {}
-        # By the source's class: first those that show the least else, and then the likeliest to be right.
-        self.members = defaultdict[str, list[str]](list)
-        margins = {digest: suspect.margin for digest, suspect in self.suspects.items()}
-        classes = {digest: classes_in(given[0]) for digest, given in self.source_labels.items()}
-        for digest in sorted(classes, key=lambda d: (len(classes[d]), -margins.get(d, 1), d)):
-            for name in classes[digest]:
-                self.members[name].append(digest)
+
+@dataclass(frozen=True)
+class Status:
+    decided: int
+    # Not counting those that the page has skipped.
+    left: int
+    suspects: int
 
 
 class Desk:
     def __init__(self, workspace: Workspace, paths: Sequence[Path]) -> None:
         """With no `paths` it shows the picks and the suspects too. Files alone are shown even if they have labels."""
-        self.workspace, self._suggester = workspace, Suggester(workspace)
-        self._shows_suspects, self._shows_labelled = not paths, bool(paths) and all(map(Path.is_file, paths))
-        files, picks = candidates.files(workspace, paths), [] if paths else source.journal_of(workspace).picks().picks
-        self._bits = params_file.load_part(workspace.params, "image.bits").image.bits
-        self._dataset, self._journal = _Dataset(workspace), source.journal_of(workspace)
-        self._at_start = self._standing()
-        self._picks = {pick.digest: pick for pick in picks}
-        self._unopened = chain(((pick.file, pick) for pick in picks), ((file, None) for file in files))
-        self._found, self._finding = dict[str, Path](), threading.Lock()
+        self.workspace, self._suggester, self._journal = workspace, Suggester(workspace), source.journal_of(workspace)
+        data = params_file.load_part(workspace.params, "data.").data
+        self.is_unlabelled, self._top = data.unlabelled, workspace.resolve(data.path)
+        self.bits = params_file.load_part(workspace.params, "image.bits").image.bits
+        self.command = f"sightmill run -w {shlex.quote(str(workspace.root))}"
+        # The source's own folder is no restriction.
+        self._paths = [] if data.unlabelled and [path.resolve() for path in paths] == [self._top.resolve()] else paths
+        self._shows_labelled = bool(self._paths) and all(map(Path.is_file, self._paths))
+        self.waiting = Waiting(workspace, self._paths)
+        dataset.begin_snapshot(workspace)
+        self._picked, self._updating = self._journal.picks().ever, threading.Lock()
+        self._state, self._read = State(Dataset(workspace, self._top), {}), list[Decision]()
+        self._at_start = self.state().standing
         self.picture = lru_cache(maxsize=8)(lambda digest: self._render(digest, _LARGE))
         self.thumbnail = lru_cache(maxsize=2000)(lambda digest: self._render(digest, _SMALL))
 
+    @property
+    def task(self) -> Task:
+        return self._state.data.index.task
+
+    def state(self) -> State:
+        with self._updating:
+            data = self._state.data
+            # DVC takes the index away for a moment when it checks out another.
+            if self.workspace.index.is_file() and data.stamp != stamp_of(self.workspace):
+                data = Dataset(self.workspace, self._top, data)
+            if (saved := self._journal.read()) is not self._read or data is not self._state.data:
+                self._state, self._read = State(data, self._journal.standing(data.index.reviewed.decisions)), saved
+            return self._state
+
+    def first_view(self) -> Literal["grid", "new", "suspects"]:
+        state = self.state()
+        if not self._paths and any(map(self._conflict, state.standing.values())):
+            return "suspects"
+        has_picks = not state.settled.issuperset(self.waiting.picks)
+        return "grid" if self.is_unlabelled and not has_picks and not self._shows_labelled else "new"
+
     def next(self, pile: Pile, passed: Collection[str]) -> Item | None:
         """The first that is neither decided nor `passed`, which a page has in hand or has skipped."""
-        standing = self._standing()
-        with self._finding:
-            for digest in self._new(standing) if pile == "new" else self._suspects(standing):
-                with suppress(Outdated, normalise.UnreadableImage):
-                    if digest not in passed and self.picture(digest):
-                        return self._item(digest, standing.get(digest))
-        return None
+        for digest in self.unlabelled() if pile == "new" else self._suspects():
+            try:
+                if digest not in passed and self.picture(digest):
+                    return self.item(digest)
+            except (Outdated, normalise.UnreadableImage):
+                self.waiting.give_up(digest)
+        return self.next(pile, passed) if pile == "new" and self.waiting.look_again() else None
 
-    def has_conflicts(self) -> bool:
-        return self._shows_suspects and any(map(self._conflict, self._standing().values()))
+    def unlabelled(self, shuffled: bool = False) -> Iterator[str]:
+        state = self.state()
+        if self._shows_labelled:
+            return (d for d in self.waiting.digests(()) if state.standing.get(d) == self._at_start.get(d))
+        return (d for d in self.waiting.digests(state.likely_settled, shuffled) if d not in state.settled)
+
+    def is_drawn(self, digest: str) -> bool:
+        """Whether a new image will measure the model. Those that `serve` kept were chosen for being hard."""
+        if not (self.is_unlabelled and is_reserved(digest)) or digest in self._picked:
+            return False
+        return not str(self.waiting.found.get(digest, "")).startswith(f"{self.workspace.kept}/")
+
+    def status(self, passed: Collection[str]) -> Status:
+        state, suspects = self.state(), set(self._suspects())
+        if self._shows_labelled:
+            left = len(set(self.unlabelled()).difference(passed))
+        else:
+            left = self.waiting.count(state.settled.union(passed), state.likely_settled)
+        return Status(len(state.standing), left, len(suspects.difference(passed)))
+
+    def ending(self, pile: Pile, passed: Collection[str]) -> Iterator[str]:
+        """What is still waiting when a pile has run out, and what to do next."""
+        status, unreadable = self.status(passed), sorted(Path(name).name for name in self.waiting.unreadable)
+        if self._paths:
+            yield "That is all of the images that were named. For picks and suspects, start review with no PATH."
+        elif pile == "suspects" and not self._state.data.training:
+            yield "There are no suspects until a run has finished training."
+        else:
+            yield "That is all of the suspects." if pile == "suspects" else "That is all of the new images."
+        if passed:
+            yield f"You skipped {len(passed):,}."
+        if unreadable:
+            yield f"{len(unreadable):,} of the files cannot be read: {some(unreadable)}."
+        if other := (status.suspects if pile == "new" else status.left):
+            yield f"{'Suspects' if pile == 'new' else 'New images'} has {other:,} more."
+        yield f"To train with your decisions: {self.command}"
+
+    def decided(self, name: str | None, start: int, count: int) -> tuple[int, list[Item]]:
+        """How many have this class, or any, and some of them, the newest first. NO_CLASS has the rest."""
+        standing = reversed(self.state().standing.values())
+        found = [d.digest for d in standing if name is None or name in filed_under(d.label or ())]
+        return len(found), list(map(self.item, found[start : start + count]))
 
     def classes(self) -> dict[str, list[str]]:
-        """Each class, with the digests of a few of its images."""
-        standing = self._standing()
-        examples = {
-            name: list(islice((d for d in digests if d not in standing), _EXAMPLES))
-            for name, digests in self._dataset.members.items()
-        }
-        for name in (*self._dataset.source_classes, *[ANOMALY] * bool(self._dataset.index.good_label)):
-            examples.setdefault(name, [])
-        for digest, decision in standing.items():
-            if decision.label is not None and (decision.picked or digest in self._dataset.source_labels):
-                for name in classes_in(decision.label):
-                    examples[name] = [*examples.get(name, []), digest][:_EXAMPLES]
-        return dict(sorted(examples.items(), key=lambda pair: pair[0].casefold()))
+        return self.state().classes
 
     def suggest(self, digest: str) -> Suggestions:
-        return self._suggester.suggest(self._content(digest))
+        return self._suggester.suggest(self.content(digest))
 
-    def decide(self, item: Item, label: Label | None, insist: bool = False) -> Item:
-        """None leaves the image out. `insist` adds a class even if another has much the same name."""
-        names = () if label is None else tuple(sorted({class_name(name, "Not saved") for name in classes_in(label)}))
-        classes = self.classes() if names else {}
-        if label is not None and (label := self._dataset.index.task.fitted(names)) is None:
-            raise Outdated("Nothing was saved: the images now have one label each.")
-        for new in () if insist else [name for name in names if name not in classes]:
-            plain = labels.plain_name(new)
-            if alike := [name for name in (*classes, *names) if name != new and labels.plain_name(name) == plain]:
-                raise SimilarName(f"There is a class called {alike[0]}, and {new} would be a different one.")
-        decision = Decision(
-            item.digest,
-            label,
-            item.name,
-            item.source_labels,
-            picked=not item.source_labels,
-            checked=item.label is not None,
-            new_class=label is None or not self._dataset.source_classes.issuperset(names),
-        )
-        at = self._journal.save(decision, self._content(item.digest), item.at, self._dataset.index.reviewed.decisions)
-        return replace(item, at=at)
+    def decide(self, choices: Sequence[Choice], insist: bool = False, page: str = "") -> list[Item]:
+        """As one step. `insist` adds a class even if another has much the same name."""
+        state, changes = self.state(), []
+        classes, held_out = dict.fromkeys(state.classes), len(state.drawn)
+        for item, label in ((choice.item, choice.label) for choice in choices):
+            names = tuple(
+                sorted({class_name(name, "Not saved") for name in (() if label is None else classes_in(label))})
+            )
+            if label is not None and (label := self.task.fitted(names)) is None:
+                raise Outdated("Nothing was saved: the images now have one label each.")
+            for new in [name for name in names if name not in classes]:
+                alike = [name for name in classes if labels.plain_name(name) == labels.plain_name(new)]
+                if alike and not insist:
+                    raise SimilarName(f"There is a class called {alike[0]}, and {new} would be a different one.")
+                classes[new] = None
+            # The file may have gone or changed since it was shown.
+            self.content(item.digest)
+            is_drawn = not item.source_labels and self.is_drawn(item.digest)
+            decision = Decision(
+                item.digest,
+                label,
+                item.name,
+                item.source_labels,
+                picked=not item.source_labels,
+                checked=item.label is not None,
+                new_class=label is None or not state.data.source_classes.issuperset(names),
+                split=_HELD_OUT[held_out % len(_HELD_OUT)] if is_drawn else None,
+                page=page,
+            )
+            held_out += is_drawn
+            changes.append(Change(decision, item.at, partial(self.content, item.digest)))
+        times = self._journal.save(changes, state.data.index.reviewed.decisions)
+        return [replace(choice.item, at=at) for choice, at in zip(choices, times, strict=True)]
 
-    def undo(self, item: Item) -> Item:
-        """Given what `decide` returned, it returns the item to show again."""
-        return replace(item, at=self._journal.undo(item.digest, item.at, self._dataset.index.reviewed.decisions))
+    def undo(self, items: Sequence[Item], page: str = "") -> list[Item]:
+        """Given what `decide` returned, it returns the items to show again."""
+        inherited = self.state().data.index.reviewed.decisions
+        times = self._journal.undo({item.digest: item.at for item in items}, page, inherited)
+        return [replace(item, at=at) for item, at in zip(items, times, strict=True)]
 
-    def _standing(self) -> dict[str, Decision]:
-        # DVC takes the index away for a moment when it checks out another.
-        if self.workspace.index.is_file() and self._dataset.stamp != _stamp(self.workspace):
-            self._dataset = _Dataset(self.workspace)
-        return self._journal.standing(self._dataset.index.reviewed.decisions)
-
-    def _new(self, standing: Mapping[str, Decision]) -> Iterator[str]:
-        found, index = chain(list(self._found), self._open_more()), self._dataset.index
-        if self._shows_labelled:
-            return (digest for digest in found if standing.get(digest) == self._at_start.get(digest))
-        settled = labels.settled(replace(index, reviewed=replace(index.reviewed, decisions=list(standing.values()))))
-        return (digest for digest in found if digest not in settled)
-
-    def _open_more(self) -> Iterator[str]:
-        for file, pick in self._unopened:
-            digest = (content := _read(file)) and _hash(content)
-            # A pick's file may have gone or changed.
-            if digest and digest not in self._found and (pick is None or pick.digest == digest):
-                self._found[digest] = file.absolute()
+    def _suspects(self) -> Iterator[str]:
+        if self._paths:
+            return
+        data, standing = (state := self.state()).data, state.standing
+        # An image that came with no label, and is of a class that was named for it, can be in no conflict.
+        doubtful = (d for d in standing.values() if not d.new_class or d.digest in data.source_labels)
+        yield from (decision.digest for decision in doubtful if self._conflict(decision))
+        for digest in data.suspects:
+            if (decision := standing.get(digest)) is None:
+                # Otherwise it was picked, and its label has been taken back.
+                if digest in data.source_labels:
+                    yield digest
+            elif not decision.checked and decision.label is not None:
                 yield digest
 
-    def _suspects(self, standing: Mapping[str, Decision]) -> Iterator[str]:
-        if self._shows_suspects:
-            yield from (digest for digest, decision in standing.items() if self._conflict(decision))
-            for digest in self._dataset.suspects:
-                if (decision := standing.get(digest)) is None:
-                    # Otherwise it was picked, and its label has been taken back.
-                    if digest in self._dataset.source_labels:
-                        yield digest
-                elif not decision.checked and decision.label is not None:
-                    yield digest
-
     def _conflict(self, decision: Decision) -> str | None:
-        data = self._dataset
-        given = data.source_labels.get(decision.digest, [])
-        return labels.conflict(decision, given, data.source_classes, data.index.task)
+        data = self._state.data
+        return labels.conflict(decision, data.source_labels.get(decision.digest, []), data.source_classes, self.task)
 
-    def _item(self, digest: str, decision: Decision | None) -> Item:
-        data = self._dataset
+    def item(self, digest: str) -> Item:
+        data, decision = (state := self.state()).data, state.standing.get(digest)
         given = data.source_labels.get(digest, [])
         # A correction to an image that the source has dropped says nothing any more.
         earlier = decision if decision and (given or labels.needs_no_source(decision)) else None
@@ -201,53 +244,46 @@ class Desk:
             reason, top = f"It was {conflict}.", _offers(label, *given) if given else None
         elif not earlier and len(given) > 1:
             reason, top = f"Its copies are labelled {' and '.join(map(written, given))}.", _offers(*given)
+        elif earlier.split if earlier else not given and self.is_drawn(digest):
+            reason, top = "It was drawn at random to measure the model, so it has no suggestion.", []
         elif label is not None and (suspect := data.suspects.get(digest)):
-            doubt = "but the model preferred" if suspect.margin < 0 else "and the model agreed. Its next choice was"
-            reason = f"It is labelled {written(label)}, {doubt} {written(suspect.alternative)}."
+            reason = f"It is labelled {written(label)}, but the model preferred {written(suspect.alternative)}."
             top = _offers(label, suspect.alternative)
         elif earlier or given:
             reason = f"It is labelled {written(label)}." if label is not None else "It was left out."
-        elif pick := self._picks.get(digest):
+        elif pick := self.waiting.picks.get(digest):
             reason, top = f"{pick.reason[:1].upper()}{pick.reason[1:]}.", pick.top
             answered = classes_in(label_in(pick.answer)) if pick.answer else ()
         else:
             reason = "It has no label."
-        name = data.paths[digest] if given else earlier.name if earlier else printable(str(self._found[digest]))
+        name = (
+            data.paths[digest] if given else decision.name if decision else printable(str(self.waiting.found[digest]))
+        )
         return Item(digest, name, reason, label, top, decision.at if decision else 0, given, data.index.task, answered)
 
     def _render(self, digest: str, side: int) -> tuple[bytes, str]:
-        return picture_of(self._content(digest), side, self._bits)
+        return picture_of(self.content(digest), side, self.bits)
 
-    def _content(self, digest: str) -> bytes:
+    def content(self, digest: str) -> bytes:
         """Only ever the bytes that have this hash, from whichever place still has them."""
-        path = self._dataset.paths.get(digest)
-        copies = (file for top in dataset.copy_folders(self.workspace) for file in top.glob(f"{digest[:16]}-*"))
-        for file in chain(
-            filter(None, [self._found.get(digest), self.workspace.images / path if path else None]), copies
-        ):
-            if (content := _read(file)) and _hash(content) == digest:
+        for file in self._places(digest):
+            if file and (content := read(file)) and hash_of(content) == digest:
                 return content
-        raise Outdated("Nothing was saved: that file has gone or changed, or the server has been started again.")
+        raise Outdated("Nothing was saved: a file has gone or changed since it was shown.")
 
-
-def _stamp(workspace: Workspace) -> list[str]:
-    files = (workspace.index, workspace.training / Training.FILE)
-    return [storage.stamp_of(file.stat()) for file in files if file.is_file()]
+    def _places(self, digest: str) -> Iterator[Path | None]:
+        yield self.waiting.found.get(digest)
+        if path := self._state.data.paths.get(digest):
+            yield self.workspace.images / path
+        if decision := self.state().standing.get(digest):
+            yield from (top / decision.file_name for top in dataset.copy_folders(self.workspace))
+            yield Path(decision.name)
+        yield self.waiting.find(digest)
+        yield from (file for top in dataset.copy_folders(self.workspace) for file in top.glob(f"{digest[:16]}-*"))
 
 
 def _offers(*each: Label | None) -> list[tuple[str, None]]:
     return [(name, None) for label in each if label is not None for name in classes_in(label)]
-
-
-def _read(file: Path) -> bytes | None:
-    try:
-        return b"".join(File(str(file)).chunks())
-    except Unreadable:
-        return None
-
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def picture_of(content: bytes, side: int, bits: int) -> tuple[bytes, str]:

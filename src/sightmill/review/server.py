@@ -4,6 +4,7 @@ import io
 import re
 import socket
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Annotated, Any, TypeVar
@@ -18,17 +19,21 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from sightmill.artifacts import Task
 from sightmill.core import Failure, tables
 from sightmill.core.errors import explain
 from sightmill.core.guard import guarded
 from sightmill.decisions.journal import Outdated
 from sightmill.inference.normalise import UnreadableImage
 from sightmill.review import labels_csv
-from sightmill.review.desk import Desk, Item, Pile, SimilarName
+from sightmill.review.desk import Choice, Desk, Item, Pile, SimilarName
+from sightmill.review.grid import Grid
 
 T = TypeVar("T")
 
-_FILES = {"/": ("html", "text/html"), "/page.css": ("css", "text/css"), "/page.js": ("js", "text/javascript")}
+_SCRIPTS = ("page", "shared", "classes", "single", "grid", "decided")
+_FILES = {"/": "text/html", "/page.css": "text/css"} | {f"/{name}.js": "text/javascript" for name in _SCRIPTS}
+_MOST_TILES, _DECIDED_AT_ONCE = 100, 60
 _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _HEADERS = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 _Name = Annotated[str, Field(max_length=200)]
@@ -42,18 +47,45 @@ class _Next:
 
 
 @dataclass(frozen=True)
-class _Choice:
-    item: Item
+class _Screen:
+    turn: int
+    count: Annotated[int, Field(ge=1, le=_MOST_TILES)]
+    passed: set[str]
+
+
+@dataclass(frozen=True)
+class _Decided:
+    name: str | None
+    start: Annotated[int, Field(ge=0)]
+
+
+@dataclass(frozen=True)
+class _Choice(Choice):
     label: _Name | tuple[_Name, ...] | None
+
+
+@dataclass(frozen=True)
+class _Step:
+    choices: Annotated[list[_Choice], Field(max_length=_MOST_TILES)]
     insist: bool = False
+    page: _Name = ""
+
+
+@dataclass(frozen=True)
+class _Undo:
+    items: list[Item]
+    page: _Name = ""
 
 
 def serve(desk: Desk, listener: socket.socket) -> None:
-    config = uvicorn.Config(application(desk), ws="none", access_log=False, timeout_graceful_shutdown=2)
-    uvicorn.Server(config).run([listener])
+    with closing(grid := Grid(desk)):
+        if desk.first_view() == "grid":
+            grid.start()
+        config = uvicorn.Config(application(desk, grid), ws="none", access_log=False, timeout_graceful_shutdown=2)
+        uvicorn.Server(config).run([listener])
 
 
-def application(desk: Desk) -> ASGIApp:
+def application(desk: Desk, grid: Grid) -> ASGIApp:
     def picture(request: Request) -> Response:
         render = desk.thumbnail if "small" in request.query_params else desk.picture
         content, kind = render(_digest(request))
@@ -66,14 +98,18 @@ def application(desk: Desk) -> ASGIApp:
 
     routes = [
         *(Route(path, _file) for path in _FILES),
-        Route("/start", lambda _: _json({"pile": "suspects" if desk.has_conflicts() else "new"})),
+        Route("/start", lambda _: _json({"view": desk.first_view(), "several": desk.task is Task.SEVERAL_LABELS})),
         Route("/classes", lambda _: _json(list(desk.classes().items()))),
         Route("/pictures/{digest}", picture),
         Route("/suggestions/{digest}", lambda request: _json(desk.suggest(_digest(request)))),
         Route("/labels.csv", download),
         _post("/next", _Next, lambda asked: desk.next(asked.pile, asked.passed)),
-        _post("/decide", _Choice, lambda choice: desk.decide(choice.item, choice.label, choice.insist)),
-        _post("/undo", Item, desk.undo),
+        _post("/status", _Next, lambda asked: desk.status(asked.passed)),
+        _post("/ending", _Next, lambda asked: list(desk.ending(asked.pile, asked.passed))),
+        _post("/screen", _Screen, lambda asked: grid.screen(asked.turn, asked.count, asked.passed)),
+        _post("/decided", _Decided, lambda asked: desk.decided(asked.name, asked.start, _DECIDED_AT_ONCE)),
+        _post("/decide", _Step, lambda step: desk.decide(step.choices, step.insist, step.page)),
+        _post("/undo", _Undo, lambda step: desk.undo(step.items, step.page)),
     ]
     failures = dict.fromkeys((Failure, OSError, UnreadableImage, ValidationError, Exception), _refuse)
     return guarded(Starlette(routes=routes, exception_handlers=dict(failures.items())))
@@ -89,8 +125,8 @@ def _post(path: str, kind: type[T], work: Callable[[T], object]) -> Route:
 
 
 def _file(request: Request) -> Response:
-    suffix, kind = _FILES[request.url.path]
-    return Response(files(__package__).joinpath(f"page.{suffix}").read_bytes(), media_type=kind, headers=_HEADERS)
+    content = files(__package__).joinpath("page", request.url.path[1:] or "page.html").read_bytes()
+    return Response(content, media_type=_FILES[request.url.path], headers=_HEADERS)
 
 
 def _digest(request: Request) -> str:

@@ -43,7 +43,7 @@ def run(workspace: Workspace, params: Params) -> None:
         workspace.reports, unchecked, examples, workspace.images, card.image["bits"], view.margins(training.history)
     )
     if missed := sum(not answer.right for answer in answers):
-        progress.note(f"Missed {missed:,} of the test images. See reports/predictions.csv")
+        progress.note(f"Missed {missed:,} of the {len(answers):,} test images. See reports/predictions.csv")
     if (worst := next(iter(results.slices), None)) and worst.high < scores["accuracy"]:
         progress.note(
             f"It is worst where {worst.column} is {worst.value}: {worst.accuracy:.1%}. See reports/slices.csv"

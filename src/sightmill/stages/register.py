@@ -58,7 +58,8 @@ def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:
         lines.append("Recall    unknown, since there is no defect to test on")
     if "passed_share" in results:
         share, error = results["passed_share"], results["passed_error"]
-        passed = f"{share:.1%} of the test answers need none, and {error:.1%} of those are wrong"
+        count = round(share * results["examples"])
+        passed = f"{share:.1%} of the test answers need none, and {error:.1%} of those {count:,} are wrong"
         lines.append(f"Review    {passed if share else 'every test answer needs one; the report says why'}")
     return lines
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from sightmill.artifacts import Example, Index, Reviewed, Skipped
 from sightmill.core import InputError, storage
+from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import DataParams, Params
 from sightmill.data import rereading, snapshot
 from sightmill.data.pixels import PixelCache
@@ -21,6 +22,7 @@ from sightmill.data.sources.task import excluded_labels
 from sightmill.data.splits import ledger
 from sightmill.workspace import source
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.writer import writing
 
 if TYPE_CHECKING:
     from sightmill.data.examples import Table
@@ -111,6 +113,15 @@ def last_index(workspace: Workspace) -> Index | None:
 def last_trained_on(workspace: Workspace) -> Index | None:
     """A clone, or a workspace that only `dvc repro` has run in, knows of no index but the snapshot's."""
     return Index.recall(workspace.accepted) or Index.recall(workspace.index)
+
+
+def begin_snapshot(workspace: Workspace) -> None:
+    """For a workspace that has had no run, so that its images can be labelled first."""
+    if not workspace.index.is_file() and not workspace.dvc_lock.is_file():
+        with writing(workspace):
+            data = params_file.load_part(workspace.params, "data.").data
+            source.snapshot_of(workspace).update(source.scan(data, workspace), Reviewed())
+    require_snapshot(workspace)
 
 
 def require_snapshot(workspace: Workspace) -> None:

@@ -11,9 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from sightmill.artifacts import Analysis, Example, Examples, PixelStatistics, by_class
+from sightmill.artifacts import Analysis, Example, Examples, by_class
 from sightmill.core import InputError, processes, progress, terminal
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import Params
@@ -59,7 +57,9 @@ def _obstacle(table: Table, sample: Sequence[Example], params: Params) -> str | 
 
 def _sample(table: Table) -> list[Example]:
     """The classes take turns, so that a rare one is whole."""
-    known = {e.digest: replace(e, split="train") for e in table.examples if e.split != "test" and not e.picked}
+    # Picked images are harder than most, and are used only where every label is from review.
+    usable = (e for e in table.examples if e.split != "test" and not (e.picked and table.index.files))
+    known = {example.digest: replace(example, split="train", picked=False) for example in usable}
     classes = by_class((example.digest, example.label) for example in known.values())
     size = min(max(_SAMPLE, _OF_A_CLASS * len(classes)), 2 * _SAMPLE)
     # With very many classes, a few images of some say more than one of each.
@@ -78,7 +78,7 @@ def _winner(workspace: Workspace, params: Params, table: Table, sample: list[Exa
         sizes = racing.larger(first, (height, width), network.patch)
     placement = devices.place(params.runtime, len(devices.usable_gpus())).alone
     devices.claim(params.runtime, placement.gpus)
-    progress.note(f"Cross-validating recipes on {len(sample):,} training images")
+    progress.note(f"Trying each recipe briefly, in cross-validation on {len(sample):,} training images")
     attempt = partial(_attempt, workspace, params, table, sample, placement)
     start, best = racing.race(first, sizes, "crop" in choose, attempt)
     if best is start:
@@ -104,8 +104,7 @@ def _attempt(
     train, network = params.train.model_copy(update=schedule), catalogue.find(params.model.name)
     known = weights.identify(workspace, params).pixels
     assert known
-    # As tf.Transform gives them back, since they are part of the features' name in the cache.
-    standard = PixelStatistics(*map(tuple, np.array([known.mean, known.deviation], np.float32).tolist()))
+    standard = known.in_float32()
     with tempfile.TemporaryDirectory(prefix="sightmill-") as scratch:
         folder = Path(scratch)
         data = records.write(Examples(sample, [], table.relatives), pixels, folder / "records", folder / "test")

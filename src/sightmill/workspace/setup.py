@@ -69,7 +69,8 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
     if params.race.choose:
         # What this command sets, or was edited into a new workspace before its first run, is not raced.
         first = params_file.defaults() | storage.recall(workspace.preset, dict, current)
-        edited = (key for key, value in current.items() if value != first.get(key) and not workspace.index.exists())
+        has_run = workspace.ingested_params.exists()
+        edited = (key for key, value in current.items() if value != first.get(key) and not has_run)
         changes = changes | {"race.choose": presets.left_to_race({*overrides, *edited}, params.race.choose)}
         params = params_file.check(current | changes)
     weights.identify(workspace, params)
@@ -106,6 +107,9 @@ def plan(workspace: Workspace, data: str | None, overrides: Settings, network: s
     current = params_file.defaults() if is_new else params_file.read(workspace.params)
     if data is not None:
         overrides = overrides | {"data.path": _data_path(workspace, data)}
+        # Other images may have labels of their own.
+        if current.get("data.unlabelled") and overrides["data.path"] != current["data.path"]:
+            overrides = {"data.unlabelled": False} | overrides
     if network is not None:
         _require_network(network, overrides)
     wanted = params_file.check_part(current | overrides, "data.").data

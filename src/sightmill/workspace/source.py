@@ -64,7 +64,7 @@ def scan(data: DataParams, workspace: Workspace) -> Listing:
     _refuse_owned({top}, owned)
     if is_absent(data, workspace) and workspace.dvc_lock.is_file() and not workspace.index.is_file():
         raise InputError(f"{top} does not exist. In a clone, fetch the snapshot with `dvc pull`; or set data.path.")
-    if archives.is_archive(top):
+    if archives.is_archive(top) and not data.unlabelled:
         code = fingerprints.code("sightmill.data.sources.readers")
         key = storage.digest(storage.stamp_of(top.stat()), data.model_dump(exclude={"max_skipped"}), code)
         return snapshot_of(workspace).recall(key) or replace(read(top, data), key=key)

@@ -14,6 +14,8 @@ from sightmill.data.sources.listing import Listing, SourceFile
 from sightmill.inference import normalise
 
 _LOOKS = 25
+# How many of an unlabelled folder's images a preset expects to get a label.
+_LIKELY_LABELLED = 500
 _DEEP_IMAGES_READ = 1000
 
 
@@ -34,7 +36,7 @@ SAMPLE_SURVEY = Survey(training_images=1797, height=8, width=8, colour=False)
 
 
 def survey(listing: Listing) -> Survey:
-    files = [file for file in listing.files if file.split in (None, "train")]
+    files = [file for file in listing.samples() if file.split in (None, "train")]
     random.Random(0).shuffle(files)
     looks: list[tuple[int, int, bool]] = []
     reasons: dict[str, str] = {}
@@ -59,12 +61,13 @@ def survey(listing: Listing) -> Survey:
     heights, widths, colours = zip(*looks, strict=True)
     height, width = statistics.median_low(heights), statistics.median_low(widths)
     description, task = listing.description() if listing.layout else "", Task.of(file.label for file in files)
-    return Survey(len(files), height, width, any(colours), description, task, listing.good_label)
+    count = len(files) if listing.files else min(len(files), _LIKELY_LABELLED)
+    return Survey(count, height, width, any(colours), description, task, listing.good_label)
 
 
 def depth_settings(listing: Listing) -> dict[str, int]:
     """image.bits, if there are 16-bit files that use fewer and do not say so. Only PNG and TIFF files can be such."""
-    files = [file for file in listing.files if not file.path.lower().endswith((".jpg", ".jpeg", ".bmp", ".webp"))]
+    files = [file for file in listing.samples() if not file.path.lower().endswith((".jpg", ".jpeg", ".bmp", ".webp"))]
     random.Random(0).shuffle(files)
     if not any(_peaks(files[: depth.HEADERS_READ])):
         return {}

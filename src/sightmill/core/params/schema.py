@@ -84,6 +84,7 @@ class DataParams(Section):
     label_pattern: Annotated[Pattern | None, _is(r"a regular expression such as '^(.+?)\.', or null")] = None
     exclude_labels: Annotated[list[Text], _as_list, _is("a list such as [Not sure, other]")] = []
     multi_label: Annotated[Auto | bool, _any_case, _is("true, false or auto")] = "auto"
+    unlabelled: Flag = False
     good_label: Annotated[Text | None, _is("a class's name, auto or null")] = "auto"
     encoding: Annotated[Encoding | None, _is("an encoding such as cp1252, gbk or shift_jis, or null")] = None
     max_skipped: Fraction = 0.2

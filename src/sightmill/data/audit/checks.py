@@ -24,12 +24,16 @@ def too_many_skipped(skipped: Sequence[Skipped], readable: int, most: float) -> 
         )
 
 
-def too_few(splits: Counts, left_out: Sequence[Skipped], groups: Collection[str], good: str | None) -> Iterator[str]:
+def too_few(
+    splits: Counts, left_out: Sequence[Skipped], groups: Collection[str], good: str | None, is_from_review: bool
+) -> Iterator[str]:
     reasons = {file.reason for file in left_out}
     fix = (
         "Each class needs at least three images that are neither duplicates nor of one group, "
         "and the same name in every split."
     )
+    if is_from_review:
+        fix = "Go on labelling in `sightmill review`. Only the images that it draws at random can be held out."
     if groups:
         fix += (
             f" The images are in {len(groups):,} group{'s' * (len(groups) > 1)}: {some(sorted(groups))}. If those are "
@@ -43,7 +47,7 @@ def too_few(splits: Counts, left_out: Sequence[Skipped], groups: Collection[str]
         elif good not in splits["test"]:
             yield f"No image of {good} is left to test on. {fix}"
     elif len(splits["train"]) < 2:
-        good_only = " To learn from good images alone, set data.good_label." * bool(splits["train"])
+        good_only = " To learn from good images alone, set data.good_label." * (len(splits["train"]) > is_from_review)
         yield f"Fewer than two classes have a usable training image. {fix}{good_only}"
     elif empty := [split for split in ("test", "val") if not splits[split].keys() & splits["train"].keys()]:
         yield f"The {empty[0]} split has no image of a class that is trained on. {fix}"

@@ -16,18 +16,22 @@ def offer(label: str) -> str:
     return f"If they are all good, and any image that differs is to be found, {setting('good_label', label)}."
 
 
-def given_to_all(listing: Listing, splits: Mapping[str, str], data: DataParams) -> Listing:
-    """For a source with no labels. What it holds out may be anything, and stays unlabelled."""
-    if listing.files or data.good_label in ("auto", None):
+def given_to_the_rest(listing: Listing, splits: Mapping[str, str], data: DataParams) -> Listing:
+    """For good images that are in no folder, beside any folders of defects. What is held out stays unlabelled."""
+    if data.good_label in ("auto", None):
         return listing
     label = class_name(str(data.good_label), "data.good_label")
     good = {path: content for path, content in listing.to_label.items() if splits.get(path, "train") == "train"}
+    names = {plain_name(name) for file in listing.files for name in classes_in(file.label)}
+    # With a label like it, or only a few strays, it is more likely misspelt.
+    if difflib.get_close_matches(plain_name(label), names, cutoff=0.7) or len(good) <= len(listing.files) / 5:
+        return listing
     return replace(
         listing,
-        files=[SourceFile(content, path, label, None) for path, content in good.items()],
+        files=[*listing.files, *(SourceFile(content, path, label, None) for path, content in good.items())],
         unlabelled=[file for file in listing.unlabelled if file.path not in good],
         to_label={path: content for path, content in listing.to_label.items() if path not in good},
-        layout=f"a folder, all taken as {label}",
+        layout=f"{listing.layout if listing.files else 'a folder'}, with the {len(good):,} unlabelled taken as {label}",
     )
 
 

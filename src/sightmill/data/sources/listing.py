@@ -72,7 +72,12 @@ class Listing:
         """The line that `check` and `run` open with."""
         count = sum(is_image(file.path) and not file.reason.startswith(NO_EXAMPLE) for file in self.unlabelled)
         unlabelled = f"; {count:,} more {'has' if count == 1 else 'have'} no label" if count else ""
-        return f"{len(self.files):,} files from {self.layout}{unlabelled}"
+        return f"{len(self.files):,} files from {self.layout}{unlabelled}" if self.files else self.layout
+
+    def samples(self) -> list[SourceFile]:
+        """To see what the images are like, where it may be that none has a label yet."""
+        label: Label = () if self.joins_copies else ""
+        return self.files or [SourceFile(content, path, label, None) for path, content in self.to_label.items()]
 
 
 def undecided(finding: str, *readings: tuple[str, str]) -> Undecided:

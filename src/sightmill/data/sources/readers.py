@@ -35,6 +35,10 @@ _LAYOUT = "Put the images in one folder for each class, CLASS/* or {train,val,te
 _REMEDY = re.compile(r"\. [A-Z].*")
 
 
+class NoLabels(InputError):
+    """Nothing in the source gives one."""
+
+
 def read(source: Path, data: DataParams, avoid: frozenset[Path] = frozenset(), to_train: bool = True) -> Listing:
     """The dataset in a folder, manifest or archive."""
     if not source.exists():
@@ -63,6 +67,8 @@ def read(source: Path, data: DataParams, avoid: frozenset[Path] = frozenset(), t
 def read_whole(source: Folder | File, data: DataParams, to_train: bool = True) -> Listing:
     """A folder or an archive, on any file system."""
     tree, aside = inventory.take(source, data)
+    if data.unlabelled:
+        return _unlabelled({path: file for path, file in tree.files.items() if path not in aside}, tree.name(), data)
     if listing := binaries.read(tree):
         return _finished(listing, {}, {}, Folders((), tree.name(), data), Tables(), data, to_train)
     paths = [path for path in tree.files if path not in aside]
@@ -74,6 +80,17 @@ def read_whole(source: Folder | File, data: DataParams, to_train: bool = True) -
         listing = choice.between(tree, folders, found, data)
     listing.warnings.extend(f"A table is not used: {_REMEDY.sub('.', str(error))}" for error in found.unused.values())
     return _finished(listing, tree.files, aside, folders, found, data, to_train)
+
+
+def _unlabelled(files: Mapping[str, Content], source: str, data: DataParams) -> Listing:
+    if not (images := {path: file for path, file in files.items() if is_image(path)}):
+        raise InputError(f"{source} holds no images. Give the folder that has them.")
+    return Listing(
+        layout=f"{len(images):,} images that are labelled in review",
+        joins_copies=data.multi_label is True,
+        to_label=images,
+        good_label=None if data.good_label == "auto" else data.good_label,
+    )
 
 
 def _finished(
@@ -97,11 +114,11 @@ def _finished(
             reason = aside.get(path) or f"no label: it is not in {some(listing.tables, 3, ' or ')}"
             listing.pass_over(path, reason, files[path])
     _say_what_is_aside(listing, aside)
-    if not (listing := good_label.given_to_all(listing, folders.splits, data) if to_train else listing).files:
-        advice = f"{_LAYOUT} {file_names.advice(listing.to_label)}" + f" {good_label.offer('good')}" * (
-            to_train and bool(listing.to_label)
-        )
-        raise InputError(f"{folders.source} has no images in class folders. {advice}")
+    if not (listing := good_label.given_to_the_rest(listing, folders.splits, data)).files:
+        advice = f"{_LAYOUT} {file_names.advice(listing.to_label)}"
+        if to_train and listing.to_label:
+            advice = f"To label them, use `sightmill review` on that folder. {good_label.offer('good')} {advice}"
+        raise NoLabels(f"{folders.source} has no images in class folders. {advice}")
     listing = task.settled(listing, data)
     _require_images(listing, folders.source, data, to_train)
     listing = good_label.settled(listing, folders.source, data) if to_train else listing

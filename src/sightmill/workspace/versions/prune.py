@@ -147,7 +147,8 @@ def _is_rebuilt(path: str) -> bool:
 
 def _caches(workspace: Workspace, keep: int) -> Iterator[Path]:
     """All but those used last. The gate asks up to three models a run, so more predictions are kept."""
-    most = {"pixels": 1, "features": 1, "checkpoints": 1, "unlabelled": 1, "models": keep, "predictions": 2 * keep + 3}
+    most = dict.fromkeys(("pixels", "features", "vectors", "checkpoints", "unlabelled"), 1)
+    most |= {"models": keep, "predictions": 2 * keep + 3}
     for name, count in most.items():
         yield from sorted(workspace.cache(name).glob("*"), key=lambda path: path.stat().st_mtime_ns)[:-count]
     yield from workspace.store.glob(".partial-*")

@@ -96,7 +96,9 @@ class Registration:
         elif not is_experiment and version.tags.get("rules", self._rules) != self._rules:
             version = self._reopen(version)
         if version is not None and self._was_judged(version):
-            verdict = self._publish(self._earlier_verdict(version), to_mlflow=not is_experiment)
+            verdict = self._publish(
+                replace(self._earlier_verdict(version), scored_again=is_stale), to_mlflow=not is_experiment
+            )
         else:
             verdict = self._publish(self._fresh_verdict(None if is_experiment else version), to_mlflow=True)
         if version is not None and verdict.version is not None and "verdict" not in version.tags:
