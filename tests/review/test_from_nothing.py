@@ -10,7 +10,7 @@ from reviewing import Tab, browsing, converted, settle
 from support import COLOURS, command, read_json, run_stages, set_params, verdict, write_classes, write_image
 
 from sightmill.api.labelling import import_labels, workspace_for
-from sightmill.artifacts import is_reserved
+from sightmill.artifacts import Pick, is_reserved
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.core.storage import file_digest
@@ -63,6 +63,11 @@ def test_from_a_folder_to_a_champion_in_a_browser(files, tmp_path, page, empty_s
                 for key, text in (("ArrowRight", names[0]), ("f", min(TWO.keys() - {names[0]})), ("f", names[0])):
                     page.keyboard.press(key)
                     expect(page.locator("#tiles b").first).to_have_text(text)
+            if len(kinds) == 1:
+                labelled = page.locator("#tiles b").all_inner_texts()
+                for tab in ("#decided", "#grid"):
+                    settle(page).click(tab)
+                expect(settle(page).locator("#tiles b")).to_have_text(labelled)
             saved = len(journal_of(workspace).standing([]))
             page.keyboard.press("Enter")
             if not saved:
@@ -158,6 +163,25 @@ def test_import_takes_nothing_from_a_table_with_a_fault(bare, files, tmp_path, r
     with pytest.raises(InputError, match=f"{cause}.*Nothing was imported"):
         import_labels(bare, table)
     assert journal_of(bare).read() == []
+
+
+def test_import_refuses_the_models_own_guesses(bare, files, tmp_path):
+    answer = {"label": "red", "confidence": 0.5}
+    journal_of(bare).add_picks(1, [Pick(files[0].as_uri(), file_digest(files[0]), "unsure", [], answer)])
+    (table := tmp_path / "todo.csv").write_text(f"path,label,confidence,reason\n{files[0]},red,0.5,unsure\n")
+    with pytest.raises(InputError, match="the model's own guesses"):
+        import_labels(bare, table)
+    table.write_text(f"path,label,reason\n{files[0]},red,unsure\n")
+    assert import_labels(bare, table).new_classes == ["red"]
+
+
+@pytest.mark.slow
+def test_an_imports_encoding_is_for_that_table_alone(bare, files, tmp_path):
+    for number, (encoding, named) in enumerate([("cp1252", "cp1252"), ("utf-8", "null"), ("utf-8-sig", "cp1252")]):
+        (table := tmp_path / "done.csv").write_text(f"path,label\n{files[number]},M\xf6hre\n", encoding)
+        command("sightmill", "review", "--import", table, "-S", f"data.encoding={named}", cwd=bare.root)
+    assert [decision.label for decision in journal_of(bare).read()] == ["M\xf6hre"] * 3
+    assert params_file.load(bare.params).data.encoding is None
 
 
 def test_random_images_get_no_suggestion_and_a_run_says_when_it_needs_more(bare):

@@ -79,9 +79,10 @@ def review(workspace: Workspace, paths: Sequence[Path], port: int) -> None:
         server.serve(desk, listener)
 
 
-def import_labels(workspace: Workspace, table: Path) -> importing.Imported:
+def import_labels(workspace: Workspace, table: Path, encoding: str | None = None) -> importing.Imported:
+    params_file.check({"data.encoding": encoding})
     upgrade_if_due(workspace)
-    return importing.take(Desk(workspace, []), table)
+    return importing.take(Desk(workspace, []), table, encoding)
 
 
 def export_labels(workspace: Workspace, target: Path) -> int:

@@ -43,7 +43,7 @@ def pick(
     overrides: _Overrides = None,
 ) -> None:
     """Choose the images to label next: typical ones at first, and then those that the model is unsure of."""
-    workspace = _open(folder, paths or [], overrides, "pick")
+    workspace = _open(folder, paths or [], _parsed(overrides), "pick")
     from sightmill.api import labelling
     from sightmill.data.files.trees import printable
 
@@ -84,25 +84,36 @@ def review(
     """Label new images, and decide the suspected wrong labels, on a local page. It makes the workspace if need be."""
     if export and (paths or table):
         raise InputError("--export writes every label of the workspace, so it takes no PATH or --import.")
-    workspace = _open(folder, paths or [], overrides, f"review-{port}")
+    settings = _parsed(overrides)
+    # It is for that table alone. Saved, it would garble the next.
+    encoding = settings.pop("data.encoding", None) if table else None
+    workspace = _open(folder, paths or [], settings, f"review-{port}")
     from sightmill.api import labelling
 
     if table:
-        done = labelling.import_labels(workspace, table.expanduser())
-        same = f", and {done.unchanged:,} were known already" * bool(done.unchanged)
-        progress.result(f"Imported {done.new:,} labels{same}. To train: sightmill run{_option(folder)}")
+        done = labelling.import_labels(workspace, table.expanduser(), encoding)
+        same = f", and {done.unchanged:,} known already" * bool(done.unchanged)
+        classes = f" New classes: {some(done.new_classes, 8)}." * bool(done.new_classes)
+        progress.result(
+            f"Imported {done.new:,} label{'s' * (done.new != 1)}{same}.{classes} To train: sightmill run{_option(folder)}"
+        )
     elif export:
         progress.result(f"Wrote {labelling.export_labels(workspace, export):,} rows to {export}")
     else:
         labelling.review(workspace, paths or [], port)
 
 
-def _open(folder: Path, paths: list[Path], overrides: list[str] | None, log: str) -> Workspace:
-    if overrides or not Workspace.at(folder).exists():
-        from sightmill.api import labelling
-        from sightmill.core.params.file import parse_overrides
+def _parsed(overrides: list[str] | None) -> dict[str, Any]:
+    from sightmill.core.params.file import parse_overrides
 
-        labelling.workspace_for(folder, paths, parse_overrides(overrides or ()))
+    return parse_overrides(overrides or ())
+
+
+def _open(folder: Path, paths: list[Path], settings: dict[str, Any], log: str) -> Workspace:
+    if settings or not Workspace.at(folder).exists():
+        from sightmill.api import labelling
+
+        labelling.workspace_for(folder, paths, settings)
     return open_quietly(folder, log)
 
 

@@ -1,6 +1,7 @@
 """`review --import`: decisions that were made elsewhere, from a table of paths and labels."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from sightmill.core.params import file as params_file
 from sightmill.data import labels
 from sightmill.data.files import trees
 from sightmill.data.files.content import Unreadable
-from sightmill.data.sources import readers
+from sightmill.data.sources import delimited, readers
 from sightmill.data.sources.listing import Listing
 from sightmill.inference import normalise
+from sightmill.inference.classifier import label_in
 from sightmill.review.desk import Choice, Desk
 from sightmill.review.waiting import hash_of
 
@@ -24,13 +26,14 @@ class Imported:
     new: int
     # Rows that say what is decided already.
     unchanged: int
+    new_classes: list[str]
 
 
-def take(desk: Desk, table: Path) -> Imported:
+def take(desk: Desk, table: Path, encoding: str | None) -> Imported:
     """All of its rows, or none."""
     if table.suffix.lower() not in (".csv", ".tsv", ".txt") or not table.is_file():
         raise InputError(f"--import {table} is not a CSV file. Give one with the columns path and label.")
-    listing, given = _read(desk, table), defaultdict[str, set[Label]](set)
+    listing, given = _read(desk, table, encoding), defaultdict[str, set[Label]](set)
     for file in listing.skipped:
         raise InputError(f"In {table}, {file.path} cannot be used: {file.reason}. {_NOTHING}")
     spellings = {labels.plain_name(name): name for name in desk.classes()}
@@ -49,14 +52,29 @@ def take(desk: Desk, table: Path) -> Imported:
             raise InputError(f"In {table}, {path} and its copies are labelled {both}. Give it one label. {_NOTHING}")
     choices = [Choice(desk.item(digest), label) for digest, [label] in given.items()]
     changed = [c for c in choices if c.item.label is None or classes_in(c.item.label) != c.label]
+    _require_no_guesses(desk, table, encoding, changed)
+    known = set(desk.classes())
     desk.decide(changed, insist=True)
-    return Imported(len(changed), len(choices) - len(changed))
+    return Imported(len(changed), len(choices) - len(changed), sorted(desk.classes().keys() - known))
 
 
-def _read(desk: Desk, table: Path) -> Listing:
+def _require_no_guesses(desk: Desk, table: Path, encoding: str | None, choices: Sequence[Choice]) -> None:
+    """In what `pick` wrote, a row that nobody has looked at is like one that somebody has confirmed."""
+    guesses = {digest: classes_in(label_in(p.answer)) for digest, p in desk.waiting.picks.items() if p.answer}
+    top = delimited.lines_of(table.read_bytes(), str(table), encoding)[: delimited.TITLE_LINES]
+    if any("confidence" in line.lower() and "reason" in line.lower() for line in top) and (
+        count := sum(guesses.get(choice.item.digest) == choice.label for choice in choices)
+    ):
+        raise InputError(
+            f"In {table}, {count:,} of the labels are the model's own guesses, from `sightmill pick`. Check each, "
+            f"empty those that you have not checked, and then delete the confidence column. {_NOTHING}"
+        )
+
+
+def _read(desk: Desk, table: Path, encoding: str | None) -> Listing:
     """Paths start from the table's folder, or else from the workspace's images."""
     own = params_file.load_part(desk.workspace.params, "data.").data
-    settings: dict[str, object] = {"multi_label": desk.task is Task.SEVERAL_LABELS, "encoding": own.encoding}
+    settings: dict[str, object] = {"multi_label": desk.task is Task.SEVERAL_LABELS, "encoding": encoding}
     settings |= {"split_column": None, "group_column": None, "slice_columns": []}
 
     def from_folder(images: Path | None) -> Listing:

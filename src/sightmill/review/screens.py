@@ -21,7 +21,8 @@ _GROUP, _ALIKE, _NEW = 12, 0.3, 0.35
 # Random images are due from so many labels on, as one for every three others, until there are enough.
 _BEFORE_RANDOM, _FOR_EACH_RANDOM, _ENOUGH_RANDOM, _RANDOM_AT_ONCE = 48, 3, 150, 12
 # Labels have stopped helping when the last quarter of them changed under this share of the answers.
-_SETTLED = 0.02
+# A few labels may leave the answers alone by chance.
+_SETTLED, _BEFORE_SETTLED = 0.02, 120
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Labelling:
 
     def is_settled(self) -> bool | None:
         """Whether more labels have stopped changing the answers. Those of unlabelled images tell it more steadily."""
-        if self._new_group or len(self.learned) < _BEFORE_RANDOM:
+        if self._new_group or len(self.learned) < _BEFORE_SETTLED:
             return False if self._head else None
         earlier = self._fitted(self._latest[: len(self._latest) * 3 // 4])
         if not self._head or not earlier or not (others := [*self.to_draw[: self.considered], *self.drawn]):

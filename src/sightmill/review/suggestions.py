@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from sightmill.artifacts import classes_in
 from sightmill.core import InputError
@@ -27,11 +26,14 @@ class Suggestions:
 class Suggester:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock = workspace, threading.Lock()
+        self._loaded: tuple[int, Classifier] | None = None
 
     def suggest(self, image: bytes) -> Suggestions:
         with self._lock:
-            if isinstance(model := self._model, str):
-                return Suggestions(remark=f"There are no suggestions. {model}")
+            try:
+                model = self._champion()
+            except InputError as error:
+                return Suggestions(remark=f"There are no suggestions. {error}")
             [scores] = model.answers([image])
         if isinstance(scores, str):
             return Suggestions(remark=f"The model cannot read it: {scores}.")
@@ -41,11 +43,9 @@ class Suggester:
             [(row["label"], row["confidence"]) for row in answer["top"]], remark, classes_in(label_in(answer))
         )
 
-    @cached_property
-    def _model(self) -> Classifier | str:
-        """Or why there is none. Labelling goes on without."""
-        try:
-            champion = models.locate(self._workspace, "champion")
-            return loading.load(champion.folder, champion.version)
-        except InputError as error:
-            return str(error)
+    def _champion(self) -> Classifier:
+        """A run may bring a first one, or a new one, while the page is open."""
+        champion = models.locate(self._workspace, "champion")
+        if not self._loaded or self._loaded[0] != champion.version:
+            self._loaded = champion.version, loading.load(champion.folder, champion.version)
+        return self._loaded[1]

@@ -1,5 +1,6 @@
 """Read the cells of a CSV, TSV or text file."""
 
+import codecs
 import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,8 @@ _reader = partial(csv.reader, skipinitialspace=True)
 
 
 def lines_of(content: bytes, name: str, encoding: str | None) -> list[str]:
+    # The mark that Excel's "CSV UTF-8" begins with outranks a setting that was meant for other tables.
+    encoding = None if content.startswith(codecs.BOM_UTF8) else encoding
     try:
         text = content.decode(encoding or "utf-8")
     except UnicodeError:

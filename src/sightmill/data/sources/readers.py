@@ -86,7 +86,7 @@ def _unlabelled(files: Mapping[str, Content], source: str, data: DataParams) -> 
     if not (images := {path: file for path, file in files.items() if is_image(path)}):
         raise InputError(f"{source} holds no images. Give the folder that has them.")
     return Listing(
-        layout=f"{len(images):,} images that are labelled in review",
+        layout=f"{len(images):,} images, which get their labels in review",
         joins_copies=data.multi_label is True,
         to_label=images,
         good_label=None if data.good_label == "auto" else data.good_label,

@@ -6,7 +6,7 @@ export const finder = find("finder");
 let adding = false;
 
 // The same for "Granny-Smith" and "granny smith", and with or without accents.
-const plain = name => name.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
+export const plain = name => name.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
 
 // `key` is its place among the choices, and `without` the digest of the image that is being decided.
 export function row(name, {note = "", isFirst = false, key = 9, ticked = null, without = null} = {}) {
@@ -30,7 +30,7 @@ function list() {
   const typed = find("typed").value.trim().normalize(), sought = plain(typed);
   const rank = name => (name !== typed) + (plain(name) !== sought) + !plain(name).startsWith(sought);
   const matches = [...page.classes.keys()].filter(name => sought.split(" ").every(word => plain(name).includes(word)));
-  const rows = (adding && !typed ? [] : matches.sort((a, b) => rank(a) - rank(b))).slice(0, MOST_MATCHES).map(name => row(name));
+  const rows = (adding && !typed ? [] : matches.sort((a, b) => rank(a) - rank(b) || plain(a).localeCompare(plain(b)))).slice(0, MOST_MATCHES).map(name => row(name));
   if (typed && !page.classes.has(typed)) rows[adding ? "unshift" : "push"](row(typed, {note: "Add this class"}));
   if (typed && (adding || matches.length)) rows[0].firstChild.className = "first";
   find("warning").textContent = "";

@@ -1,11 +1,13 @@
 // A screenful at a time. All of it is in view, and it can be saved only once every picture has loaded.
-import {finder, row, warn} from "./classes.js";
-import {act, ask, classesIn, find, listClasses, make, page, present, presentEnd, record, save, say, turnTo, written} from "./shared.js";
+import {finder, plain, row, warn} from "./classes.js";
+import {act, ask, classesIn, done, find, listClasses, make, page, present, presentEnd, record, save, say, turnTo, written} from "./shared.js";
 
 // In pixels. A tile has a picture, and a line under it.
-const LEAST_WIDTH = 104, LEAST_HEIGHT = 115, CAPTION = 44, MOST_TILES = 24, POLL = 700;
+const LEAST_WIDTH = 104, LEAST_HEIGHT = 115, CAPTION = 44, LEAST_SEEN = 40, MOST_TILES = 24, POLL = 700;
 // Each tile has its `item`, `picture`, `label` and runner-up `other`, and whether it `isTakenOut` or `isLeftOut`.
 let screen = null, cursor = -1, turn = 0, columns = 1, polling = 0;
+// How many steps had been taken when it was shown.
+let steps = 0;
 const isGroup = () => screen.kind === "group";
 const isDecided = tile => tile.isLeftOut || (tile.label !== null && !tile.isTakenOut);
 
@@ -30,16 +32,17 @@ async function open() {
   if (!next.kind) return presentEnd(next.lines);
   const loading = next.tiles.map(async tile => {
     const picture = make("img", {src: `pictures/${tile.item.digest}?small`, alt: tile.item.name, title: tile.item.name});
-    return picture.decode().then(() => [{...tile, picture}], () => { page.skipped.add(tile.item.digest); return []; });
+    return picture.decode().then(() => [{...tile, picture}], () => []);
   });
   const tiles = (await Promise.all(loading)).flat();
-  tiles.length ? show({...next, tiles}) : await open();
+  tiles.length ? show({...next, tiles}) : presentEnd(["The pictures could not be loaded."]);
 }
 
 function show(next) {
   turnTo(view, "grid");
   clearTimeout(polling);
-  screen = next;
+  [screen, steps] = [next, done.length];
+  for (const name of screen.tiles.flatMap(tile => classesIn(tile.label))) page.classes.set(name, page.classes.get(name) ?? []);
   cursor = screen.kind === "random" ? 0 : -1;
   const labels = [...new Set(screen.tiles.map(tile => written(tile.label)))];
   const reason = {
@@ -60,8 +63,9 @@ function draw() {
   find("tiles").replaceChildren(...tiles.map(drawTile));
   const count = tiles.filter(isDecided).length, [target] = targets();
   find("verb").textContent = `Save ${count} of ${tiles.length}`;
-  find("accept").disabled = !count;
-  const names = [...new Set([...page.classes.keys(), ...tiles.flatMap(tile => classesIn(tile.label))])];
+  find("accept").disabled = !count || side(columns) < LEAST_SEEN;
+  if (side(columns) < LEAST_SEEN) say("The pictures are too small to check. Enlarge the window, or reload the page for fewer.");
+  const names = [...page.classes.keys()];
   const ticked = name => page.several ? classesIn(target?.label ?? null).includes(name) : null;
   const none = make("li", {}, make("button", {onclick: () => change([])}, "None of the classes", make("kbd", {}, "0")));
   const hint = make("li", {}, make("small", {}, "There is no class yet. Choose New class."));
@@ -94,6 +98,7 @@ function change(label) {
 }
 
 function moveTo(place) {
+  if (cursor < 0) say("");
   cursor = Math.max(0, Math.min(screen.tiles.length - 1, place));
   draw();
 }
@@ -144,8 +149,11 @@ const keys = {
 
 export const view = {
   open,
+  // Back from another tab, with any corrections, unless something was decided there.
+  resume: () => screen && steps === done.length ? show(screen) : open(),
   key: key => screen && keys[key],
-  take(name) {
+  take(typed) {
+    const name = page.classes.has(typed) ? typed : [...page.classes.keys()].find(known => plain(known) === plain(typed)) ?? typed;
     if (!page.classes.has(name)) page.classes.set(name, []);
     const toggled = names => names.includes(name) && !finder.open ? names.filter(other => other !== name) : [...new Set([...names, name])];
     const names = toggled(classesIn(targets()[0]?.label ?? null)).sort();

@@ -5,7 +5,7 @@ import {view as grid} from "./grid.js";
 import {act, ask, find, page, undo} from "./shared.js";
 import {view as single} from "./single.js";
 
-const tabs = {grid: grid.open, new: () => single.open("new"), suspects: () => single.open("suspects"), decided: decided.open};
+const tabs = {grid: grid.resume, new: () => single.open("new"), suspects: () => single.open("suspects"), decided: decided.open};
 for (const [id, open] of Object.entries(tabs)) find(id).onclick = () => act(open);
 for (const id of ["accept", "leave", "skip", "enlarge"]) find(id).onclick = () => page.view[id]();
 find("other").onclick = () => choose(false);

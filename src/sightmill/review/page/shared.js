@@ -29,7 +29,11 @@ export async function ask(path, body) {
 }
 
 export const save = (choices, insist) => ask("decide", {choices, insist, page: name});
-export const listClasses = async () => { page.classes = new Map(await ask("classes")); };
+// A class keeps its place, and so its key, when others are added.
+export async function listClasses() {
+  const now = new Map(await ask("classes"));
+  page.classes = new Map([...[...page.classes].filter(([known]) => now.has(known)), ...now]);
+}
 
 export function say(text, failed = false) {
   Object.assign(find("status"), {textContent: text, className: failed ? "failed" : ""});
