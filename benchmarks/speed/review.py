@@ -34,6 +34,7 @@ def opening(bench: Bench) -> Iterator[Figure]:
     made_up = (Decision(f"{n:064x}", f"class {n % 30}", f"/{n}.jpg", [], True, False, True) for n in range(DECISIONS))
     journal_of(workspace).save([Change(decision, 0, bytes) for decision in made_up], [])
     with _serving(workspace.root, folder) as ask:
+        _screen(ask)
         singles = [_timed(_one_step, ask) for _ in range(STEPS)]
         yield Figure(
             f"Saving one image and getting the next, with {DECISIONS:,} decisions", f"{median(singles):.0f} ms"
@@ -44,7 +45,7 @@ def opening(bench: Bench) -> Iterator[Figure]:
             ask("decide", {"choices": [{"item": tile["item"], "label": f"class {turn}"} for tile in tiles]})
             tiles = _screen(ask, turn)["tiles"]
             times.append(1000 * (perf_counter() - started))
-        yield Figure("The same for a screenful, while other photos are being looked at", f"{median(times):.0f} ms")
+        yield Figure("The same for a screenful", f"{median(times):.0f} ms")
 
 
 def _timed(work: Callable[[Ask], None], ask: Ask) -> float:

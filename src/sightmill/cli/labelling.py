@@ -94,9 +94,8 @@ def review(
         done = labelling.import_labels(workspace, table.expanduser(), encoding)
         same = f", and {done.unchanged:,} known already" * bool(done.unchanged)
         classes = f" New classes: {some(done.new_classes, 8)}." * bool(done.new_classes)
-        progress.result(
-            f"Imported {done.new:,} label{'s' * (done.new != 1)}{same}.{classes} To train: sightmill run{_option(folder)}"
-        )
+        new = f"{done.new:,} label{'s' * (done.new != 1)}"
+        progress.result(f"Imported {new}{same}.{classes} To train: sightmill run{_option(folder)}")
     elif export:
         progress.result(f"Wrote {labelling.export_labels(workspace, export):,} rows to {export}")
     else:

@@ -1,6 +1,7 @@
 """The page's grid: its next screen, and what it says of the progress. Vectors are made in a thread behind it."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -90,6 +91,8 @@ class Grid:
             yield f"To train: {self._desk.command}"
 
     def _work(self) -> None:
+        # On Linux it is this thread's own, and that of the threads that it starts. The page's requests go first.
+        os.nice(10)
         try:
             while not self._stop.is_set():
                 if not self._pool.grow():
