@@ -270,7 +270,7 @@ def test_format_gives_the_answers_of_every_task(model, task, sample, files, tmp_
     assert sample.read(found) == sample.labels
     for row, wanted in zip(found, answers_of(model, files), strict=True):
         assert row["probabilities"] == pytest.approx(wanted["probabilities"], abs=1e-4)
-        assert row["anomaly_score"] == pytest.approx(wanted.get("anomaly_score"), rel=2e-3)
+        assert (row["anomaly_score"] or 0) == pytest.approx(wanted.get("anomaly_score", 0), rel=2e-3)
     assert sample.headline in (out / "README.md").read_text()
 
 

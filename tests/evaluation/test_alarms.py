@@ -6,7 +6,7 @@ from parts import alarms_on
 
 from sightmill.artifacts import KIND, Alarm, ClassChanges
 from sightmill.core.params.schema import GateParams
-from sightmill.evaluation import alarm_gate, alarms, gate
+from sightmill.evaluation import alarm_gate, alarm_threshold, alarms, gate
 
 ALARM = Alarm(0.3, 0.1, 0.05, 200)
 
@@ -18,11 +18,11 @@ def test_threshold_gives_the_false_alarms_that_were_asked(images, shots):
     new = generator.lognormal(-1, 0.2, 4000)
     for _ in range(300):
         scores = generator.lognormal(-1, 0.2, images).repeat(shots)
-        alarm = alarms.fit(scores, np.arange(images).repeat(shots), 0.05)
+        alarm = alarm_threshold.fit(scores, np.arange(images).repeat(shots), 0.05)
         rates.append((new > alarm.threshold).mean())
     assert alarm.images == images
     assert 0.03 < np.mean(rates) < 0.057
-    assert ("It takes 19 to promise" in alarms.describe(alarm)) == (images < 19)
+    assert ("It takes 19 to promise" in alarm_threshold.describe(alarm)) == (images < 19)
 
 
 def test_scores_are_only_those_that_can_be_measured():

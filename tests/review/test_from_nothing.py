@@ -14,7 +14,9 @@ from sightmill.artifacts import Pick, is_reserved
 from sightmill.core import InputError
 from sightmill.core.params import file as params_file
 from sightmill.core.storage import file_digest
+from sightmill.review.desk import Choice, Desk
 from sightmill.review.picking import pick
+from sightmill.review.pool import Pool
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.source import journal_of
 
@@ -192,6 +194,19 @@ def test_random_images_get_no_suggestion_and_a_run_says_when_it_needs_more(bare)
             tab.decide(item, colour_of(item["name"]))
     with pytest.raises(InputError, match="Go on labelling in `sightmill review`"):
         converted(bare)
+
+
+@pytest.mark.slow
+def test_pool_looks_past_reserved_images_and_forgets_those_that_have_gone(bare):
+    pool, shown = Pool(desk := Desk(bare, [])), []
+    while pool.grow(3) or pool.labelling().waiting:
+        shown += (waiting := pool.labelling().waiting)
+        desk.decide([Choice(desk.item(digest), "red") for digest in waiting])
+    assert set(shown) == {digest for digest in desk.waiting.digests(()) if not is_reserved(digest)}
+    desk.waiting.found[gone := pool.labelling().to_draw[0]].unlink()
+    with pytest.raises(InputError, match="has gone"):
+        desk.thumbnail(gone)
+    assert gone not in pool.labelling().to_draw
 
 
 def test_a_step_is_saved_whole_or_not_at_all(bare):

@@ -174,8 +174,8 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
         version=model.version,
         classes=sorted(card.classes),
         wanted=kind.metrics,
-        metrics=kind.summarise(answers) if answers else {},
-        intervals=kind.bounds(answers),
+        metrics=metrics.summarise(answers, kind.metrics) if answers else {},
+        intervals=metrics.bounds(answers, kind.metrics),
         results=Results(
             answers,
             metrics.by_class(answers),

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from sightmill.artifacts import Answer, ClassResult, LabelResult, Tally, classes_in, count_classes
 from sightmill.core.params.schema import Metric
-from sightmill.evaluation import intervals, selective
+from sightmill.evaluation import alarms, intervals, selective
 
 BINS = 15
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -18,9 +18,22 @@ def summarise(answers: Sequence[Answer], metrics: Sequence[Metric]) -> dict[str,
     scores: dict[str, float] = {metric: intervals.score(answers, metric) for metric in measurable(answers, metrics)}
     if any(answer.label for answer in answers):
         scores["macro_f1"] = fmean(result.f1 for result in _named(answers))
+    # The confidence of a model of good images alone is no probability, so it has no calibration error.
+    if _are_alarms(answers):
+        return scores | {"examples": len(answers)} | alarms.scores(answers)
     return (
         scores | {"calibration_error": calibration_error(answers), "examples": len(answers)} | selective.scores(answers)
     )
+
+
+def bounds(answers: Sequence[Answer], metrics: Sequence[Metric]) -> dict[str, tuple[float, float]]:
+    """The 95% interval of each score that has one."""
+    usual = {str(metric): intervals.bounds(answers, metric) for metric in measurable(answers, metrics)}
+    return alarms.bounds(answers) | usual if _are_alarms(answers) else usual
+
+
+def _are_alarms(answers: Sequence[Answer]) -> bool:
+    return any(answer.anomaly_score is not None for answer in answers)
 
 
 def measurable(answers: Sequence[Answer], metrics: Sequence[Metric]) -> Sequence[Metric]:

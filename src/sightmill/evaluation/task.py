@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from sightmill.artifacts import ANOMALY, Alarm, Answer, Card, Label, Task, classes_in
 from sightmill.core.params.schema import ExportParams, Metric
-from sightmill.evaluation import alarms, calibration, intervals, metrics
+from sightmill.evaluation import alarm_threshold, calibration
 from sightmill.inference.classifier import OneLabel as Rule
 
 # As the file `VALIDATION` has them.
@@ -44,12 +44,6 @@ class OneLabel:
     def describe_fitting(self, card: Card) -> list[str]:
         """What a run should say of it."""
         return []
-
-    def summarise(self, answers: Sequence[Answer]) -> dict[str, float]:
-        return metrics.summarise(answers, self.metrics)
-
-    def bounds(self, answers: Sequence[Answer]) -> dict[str, tuple[float, float]]:
-        return {metric: intervals.bounds(answers, metric) for metric in metrics.measurable(answers, self.metrics)}
 
     def describe_thresholds(self, thresholds: Mapping[str, float]) -> list[str]:
         return [
@@ -131,22 +125,14 @@ class SeveralLabels(OneLabel):
 
 class GoodOnly(OneLabel):
     def calibrate(self, validation: Arrays, classes: Sequence[str], wanted: ExportParams) -> Calibrated:
-        alarm = alarms.fit(validation["logits"][:, 0], validation["units"], wanted.false_alarms)
+        alarm = alarm_threshold.fit(validation["logits"][:, 0], validation["units"], wanted.false_alarms)
         return Calibrated(np.empty([0, 2]), np.empty([0, 2], bool), alarm=alarm)
 
     def answers(self, classes: Sequence[str]) -> list[str]:
         return [*classes, ANOMALY]
 
     def describe_fitting(self, card: Card) -> list[str]:
-        return [alarms.describe(card.alarm)] if card.alarm else []
-
-    def summarise(self, answers: Sequence[Answer]) -> dict[str, float]:
-        """Its confidence is no probability, so it has no calibration error."""
-        usual = {name: value for name, value in super().summarise(answers).items() if name != "calibration_error"}
-        return usual | alarms.scores(answers)
-
-    def bounds(self, answers: Sequence[Answer]) -> dict[str, tuple[float, float]]:
-        return alarms.bounds(answers) | super().bounds(answers)
+        return [alarm_threshold.describe(card.alarm)] if card.alarm else []
 
     def closest_call(self, probabilities: np.ndarray, rule: Rule) -> tuple[float, str]:
         """Every alarm is worth a label: it is a defect, or a good image of a kind that the bank lacks."""

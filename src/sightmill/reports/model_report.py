@@ -9,9 +9,8 @@ from pathlib import Path
 
 from sightmill.artifacts import MISTAKES_PICTURED, Card, History, Results, Verdict, count_classes
 from sightmill.core import storage
-from sightmill.evaluation import intervals
+from sightmill.evaluation import intervals, metrics
 from sightmill.evaluation import task as scoring
-from sightmill.evaluation.metrics import coverage
 from sightmill.reports import render, task
 from sightmill.reports.explaining import Illustrator
 
@@ -61,7 +60,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         verdict=verdict,
         **vars(model),
         bounds=intervals.bounds(answers, card.metric),
-        intervals=kind.bounds(answers),
+        intervals=metrics.bounds(answers, kind.metrics),
         classes=results.classes,
         matrix=results.matrix_classes,
         cells=Counter((answer.label, answer.predicted) for answer in answers),
@@ -71,7 +70,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         pictured=pictured,
         in_a_row=MISTAKES_PICTURED,
         by_path={answer.path: answer for answer in answers},
-        coverage=coverage(answers),
+        coverage=metrics.coverage(answers),
         thresholds=kind.describe_thresholds(card.thresholds) + kind.describe_fitting(card),
         address=address,
         chart=chart,

@@ -4,6 +4,7 @@ import io
 import shlex
 import threading
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -117,11 +118,9 @@ class Desk:
     def next(self, pile: Pile, passed: Collection[str]) -> Item | None:
         """The first that is neither decided nor `passed`, which a page has in hand or has skipped."""
         for digest in self.unlabelled() if pile == "new" else self._suspects():
-            try:
+            with suppress(Outdated, normalise.UnreadableImage):
                 if digest not in passed and self.picture(digest):
                     return self.item(digest)
-            except (Outdated, normalise.UnreadableImage):
-                self.waiting.give_up(digest)
         return self.next(pile, passed) if pile == "new" and self.waiting.look_again() else None
 
     def unlabelled(self, shuffled: bool = False) -> Iterator[str]:
@@ -262,7 +261,11 @@ class Desk:
         return Item(digest, name, reason, label, top, decision.at if decision else 0, given, data.index.task, answered)
 
     def _render(self, digest: str, side: int) -> tuple[bytes, str]:
-        return picture_of(self.content(digest), side, self.bits)
+        try:
+            return picture_of(self.content(digest), side, self.bits)
+        except (Outdated, normalise.UnreadableImage):
+            self.waiting.give_up(digest)
+            raise
 
     def content(self, digest: str) -> bytes:
         """Only ever the bytes that have this hash, from whichever place still has them."""

@@ -63,7 +63,7 @@ class Grid:
         labelling, left = self._pool.labelling(passed.__contains__), self._desk.status(passed).left
         is_ready = self._has_caught_up or len(self._pool) >= _ENOUGH or time.monotonic() > self._started + _PATIENCE
         # Random images come last only if there really are no others.
-        is_behind = not labelling.waiting and left > len(labelling.to_draw)
+        is_behind = not labelling.waiting and not self._has_caught_up
         if is_ready and not is_behind and (screen := labelling.screen(turn, count)):
             items = list(map(self._desk.item, screen.digests))
             suggested = [
@@ -95,9 +95,8 @@ class Grid:
         os.nice(10)
         try:
             while not self._stop.is_set():
-                if not self._pool.grow():
-                    self._has_caught_up = True
-                    self._stop.wait(_IDLE_SECONDS)
+                self._has_caught_up = not self._pool.grow()
+                self._stop.wait(_IDLE_SECONDS * self._has_caught_up)
         except Exception as error:
             logging.exception("Could not make vectors")
             self._fault = str(explain(error))

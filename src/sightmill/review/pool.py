@@ -27,7 +27,7 @@ _BATCH, _SIDE = 16, 224
 class Pool:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self.raw, self._vectors, self._failed = dict[str, np.ndarray](), dict[str, np.ndarray](), set[str]()
+        self.raw, self._vectors = dict[str, np.ndarray](), dict[str, np.ndarray]()
         self._space: Space | None = None
         self._fitted_on = 0
         # The waiting images that have been opened, in a random order.
@@ -53,6 +53,7 @@ class Pool:
     def labelling(self, passed: Callable[[str], bool] = lambda _: False) -> Labelling:
         state, vectors = self._desk.state(), self._vectors
         waiting = [d for d in list(self._order) if d in vectors and d not in state.settled and not passed(d)]
+        waiting = [digest for digest in waiting if digest not in self._desk.waiting.given_up]
         to_draw = list(filter(self._desk.is_drawn, waiting))
         learned, drawn = (
             {d: label for d, label in side.items() if d in vectors} for side in (state.learned, state.drawn)
@@ -65,18 +66,23 @@ class Pool:
         state = self._desk.state()
 
         def waiting() -> Iterator[str]:
-            for digest in islice(self._desk.unlabelled(shuffled=True), ahead):
-                self._order[digest] = None
-                yield digest
+            # Few of the reserved images are ever drawn, and the rest must not crowd out the others.
+            room = {False: ahead, True: ahead // 3}
+            for digest in self._desk.unlabelled(shuffled=True):
+                if room[is_drawn := self._desk.is_drawn(digest)]:
+                    room[is_drawn] -= 1
+                    self._order[digest] = None
+                    yield digest
+                if not room[False]:
+                    return
 
         labelled = chain(*(islice(reversed(side), MOST_LEARNED) for side in (state.learned, state.drawn)))
         both = filter(None, chain.from_iterable(zip_longest(waiting(), labelled)))
-        return (digest for digest in both if digest not in self.raw and digest not in self._failed)
+        return (digest for digest in both if digest not in self.raw and digest not in self._desk.waiting.given_up)
 
     def _normalised(self, digest: str) -> bytes | None:
         with suppress(Outdated, normalise.UnreadableImage):
             return normalise.normalise(self._desk.content(digest), _SIDE, _SIDE, self._desk.bits)
-        self._failed.add(digest)
         self._desk.waiting.give_up(digest)
         return None
 

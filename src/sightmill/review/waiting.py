@@ -23,6 +23,8 @@ class Waiting:
         self._expected, self.picks = dict[str, str](), dict[str, Pick]()
         # By digest, the first file that was found to have it. And the names of those that are no image.
         self.found, self.unreadable = dict[str, Path](), set[str]()
+        # The digests of those, and of any that has gone.
+        self.given_up = set[str]()
         self.look_again()
 
     def __len__(self) -> int:
@@ -61,6 +63,7 @@ class Waiting:
 
     def give_up(self, digest: str) -> None:
         """It cannot be shown."""
+        self.given_up.add(digest)
         self.unreadable |= {name for name, found in list(self._digests.items()) if found == digest}
 
     def _digest(self, name: str) -> str | None:

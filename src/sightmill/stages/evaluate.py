@@ -30,10 +30,10 @@ def run(workspace: Workspace, params: Params) -> None:
     header = [field.name for field in fields(SliceResult)]
     tables.write_csv(workspace.reports / "slices.csv", header, map(astuple, results.slices))
 
-    scores = kind.summarise(answers)
+    scores = metrics.summarise(answers, kind.metrics)
     fair = [answer for answer, example in zip(answers, tests, strict=True) if not example.leaked]
     if len(fair) < len(tests):
-        without = kind.summarise(fair) if fair else {"examples": 0}
+        without = metrics.summarise(fair, kind.metrics) if fair else {"examples": 0}
         scores |= {f"{name}_without_leaks": value for name, value in without.items()}
     storage.save(workspace.metrics, scores)
 

@@ -31,7 +31,7 @@ from sightmill.core.params import file as params_file
 from sightmill.data.splits import ledger
 from sightmill.inference.classifier import Classifier
 from sightmill.registry import listing
-from sightmill.review.desk import Desk
+from sightmill.review.desk import Choice, Desk
 from sightmill.workspace import upgrade
 from sightmill.workspace.layout import FORMAT, Workspace
 from sightmill.workspace.setup import prepare
@@ -40,7 +40,7 @@ from sightmill.workspace.writer import writing
 
 OWN_FILES = ("params.yaml", "prefect.yaml", "dvc.yaml", ".sightmill/format")
 # Those that `models --json` has gained.
-NEW_KEYS = {"mean_average_precision": None}
+NEW_KEYS = {"mean_average_precision": None} | dict.fromkeys(["false_alarms", "recall", "auroc"])
 # It goes through every migration.
 first_format = pytest.mark.parametrize("old", [1], indirect=True, ids="format {}".format)
 
@@ -187,16 +187,17 @@ def test_upgrade_gives_todays_stages_and_keeps_the_users_stage_and_comments(old,
     comments = [line for line in before["dvc.yaml"].splitlines() if line.strip().startswith("#")]
     assert [line for line in old.pipeline.read_text().splitlines() if line.strip().startswith("#")] == comments
     assert "# Our lucky number.\n  seed: 7" in old.params.read_text()
-    assert "with half of them.\n  refit: false" in old.params.read_text()
+    # A format that had the param keeps its own comment on it.
+    assert re.search(r"(with half of them|the validation images too)\.\n  refit: false", old.params.read_text())
     assert "cron: 30 4 * * 1" in contents(old)["prefect.yaml"]
 
 
 def test_old_snapshot_takes_decisions(old):
-    splits, desk = ledger.read(old.ledger), Desk(old, [])
-    desk.decide(suspect := desk.next("suspects", ()), "new")
+    splits, desk = ledger.read(old.ledger), Desk(old, [min(old.root.glob("photos/train/*/*"))])
+    desk.decide([Choice(item := desk.next("new", ()), "new")])
     run_stages(old, last="convert")
     examples = Examples.read(old.examples).examples
-    assert [example.digest for example in examples if example.label == "new"] == [suspect.digest]
+    assert [example.digest for example in examples if example.label == "new"] == [item.digest]
     used = {example.digest: example.split for example in examples}
     left_out = {decision.digest for decision in Index.read(old.index).reviewed.decisions if decision.label is None}
     assert {image: used.get(image) for image in splits} == splits | dict.fromkeys(left_out)

@@ -154,7 +154,7 @@ def _require_images(listing: Listing, source: str, data: DataParams, to_train: b
     classes = {name for file in training for name in classes_in(file.label)}
     # One label is taken for the good one only if nothing suggests that the others were lost in the reading.
     unused = [file for file in listing.unlabelled if file.path in listing.to_label]
-    is_doubtful = len(unused) > len(files) or data.label_pattern or file_names.hold_labels(f.path for f in training)
+    is_doubtful = len(unused) >= len(files) or data.label_pattern or file_names.hold_labels(f.path for f in training)
     if not classes or (len(classes) == 1 and data.good_label == "auto" and is_doubtful):
         advice = f"{_LAYOUT} {file_names.advice(file.path for file in training)}"
         if unused:
