@@ -24,8 +24,7 @@ SMALL = {"image.height": 56, "image.width": 56}
 
 def accuracy(bench: Bench) -> Iterator[Figure]:
     goods = sorted(bench.leaves.glob(f"train/{GOOD}/*"))
-    if not bench.workspace("good").exists():
-        bench.run("good", bench.leaves, f"-Sdata.good_label={GOOD}")
+    bench.run("good", bench.leaves, f"-Sdata.good_label={GOOD}")
     # The ones that the script takes.
     random.Random(0).shuffle(goods)
     bench.warm("good-few", _with_training(bench, "good-few-images", goods[:FEW]), bench.workspace("good"))

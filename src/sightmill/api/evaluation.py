@@ -96,8 +96,8 @@ def evaluate(
         outputs.require_page(report, "--report", [data])
     params_file.check(overrides)
     model = models.locate(workspace, which)
-    with _examples(data, workspace, Card.read(model.folder), overrides) as table:
-        evaluation = _score(table, model, _known(table, Card.read(model.folder), data, workspace))
+    with _examples(data, workspace, card := Card.read(model.folder), overrides) as table:
+        evaluation = _score(table, model, _known(table, card, data, workspace))
         if report and evaluation.results.classes:
             _write_report(report, evaluation, model, data.resolve().name, table.images, workspace)
     return evaluation

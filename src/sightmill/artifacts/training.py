@@ -43,8 +43,8 @@ CHECKPOINT = "model.ckpt"
 # The `logits` for validation images that the model did not learn from, their `labels`, and their `digests` as rows of
 # ASCII. After cross-validation they are for every image that it scores, with their `units` of relatives and `folds`.
 # `by_share` then has the logits of heads that learned from fewer images, and `learned` from how many.
-VALIDATION = "validation.safetensors"
 # Good only, the one logit of each good image is its distance from the bank.
+VALIDATION = "validation.safetensors"
 # For a sample of each of `train` and `val`: the fields of a `reference.Sample`.
 EMBEDDINGS = "embeddings.safetensors"
 

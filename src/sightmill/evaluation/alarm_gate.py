@@ -59,9 +59,9 @@ def against(
 ) -> Ruling:
     """From the ruling on its own merits. False alarms may rise as far as `allowed`."""
     rivals = [rival for rival in (champion, best) if rival]
-    results = [result for rival in rivals if (result := rival.compare("balanced_accuracy"))]
-    ahead = (r.version for r in reversed(results) if r.images >= gate.LEAST_COMPARABLE and r.champion > r.candidate)
-    comparison = champion.compare("balanced_accuracy") if champion else None
+    comparison, record = (rival.compare("balanced_accuracy") if rival else None for rival in (champion, best))
+    trusted = (result for result in (record, comparison) if result and result.images >= gate.LEAST_COMPARABLE)
+    ahead = (result.version for result in trusted if result.champion > result.candidate)
     ruling = replace(own, comparison=comparison, bettered_by=next(ahead, None))
     if own.outcome == "rejected" or not rivals:
         return ruling

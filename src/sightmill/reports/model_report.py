@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sightmill.artifacts import MISTAKES_PICTURED, Card, History, Results, Verdict, count_classes
 from sightmill.core import storage
-from sightmill.evaluation import intervals, metrics
+from sightmill.evaluation import metrics
 from sightmill.evaluation import task as scoring
 from sightmill.reports import render, task
 from sightmill.reports.explaining import Illustrator
@@ -40,7 +40,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
     card, results, answers = model.card, model.results, model.results.answers
     mistakes, view, kind = results.mistakes(), task.of(card.task), scoring.of(card.task)
 
-    pictured = {}
+    intervals, pictured = metrics.bounds(answers, kind.metrics), {}
     if model.snapshot and results.explanations:
         illustrate = Illustrator(card, *model.snapshot, MISTAKES_PICTURED, _ROOM_FOR_EXPLAINING)
         pictured = {file: illustrate(images / file, why) for file, why in results.explanations.items()}
@@ -59,8 +59,8 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         written=datetime.now().astimezone(),
         verdict=verdict,
         **vars(model),
-        bounds=intervals.bounds(answers, card.metric),
-        intervals=metrics.bounds(answers, kind.metrics),
+        bounds=intervals[card.metric],
+        intervals=intervals,
         classes=results.classes,
         matrix=results.matrix_classes,
         cells=Counter((answer.label, answer.predicted) for answer in answers),

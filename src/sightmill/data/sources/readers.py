@@ -152,10 +152,12 @@ def _require_images(listing: Listing, source: str, data: DataParams, to_train: b
     if not (training := [file for file in files if file.split in (None, "train")]):
         raise InputError(f"{source} has no training images. Put them in train/CLASS/*, or mark their rows as train.")
     classes = {name for file in training for name in classes_in(file.label)}
+    if len(classes) > 1:
+        return
     # One label is taken for the good one only if nothing suggests that the others were lost in the reading.
     unused = [file for file in listing.unlabelled if file.path in listing.to_label]
     is_doubtful = len(unused) >= len(files) or data.label_pattern or file_names.hold_labels(f.path for f in training)
-    if not classes or (len(classes) == 1 and data.good_label == "auto" and is_doubtful):
+    if not classes or (data.good_label == "auto" and is_doubtful):
         advice = f"{_LAYOUT} {file_names.advice(file.path for file in training)}"
         if unused:
             advice = f"{unused[0].path} is not used ({unused[0].reason}). {advice}"
