@@ -88,6 +88,8 @@ def test_from_a_folder_to_a_champion_in_a_browser(files, tmp_path, page, empty_s
     run_stages(workspace)
     assert read_json(workspace.metrics)["accuracy"] == 1
     assert verdict(workspace)["outcome"] == "promoted"
+    refusal = command("sightmill", "evaluate", tmp_path / "photos", "-w", workspace.root, check=False)
+    assert (refusal.returncode, "No image is left to score" in refusal.stderr) == (2, True)
 
 
 ALL_IN_VIEW = """() => [...document.querySelectorAll("#tiles img")].every(image => {

@@ -167,7 +167,7 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
             skipped.append(Skipped(example.path, row))
         else:
             answers.append(answer_of(example, row, card))
-    if not answers and len(files) == len(images) and not left_out:
+    if skipped and not answers and len(files) == len(images) and not left_out:
         raise InputError(f"None of the files can be read, such as {skipped[0].path} ({skipped[0].reason}).")
     kind = task.of(card.task)
     return Evaluation(
