@@ -71,10 +71,11 @@ class Waiting:
             digest = hash_of(content) if (content := read(file := self._files[name])) else None
             if digest is None and file.exists():
                 self.unreadable |= {name}
-            # A pick's file may have changed.
-            self._digests[name] = digest if self._expected.get(name, digest) == digest else None
+            # First, since another thread that sees the digest will ask for its file.
             if digest:
                 self.found.setdefault(digest, file)
+            # A pick's file may have changed.
+            self._digests[name] = digest if self._expected.get(name, digest) == digest else None
         return None if name in self.unreadable else self._digests[name]
 
 
