@@ -21,6 +21,8 @@ stages:
       - data.group_pattern
       - data.label_pattern
       - data.exclude_labels
+      - data.rename_labels
+      - data.label_order
       - data.multi_label
       - data.unlabelled
       - data.good_label

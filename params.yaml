@@ -29,6 +29,12 @@ data:
   label_pattern: null
   # Labels whose images are left out, such as [Not sure].
   exclude_labels: []
+  # Old names and their new ones, for the source's labels and for those given in review. Classes that get one name
+  # are merged: {nick: dent, ding: dent}. Nothing stored is rewritten, so {} undoes it.
+  rename_labels: {}
+  # The labels as grades, lowest first, such as [low, medium, high]. The scores and the gate then go by how far each
+  # answer is from its label. Changing it trains nothing. null: the labels have no order.
+  label_order: null
   # Whether an image may have several labels. auto: where the source says so plainly, as one-hot columns
   # or dent;scratch in a cell do. true also joins repeated rows, and copies in several class folders.
   multi_label: auto

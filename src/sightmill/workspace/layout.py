@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sightmill.core.errors import DamagedFile, InputError
 
-FORMAT = 5
+FORMAT = 6
 STAGES = ("ingest", "convert", "preprocess", "train", "export", "evaluate", "register")
 # Links to the checkout's own workspace files, and copies of them in a wheel.
 TEMPLATE = Path(__file__).parent.parent / "core/template"

@@ -55,7 +55,11 @@ def _to_format_5(workspace: Workspace) -> None:
         )
 
 
-MIGRATIONS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5}
+def _to_format_6(workspace: Workspace) -> None:
+    _refresh_pipeline(workspace, {})
+
+
+MIGRATIONS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5, 6: _to_format_6}
 
 
 def _refresh_pipeline(workspace: Workspace, retired: Mapping[str, Sequence[str]]) -> None:

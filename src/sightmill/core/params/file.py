@@ -23,6 +23,7 @@ from sightmill.core.params.schema import Params
 Settings = dict[str, Any]
 # Retired params, which the params.yaml of an earlier version's git tag still has, and what to do instead.
 _REPLACED = {"export.tflite": "For TensorFlow Lite, use `sightmill export OUT --format tflite`."}
+_NOT_TEXT = (int, float, date)
 
 
 def defaults() -> Settings:
@@ -53,15 +54,15 @@ def _read_all(path: Path) -> Settings:
             outer, _, inner = str(section).partition(".")
             raise InputError(f"{path} has `{section}:` as one key. Write `{inner}:` indented under `{outer}:`.")
     return {
-        key: flatten(YAML(typ="base").load(text))[key] if _is_misread(key, value) else value
+        key: _as_typed(value, flatten(_parsed(text, "base"))[key]) if _is_misread(key, value) else value
         for key, value in flatten(document).items()
     }
 
 
 @lru_cache(maxsize=8)
-def _parsed(text: str) -> Any:
+def _parsed(text: str, kind: str = "safe") -> Any:
     """A command reads the file many times, and parsing it takes 25 ms."""
-    return YAML(typ="safe").load(text)
+    return YAML(typ=kind).load(text)
 
 
 def flatten(document: Mapping[str, Any]) -> Settings:
@@ -84,7 +85,7 @@ def parse_overrides(pairs: Iterable[str]) -> Settings:
             value = YAML(typ="safe").load(text)
         except YAMLError:
             value = text
-        settings[key.strip()] = text.strip() if _is_misread(key.strip(), value) else value
+        settings[key.strip()] = _as_typed(value, _parsed(text, "base")) if _is_misread(key.strip(), value) else value
     return settings
 
 
@@ -229,7 +230,17 @@ def _is_misread(key: str, value: object) -> bool:
     """YAML takes a class named 007 for 7, and a folder named 2024.10 or 2024-10-01 for a number or a date."""
     section, _, name = key.partition(".")
     field = _fields(section).get(name)
-    return isinstance(value, int | float | date) and field is not None and _admits_text(field.annotation)
+    parts = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    return any(isinstance(part, _NOT_TEXT) for part in parts) and field is not None and _admits_text(field.annotation)
+
+
+def _as_typed(value: Any, typed: Any) -> Any:
+    """`typed` is the same YAML, read with every scalar as text. A null stays one."""
+    if isinstance(value, dict) and len(value) == len(typed):
+        return dict(map(_as_typed, value.items(), typed.items()))
+    if isinstance(value, list | tuple):
+        return list(map(_as_typed, value, typed))
+    return typed if isinstance(value, _NOT_TEXT) else value
 
 
 def _admits_text(annotation: object) -> bool:

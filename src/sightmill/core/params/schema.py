@@ -1,6 +1,7 @@
 """The type, range and default of each param. Their meanings are in the comments of params.yaml."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -28,6 +29,14 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _as_class_name(text: str) -> str:
+    """In the spelling that a source's names are brought to."""
+    name = unicodedata.normalize("NFC", text).strip()
+    if not name or min(name) < " ":
+        raise ValueError("it is blank or has a control character")
+    return name
+
+
 # Each param's description completes the sentence "It must be ...".
 def _whole(low: int, high: int, alternative: str = "") -> Any:
     return Field(description=f"a whole number from {low:,} to {high:,}{alternative}")
@@ -48,6 +57,8 @@ Threads = Annotated[int, _number, Field(ge=0, le=1024), _whole(0, 1024)]
 Side = Annotated[int, _number, Field(ge=8, le=2048), _whole(8, 2048)]
 Flag = Annotated[bool, _is("true or false")]
 Text = Annotated[str, Field(min_length=1)]
+ClassName = Annotated[str, AfterValidator(_as_class_name)]
+Grades = Annotated[list[ClassName], Field(min_length=2)]
 BeamOption = Annotated[str, Field(pattern=r"^--\w")]
 Pattern = Annotated[Text, AfterValidator(_compiles)]
 Encoding = Annotated[Text, AfterValidator(_is_a_codec)]
@@ -83,11 +94,22 @@ class DataParams(Section):
     group_pattern: Annotated[Pattern | None, _is("a regular expression such as '^(.+?)_', or null")] = None
     label_pattern: Annotated[Pattern | None, _is(r"a regular expression such as '^(.+?)\.', or null")] = None
     exclude_labels: Annotated[list[Text], _as_list, _is("a list such as [Not sure, other]")] = []
+    rename_labels: Annotated[
+        dict[ClassName, ClassName], _as_mapping, _is("a mapping of old names to new, such as {nick: dent, ding: dent}")
+    ] = {}
+    label_order: Annotated[Grades | None, _is("a list of two or more labels such as [low, medium, high], or null")] = (
+        None
+    )
     multi_label: Annotated[Auto | bool, _any_case, _is("true, false or auto")] = "auto"
     unlabelled: Flag = False
     good_label: Annotated[Text | None, _is("a class's name, auto or null")] = "auto"
     encoding: Annotated[Encoding | None, _is("an encoding such as cp1252, gbk or shift_jis, or null")] = None
     max_skipped: Fraction = 0.2
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """Those that change a name. No new name is also an old one, so applying them twice does no harm."""
+        return {old: new for old, new in self.rename_labels.items() if old != new}
 
 
 class SplitParams(Section):
@@ -224,6 +246,24 @@ class Params(Section):
             raise ValueError("runtime.strategy single has one replica. Set runtime.replicas=auto, or another strategy")
         if runtime.device and (runtime.strategy not in ("auto", "single") or runtime.replicas not in ("auto", 1)):
             raise ValueError("runtime.device is for one replica. Set it to null, or runtime.strategy=single")
+        return self
+
+    @model_validator(mode="after")
+    def _labels_agree(self) -> Self:
+        renames, order = self.data.renames, self.data.label_order or []
+        for old, new in renames.items():
+            if new in renames:
+                raise ValueError(
+                    f"data.rename_labels renames {old} to {new}, and {new} to {renames[new]}, so a label of {new} could "
+                    "mean either. Give each old name its final name, and use no old name as a new one"
+                )
+        for key, names in (("data.label_order", order), ("export.recall_class", [self.export.recall_class])):
+            if stale := [name for name in renames if name in names]:
+                raise ValueError(
+                    f"{key} has {stale[0]}, which data.rename_labels renames to {renames[stale[0]]}. Use the new name"
+                )
+        if repeated := [name for name in order if order.count(name) > 1]:
+            raise ValueError(f"data.label_order has {repeated[0]} more than once. List each grade once, lowest first")
         return self
 
     def flat(self) -> dict[str, Any]:
