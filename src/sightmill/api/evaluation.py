@@ -63,6 +63,8 @@ class Evaluation:
     unknown_classes: dict[str, int]
     skipped: list[Skipped]
     left_out: list[Skipped]
+    # As in `Findings`.
+    unlisted: list[str]
 
     def not_scored(self) -> list[str]:
         """A sentence for each kind of image that was not scored."""
@@ -143,8 +145,8 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
     for warning in table.index.warnings:
         progress.heading(f"Warning: {warning}")
     # The table of a workspace's source also has the images that were added in review.
-    given = {entry.path for entry in table.index.files}
-    images = [example.good_or_not(card.good_label) for example in table.examples if example.path in given]
+    given = {entry.name for entry in table.index.files}
+    images = [example.good_or_not(card.good_label) for example in table.examples if example.name in given]
     if (good := card.good_label) and good not in table.findings.classes:
         progress.heading(
             f"Warning: no image is labelled {good}, so all are taken for defects. Give any good ones that label."
@@ -156,7 +158,7 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
     unknown = {name: count for name, count in count_classes(e.label for e in fresh).items() if name not in names}
     files = [example for example in fresh if unknown.keys().isdisjoint(classes_in(example.label))]
     known = distinct(files)
-    left_out = table.findings.left_out + [Skipped(e.path, "data.exclude_labels has its label") for e in table.excluded]
+    left_out = table.findings.left_out + [Skipped(e.name, "data.exclude_labels has its label") for e in table.excluded]
 
     # Each image has just been normalised, and need not be again unless this model reads images in another way.
     pixels = PixelCache(table.pixels.folder.parent, ImageParams(**card.image), model.folder / "normalise.py")
@@ -164,7 +166,7 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
     answers, skipped = [], list(table.findings.skipped)
     for row, example in zip(progress.track(rows, "Scoring", len(known)), known, strict=True):
         if isinstance(row, str):
-            skipped.append(Skipped(example.path, row))
+            skipped.append(Skipped(example.name, row))
         else:
             answers.append(answer_of(example, row, card))
     if skipped and not answers and len(files) == len(images) and not left_out:
@@ -188,6 +190,7 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
         unknown_classes=unknown,
         skipped=skipped,
         left_out=[file for file in left_out if file.path in given],
+        unlisted=table.findings.unlisted,
     )
 
 

@@ -1,6 +1,7 @@
 """The typed, versioned files that stages hand to each other."""
 
 from sightmill.artifacts.card import (
+    EMBEDDED,
     EXPLAINING,
     FEATURES,
     HEAD_MODEL,
@@ -25,7 +26,9 @@ from sightmill.artifacts.dataset import (
     Move,
     Reviewed,
     Skipped,
+    as_given,
     distinct,
+    in_snapshot,
 )
 from sightmill.artifacts.decisions import RANDOM, Decision, Pick, Picks, is_reserved
 from sightmill.artifacts.history import CrossValidation, Epoch, History, StepMetrics

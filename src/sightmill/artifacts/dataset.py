@@ -1,5 +1,6 @@
 """What is known of a dataset: the snapshot's files, their splits, and the audit's findings."""
 
+import re
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -11,6 +12,18 @@ from sightmill.artifacts.stored import Stored
 Cells = tuple[tuple[str, str], ...]
 # The cell in which a defect keeps its own label, once that is ANOMALY.
 KIND = "kind of defect"
+# The parts of a path that a snapshot writes with one more _ in front: the empty and the hidden, and their look-alikes.
+_ESCAPED = re.compile(r"(?<![^/])(?=_*(?:[./]|$))")
+
+
+def in_snapshot(path: str) -> str:
+    """A place in the snapshot for any path: never above it, and with no hidden part for DVC to pass over."""
+    return _ESCAPED.sub("_", path)
+
+
+def as_given(path: str) -> str:
+    """A path in the snapshot as the source has it, for the user to read."""
+    return re.sub(f"{_ESCAPED.pattern}_", "", path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +52,10 @@ class Example:
     cells: Cells = ()
     # In the table, if it has relatives: the first digest among them.
     unit: str = field(default="", compare=False)
+
+    @property
+    def name(self) -> str:
+        return as_given(self.path)
 
     def good_or_not(self, good_label: str | None) -> "Example":
         """As a model of that label's images alone is scored on it."""
@@ -168,7 +185,7 @@ class Move:
 
 @dataclass(frozen=True)
 class Findings(Stored):
-    """It is reports/data.json, and what `check --json` prints."""
+    """It is reports/data.json, and what `check --json` prints. Its paths are as the source gives them."""
 
     # Readable files by class, including those that are left out.
     classes: dict[str, int]
@@ -195,3 +212,5 @@ class Findings(Stored):
     look_alikes: list[list[str]] = field(default_factory=list)
     # The one class that is learned from, if the others only measure the model.
     good_label: str | None = None
+    # The paths of the images beside those that a manifest lists. They are no fault.
+    unlisted: list[str] = field(default_factory=list)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from sightmill.artifacts.dataset import Cells
+from sightmill.artifacts.dataset import Cells, as_given
 from sightmill.artifacts.labels import ANOMALY, Label, classes_in
 from sightmill.artifacts.stored import Stored
 
@@ -30,6 +30,10 @@ class Answer:
     unit: str = ""
     # Good only. Above 1 it is an anomaly.
     anomaly_score: float | None = None
+
+    @property
+    def name(self) -> str:
+        return as_given(self.path)
 
     @property
     def right(self) -> bool:

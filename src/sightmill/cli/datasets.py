@@ -104,11 +104,12 @@ def _plain(result: "Evaluation") -> dict[str, Any]:
         "unknown_classes": list(result.unknown_classes),
         "skipped": list(map(asdict, result.skipped)),
         "left_out": list(map(asdict, result.left_out)),
+        "unlisted": result.unlisted,
         "classes": list(map(asdict, result.results.classes)),
         "slices": list(map(asdict, result.results.slices)),
         "copies": result.copies,
         "mistakes": [
-            {"path": answer.path, "label": answer.label, "predicted": answer.predicted, "confidence": answer.confidence}
+            {"path": answer.name, "label": answer.label, "predicted": answer.predicted, "confidence": answer.confidence}
             for answer in result.results.mistakes()
         ],
     }
@@ -147,7 +148,7 @@ def _print_scores(result: "Evaluation") -> None:
         shown = mistakes[:_NAMED_ON_SCREEN]
         marks = (f"{m.confidence:.0%}" if m.anomaly_score is None else f"score {m.anomaly_score:.2f}" for m in shown)
         lines = [
-            f"  {m.path} is labelled {written(m.label)}, answered {written(m.predicted)} ({mark})"
+            f"  {m.name} is labelled {written(m.label)}, answered {written(m.predicted)} ({mark})"
             for m, mark in zip(shown, marks, strict=True)
         ]
         rest = [f"  and {len(mistakes) - len(shown):,} more, which --json lists"] * (len(mistakes) > len(shown))

@@ -15,6 +15,7 @@ from sightmill.data import labels
 from sightmill.data.audit import checks, depth, duplicates, look_alikes
 from sightmill.data.audit.thumbnails import Thumbnails
 from sightmill.data.pixels import PixelCache
+from sightmill.data.sources.listing import UNLISTED
 from sightmill.data.splits import assignment, ties
 
 
@@ -62,25 +63,25 @@ def assemble(
     learnable = [example for example in assigned.placed if example.digest not in defects]
     leaks = checks.leaks(learnable, _pictures(pair for pair in near if used.issuperset(pair)))
     leaking = {(leak.path, leak.split) for leak in leaks}
-    examples = [replace(e, leaked=True) if (e.path, e.split) in leaking else e for e in assigned.placed]
+    examples = [replace(e, leaked=True) if (e.name, e.split) in leaking else e for e in assigned.placed]
     unlearned = len(defects - {e.digest for e in examples if e.split == "test"}) - round(shares.test * len(spare))
     examples += [replace(entry, split="test") for entry in readable if entry.digest in spare]
 
     classes = count_classes(entry.label for entry in readable)
     splits = {split: count_classes(e.label for e in examples if e.split == split) for split in SPLITS}
-    pictures, path_of = _pictures(near), {entry.digest: entry.path for entry in reversed(readable)}
+    pictures, path_of = _pictures(near), {entry.digest: entry.name for entry in reversed(readable)}
     copies = _copies(readable, pictures)
     shots = [digests for digests in alike if len({pictures.get(digest, digest) for digest in digests}) > 1]
     conflicts = [files for files in copies if len(set(files.labels)) > 1]
-    left_out = assigned.left_out + [Skipped(entry.path, reason) for entry, reason in labelled.left_out.items()]
+    left_out = assigned.left_out + [Skipped(entry.name, reason) for entry, reason in labelled.left_out.items()]
     skipped = index.skipped + labelled.lost
-    skipped += [Skipped(e.path, unreadable[e.digest]) for e in labelled.files if e.digest in unreadable]
+    skipped += [Skipped(e.name, unreadable[e.digest]) for e in labelled.files if e.digest in unreadable]
     dim, black = depth.unused_bits(readable, images, pixels.image.bits)
     groups_named = {entry.group for entry in readable if entry.group}
     findings = Findings(
         classes=classes,
         splits=splits,
-        skipped=skipped + index.unlabelled,
+        skipped=skipped + [file for file in index.unlabelled if not file.reason.startswith(UNLISTED)],
         left_out=left_out,
         duplicates=copies,
         conflicts=conflicts,
@@ -105,6 +106,7 @@ def assemble(
         moved=assigned.moved,
         look_alikes=sorted(sorted(path_of[digest] for digest in digests) for digests in shots),
         good_label=good,
+        unlisted=[file.path for file in index.unlabelled if file.reason.startswith(UNLISTED)],
     )
     paths = {example.path for example in examples}
     unused = [replace(e, split=None) for e in (*labelled.files, *labelled.left_out) if e.path not in paths]
@@ -135,7 +137,7 @@ def _copies(entries: Sequence[Example], pictures: Mapping[str, str]) -> list[Cop
     for entry in entries:
         by_picture[pictures.get(entry.digest, entry.digest)].append(entry)
     return [
-        Copies("near" if picture in pictures else "exact", [e.path for e in files], [e.label for e in files])
+        Copies("near" if picture in pictures else "exact", [e.name for e in files], [e.label for e in files])
         for picture, files in by_picture.items()
         if len(files) > 1
     ]

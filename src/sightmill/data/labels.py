@@ -103,15 +103,15 @@ def plain_name(name: str) -> str:
 def warnings(index: Index, labelled: Labelled) -> Iterator[str]:
     yield from _of_exclusions(index, labelled)
     labels, classes = in_source(index), count_classes(entry.label for entry in index.files)
-    paths = {entry.digest: entry.path for entry in index.files}
+    paths = {entry.digest: entry.name for entry in index.files}
     found = ((d, conflict(d, labels.get(d.digest, []), classes, index.task)) for d in index.reviewed.decisions)
     if conflicts := sorted(f"{paths.get(d.digest, d.name)} ({what})" for d, what in found if what):
         yield (
             f"The source has changed since these were decided in review: {some(conflicts, 5, '; ')}. The decisions "
             "are used. To settle them, run `sightmill review`, which shows them again, or make the source agree."
         )
-    picked = {entry.path: entry for entry in labelled.files if entry.picked}
-    if moved := [entry.path for entry in index.images if entry.path in picked and entry.split in ("val", "test")]:
+    picked = {entry.name: entry for entry in labelled.files if entry.picked}
+    if moved := [entry.name for entry in index.images if entry.name in picked and entry.split in ("val", "test")]:
         yield f"Picked for labelling, so never held out, though the source puts them in val or test: {some(moved)}."
     loose = [path for path, entry in picked.items() if entry.group is None]
     if loose and any(entry.group for entry in index.files):

@@ -21,17 +21,17 @@ def _changes(before: Index, now: Index) -> Iterator[str]:
     old, new = ({entry.digest: entry for entry in index.files} for index in (before, now))
     pairs = [(old[digest], entry) for digest, entry in new.items() if digest in old]
     unused_before, unused = ({file.path: file.reason for file in i.skipped + i.unlabelled} for i in (before, now))
-    paths = {entry.path for entry in before.files}
+    paths = {entry.name for entry in before.files}
     found = {
         "with another label": [
-            f"{b.path}, from {written(a.label)} to {written(b.label)}"
+            f"{b.name}, from {written(a.label)} to {written(b.label)}"
             for a, b in pairs
             if classes_in(a.label) != classes_in(b.label)
         ],
-        "with another split": [f"{b.path}, now {_split(b)}" for a, b in pairs if _split(a) != _split(b)],
-        "newly in a group": [f"{b.path}, in {b.group}" for a, b in pairs if b.group and not a.group],
+        "with another split": [f"{b.name}, now {_split(b)}" for a, b in pairs if _split(a) != _split(b)],
+        "newly in a group": [f"{b.name}, in {b.group}" for a, b in pairs if b.group and not a.group],
         "no longer used": [f"{path} ({reason})" for path, reason in unused.items() if path in paths],
-        "used for the first time": [e.path for e in now.files if e.path in unused_before and e.digest not in old],
+        "used for the first time": [e.name for e in now.files if e.name in unused_before and e.digest not in old],
     }
     for kind, files in found.items():
         if files:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sightmill.artifacts import Example, Index, Reviewed, Skipped, by_class, classes_by_image
+from sightmill.artifacts import Example, Index, Reviewed, Skipped, as_given, by_class, classes_by_image
 from sightmill.core import progress, storage
 from sightmill.core.errors import some
 from sightmill.core.storage import stamp_of
@@ -156,7 +156,7 @@ def _index(listing: Listing, place: Callable[[SourceFile], str], activity: str) 
         try:
             digests[file.path] = place(file)
         except Unreadable as error:
-            skipped.append(Skipped(file.path, str(error)))
+            skipped.append(Skipped(as_given(file.path), str(error)))
     entries = [
         Example(f.path, digests[f.path], f.label, f.split, f.group, cells=f.cells)
         for f in listing.files

@@ -47,8 +47,8 @@ class Rival:
             intervals.score(self.answers, metric),
             intervals.score(self.candidate, metric),
             *intervals.paired_bounds(self.answers, self.candidate, metric),
-            fixed=[new.path for old, new in pairs if new.right > old.right],
-            broken=[new.path for old, new in pairs if new.right < old.right],
+            fixed=[new.name for old, new in pairs if new.right > old.right],
+            broken=[new.name for old, new in pairs if new.right < old.right],
         )
 
 

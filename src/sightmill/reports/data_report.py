@@ -19,7 +19,9 @@ def write(path: Path, table: Table, linked: bool = False) -> None:
     copies = [*findings.conflicts[:_MOST_CASES], *findings.duplicates[:_MOST_CASES]]
     faulty = [file for case in copies for file, _ in _shown(case)]
     faulty += [file for leak in findings.leaks[:_MOST_CASES] for file in (leak.path, leak.other)]
-    photos = render.photos(faulty, table.images, pixels.image.bits, render.PAGE_ROOM // 2)
+    places = {example.name: example.path for example in (*table.examples, *table.unused)}
+    found = render.photos([places[file] for file in faulty], table.images, pixels.image.bits, render.PAGE_ROOM // 2)
+    photos = {file: found[places[file]] for file in faulty}
 
     room = render.share(len(sample), render.PAGE_ROOM - sum(len(photos[file]) for file in faulty))
     sheets = defaultdict(list)

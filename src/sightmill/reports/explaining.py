@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from sightmill.artifacts import Card, Explanation, Index, Label, classes_by_image
+from sightmill.artifacts import Card, Explanation, Index, Label, as_given, classes_by_image
 from sightmill.inference.normalise import UnreadableImage
 from sightmill.reports import render
 
@@ -52,7 +52,7 @@ class Illustrator:
             with suppress(KeyError, UnreadableImage):
                 if (path := self._paths[digest]) not in self._made:
                     self._made[path] = render.photo(self._images / path, self._bits, self._room)
-                found.append(Neighbour(self._made[path], path, self._labels[digest], cosine))
+                found.append(Neighbour(self._made[path], as_given(path), self._labels[digest], cosine))
         return found
 
 

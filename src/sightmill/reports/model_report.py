@@ -69,7 +69,7 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         mistakes=mistakes,
         pictured=pictured,
         in_a_row=MISTAKES_PICTURED,
-        by_path={answer.path: answer for answer in answers},
+        by_path={answer.name: answer for answer in answers},
         coverage=metrics.coverage(answers),
         thresholds=kind.describe_thresholds(card.thresholds) + kind.describe_fitting(card),
         address=address,

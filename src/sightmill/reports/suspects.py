@@ -24,7 +24,7 @@ def write(
         if example.split != "test":
             files[example.digest].append(example)
     found = [(example, suspect) for suspect in suspects for example in files[suspect.digest]]
-    rows = [(example.path, example.label, suspect.alternative, round(suspect.margin, 4)) for example, suspect in found]
+    rows = [(example.name, example.label, suspect.alternative, round(suspect.margin, 4)) for example, suspect in found]
     tables.write_csv(reports / "suspects.csv", ["path", "label", "alternative", "margin"], rows)
 
     trusted = _most_trusted(suspects, examples)

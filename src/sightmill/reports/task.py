@@ -16,8 +16,8 @@ Kind = tuple[str, str]
 
 class OneLabel:
     template = "report_one_label.html"
-    # Of predictions.csv.
-    columns: Sequence[str] = ("path", "label", "predicted", "confidence")
+    # Of predictions.csv, after the path.
+    columns: Sequence[str] = ("label", "predicted", "confidence")
     # For an exported folder's README.
     answer, saved_model_answer = "label", ""
     converted_answer = "`label`, which is a line number in that file, counting from 0"

@@ -12,7 +12,7 @@ from typing import Literal
 
 from PIL import Image
 
-from sightmill.artifacts import Decision, Label, Task, classes_in, filed_under, is_reserved, written
+from sightmill.artifacts import Decision, Label, Task, as_given, classes_in, filed_under, is_reserved, written
 from sightmill.core import InputError
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
@@ -255,9 +255,10 @@ class Desk:
             answered = classes_in(label_in(pick.answer)) if pick.answer else ()
         else:
             reason = "It has no label."
-        name = (
-            data.paths[digest] if given else decision.name if decision else printable(str(self.waiting.found[digest]))
-        )
+        if given:
+            name = as_given(data.paths[digest])
+        else:
+            name = decision.name if decision else printable(str(self.waiting.found[digest]))
         return Item(digest, name, reason, label, top, decision.at if decision else 0, given, data.index.task, answered)
 
     def _render(self, digest: str, side: int) -> tuple[bytes, str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.artifacts import Label, Task, classes_in, written
+from sightmill.artifacts import Label, Task, as_given, classes_in, written
 from sightmill.core import InputError, progress
 from sightmill.core.params import file as params_file
 from sightmill.data import labels
@@ -41,7 +41,7 @@ def take(desk: Desk, table: Path, encoding: str | None) -> Imported:
         try:
             normalise.describe(content := b"".join(row.content.chunks()))
         except (Unreadable, normalise.UnreadableImage) as error:
-            raise InputError(f"In {table}, {row.path} cannot be read: {error}. {_NOTHING}") from None
+            raise InputError(f"In {table}, {as_given(row.path)} cannot be read: {error}. {_NOTHING}") from None
         desk.waiting.found.setdefault(digest := hash_of(content), path := Path(str(trees.on_disk(row.content))))
         names = [
             n if n in spellings.values() else spellings.get(labels.plain_name(n), n) for n in classes_in(row.label)

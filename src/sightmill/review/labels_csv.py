@@ -29,7 +29,7 @@ def rows(workspace: Workspace) -> list[tuple[Label, ...]]:
                 return target
             if (example.path, example.digest) not in in_snapshot:
                 raise InputError(
-                    f"A manifest cannot name {example.path} until it is in the snapshot. Use `sightmill run`."
+                    f"A manifest cannot name {example.name} until it is in the snapshot. Use `sightmill run`."
                 )
             return str(workspace.images / example.path)
 

@@ -19,7 +19,7 @@ class Dataset:
         self.stamp, self.index = stamp_of(workspace), Index.read(workspace.index)
         self.source_labels, self.paths = labels.in_source(self.index), self.index.paths
         self.source_classes = set(count_classes(entry.label for entry in self.index.files))
-        self.names = {f"{top}/{entry.path}" for entry in self.index.files if entry.digest in self.source_labels}
+        self.names = {str(top / entry.name) for entry in self.index.files if entry.digest in self.source_labels}
         # There is none while a run is training, and the last one's suspects then stand.
         self.training: Training | None = Training.recall(workspace.training) or (before.training if before else None)
         ranked = self.training.suspects if self.training else []

@@ -23,8 +23,8 @@ def run(workspace: Workspace, params: Params) -> None:
     results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers), slices=slices.score(answers))
     results = replace(results, advice=alarms.advice(answers, dataset.unlearned))
     explanation.of_mistakes(workspace.export, results, workspace.images, workspace.caches).write(workspace.results)
-    rows = ([getattr(answer, name) for name in view.columns] for answer in answers)
-    tables.write_csv(workspace.reports / "predictions.csv", view.columns, rows)
+    rows = ([answer.name, *(getattr(answer, name) for name in view.columns)] for answer in answers)
+    tables.write_csv(workspace.reports / "predictions.csv", ["path", *view.columns], rows)
     header = [field.name for field in fields(results.classes[0])]
     tables.write_csv(workspace.reports / "classes.csv", header, map(astuple, results.classes))
     header = [field.name for field in fields(SliceResult)]

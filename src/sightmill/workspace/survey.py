@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sightmill.artifacts import Task
+from sightmill.artifacts import Task, as_given
 from sightmill.core import InputError, progress
 from sightmill.data.audit import depth
 from sightmill.data.files.content import Unreadable
@@ -48,7 +48,7 @@ def survey(listing: Listing) -> Survey:
             try:
                 looks.append(normalise.describe(b"".join(file.content.chunks())))
             except (Unreadable, normalise.UnreadableImage) as error:
-                reasons[file.path] = str(error)
+                reasons[as_given(file.path)] = str(error)
         tried += len(batch)
     if not looks:
         reason = statistics.mode(reasons.values())

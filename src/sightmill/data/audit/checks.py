@@ -92,8 +92,8 @@ def leaks(placed: Sequence[Example], pictures: Mapping[str, str]) -> list[Leak]:
         found, split = [], str(entry.split)
         for kind, name in (("exact", entry.digest), ("near", pictures.get(entry.digest)), ("group", entry.group)):
             if name is not None:
-                other, other_split = earliest.setdefault((kind, name), (entry.path, split))
+                other, other_split = earliest.setdefault((kind, name), (entry.name, split))
                 if other_split != split:
-                    found.append(Leak(kind, entry.path, split, other, other_split))  # type: ignore[arg-type]
+                    found.append(Leak(kind, entry.name, split, other, other_split))  # type: ignore[arg-type]
         leaked += found[:1]
     return leaked

@@ -16,7 +16,9 @@ def sizes(findings: Findings) -> str:
     bare = f"; {findings.without_label:,} in all with none of the classes" * bool(findings.without_label)
     sets, shots = len(findings.look_alikes), sum(map(len, findings.look_alikes))
     alike = f"; {shots:,} images are in {sets:,} group{'s' * (sets > 1)} of look-alike shots" * bool(sets)
-    return f"{_good_only(findings) or f'{len(findings.classes):,} classes{kind}; {splits}{bare}'}{alike}"
+    others = len(findings.unlisted)
+    unlisted = f"; the manifest does not list {others:,} other image{'s' * (others > 1)}" * bool(others)
+    return f"{_good_only(findings) or f'{len(findings.classes):,} classes{kind}; {splits}{bare}'}{alike}{unlisted}"
 
 
 def _good_only(findings: Findings) -> str | None:

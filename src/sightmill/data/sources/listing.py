@@ -19,6 +19,8 @@ IMAGE_SUFFIX = re.compile(rf"\.({EXTENSIONS})$", re.IGNORECASE)
 NAMES_IMAGE = re.compile(rf"\.({EXTENSIONS})\b", re.IGNORECASE)
 # How the reason begins for a mask or a copy, which needs no label.
 NO_EXAMPLE = "not an example"
+# And for an image that a manifest does not list, which is no fault.
+UNLISTED = "no label: it is not in"
 _NOTES = re.compile(
     r"(\.(txt|[ct]sv|jsonl?|xm[lp]|ya?ml|md|pdf|xlsx?|parquet|mat|py|ipynb|html|names|cache)|readme|licen[cs]e)$", re.I
 )

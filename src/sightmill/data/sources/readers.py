@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from sightmill.artifacts import classes_in
+from sightmill.artifacts import classes_in, in_snapshot
 from sightmill.core import InputError
 from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
@@ -28,7 +28,7 @@ from sightmill.data.sources import (
     task,
 )
 from sightmill.data.sources.folders import Folders
-from sightmill.data.sources.listing import NO_EXAMPLE, Listing, is_image
+from sightmill.data.sources.listing import NO_EXAMPLE, UNLISTED, Listing, is_image
 from sightmill.data.sources.tables import Tables
 
 _LAYOUT = "Put the images in one folder for each class, CLASS/* or {train,val,test}/CLASS/*, or give a CSV manifest."
@@ -111,7 +111,7 @@ def _finished(
         if not listing.tables:
             listing.pass_over(path, aside.get(path) or folders.reasons.get(path, "not in a class folder"), files[path])
         elif is_image(path):
-            reason = aside.get(path) or f"no label: it is not in {some(listing.tables, 3, ' or ')}"
+            reason = aside.get(path) or f"{UNLISTED} {some(listing.tables, 3, ' or ')}"
             listing.pass_over(path, reason, files[path])
     _say_what_is_aside(listing, aside)
     if not (listing := good_label.given_to_the_rest(listing, folders.splits, data)).files:
@@ -125,7 +125,8 @@ def _finished(
     listing = groups.settled(listing, found.columns, data, to_train)
     listing = slices.settled(listing, found.columns, data)
     start = f"{posixpath.normpath(data.images or '.')}/" if listing.tables else "./"
-    moved = (replace(f, path=path) if (path := _inside(f.path, start)) != f.path else f for f in listing.files)
+    places = ((file, in_snapshot(file.path.removeprefix(start))) for file in listing.files)
+    moved = (replace(file, path=path) if path != file.path else file for file, path in places)
     return replace(listing, files=list(moved))
 
 
@@ -136,11 +137,6 @@ def _say_what_is_aside(listing: Listing, aside: Mapping[str, str]) -> None:
     listing.warnings.extend(
         f"Not used as examples: {len(files):,} of the files, such as {files[0]}." for files in by_kind.values()
     )
-
-
-def _inside(path: str, start: str) -> str:
-    """A place in the snapshot for any path: never above it, and with no hidden part for DVC to pass over."""
-    return "/".join(f"_{part}" if part[:1] in ("", ".") else part for part in path.removeprefix(start).split("/"))
 
 
 def _require_images(listing: Listing, source: str, data: DataParams, to_train: bool) -> None:

@@ -95,15 +95,15 @@ def assign(
     result = Assignment([], [], held_out | chosen, [])
     for entry in entries:
         if entry.digest in disputed and entry.split != "test":
-            result.left_out.append(Skipped(entry.path, TWO_LABELS))
+            result.left_out.append(Skipped(entry.name, TWO_LABELS))
         elif entry.split in _HELD_OUT:
             result.placed.append(entry)
         elif entry.digest in reasons:
-            result.left_out.append(Skipped(entry.path, reasons[entry.digest]))
+            result.left_out.append(Skipped(entry.name, reasons[entry.digest]))
         else:
             result.placed.append(replace(entry, split=(split := chosen[entry.digest])))
             if before.get(entry.digest, split) != split:
-                result.moved.append(Move(entry.path, before[entry.digest], split, entry.group))
+                result.moved.append(Move(entry.name, before[entry.digest], split, entry.group))
     return result
 
 
