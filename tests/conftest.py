@@ -52,6 +52,8 @@ def _own_services(tmp_path_factory):
         os.environ.pop(name, None)
     # Prefect's command line would otherwise read and write the developer's own profile.
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+    # Not a folder, so that no workspace takes features from another unless a test asks for it.
+    os.environ["XDG_STATE_HOME"] = os.devnull
 
 
 @pytest.fixture(autouse=True)

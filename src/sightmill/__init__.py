@@ -12,17 +12,44 @@ from typing import TYPE_CHECKING, Any
 from sightmill.core import Failure, InputError
 
 if TYPE_CHECKING:
-    from sightmill.api import Findings, Verdict, check, load, run
-    from sightmill.api.model import Model, Prediction
+    from sightmill.api.public import (
+        Evaluation,
+        Exported,
+        Findings,
+        Model,
+        Prediction,
+        Predictions,
+        Verdict,
+        check,
+        evaluate,
+        export,
+        load,
+        run,
+    )
 
-__all__ = ["Failure", "Findings", "InputError", "Model", "Prediction", "Verdict", "check", "load", "run"]
+__all__ = [
+    "Evaluation",
+    "Exported",
+    "Failure",
+    "Findings",
+    "InputError",
+    "Model",
+    "Prediction",
+    "Predictions",
+    "Verdict",
+    "check",
+    "evaluate",
+    "export",
+    "load",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:
     """On first use, since every command imports this package too."""
     if name not in __all__:
         raise AttributeError(f"module 'sightmill' has no attribute {name!r}")
-    return getattr(import_module("sightmill.api.model" if name in ("Model", "Prediction") else "sightmill.api"), name)
+    return getattr(import_module("sightmill.api.public"), name)
 
 
 def __dir__() -> list[str]:

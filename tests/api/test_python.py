@@ -11,7 +11,8 @@ from PIL import Image
 from support import COLOURS, command, write_image
 
 import sightmill
-from sightmill.api.model import Model, as_file
+from sightmill.api.images import as_file
+from sightmill.api.model import Model
 from sightmill.core import processes
 from sightmill.inference.normalise import normalise
 

@@ -24,7 +24,7 @@ from support import (
 
 from sightmill.artifacts import CHECKPOINT, VALIDATION, Card, Index, Results, Training
 from sightmill.artifacts.records import key_of, shards
-from sightmill.backbone import cache, features
+from sightmill.backbone import cache, features, neighbours
 from sightmill.backbone.features import Backbone, ExportedBackbone, Frozen, NetworkBackbone
 from sightmill.core import storage
 from sightmill.core.params import file as params_file
@@ -118,6 +118,16 @@ def test_backbone_sees_each_image_once_and_its_weights_are_stored_once(first, wo
 
     files = [file.stat() for file in workspace.store.rglob("*") if file.is_file()]
     assert [file.st_nlink for file in files if file.st_size > 5e6] == [3, 3, 3]
+
+
+def test_second_workspace_on_the_same_photos_runs_no_backbone(first, workspace, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    neighbours.announce(workspace.cache("features"))
+    settings = {key: value for key, value in params_file.read(workspace.params).items() if key.startswith(("im", "ru"))}
+    second, passes = make_workspace(tmp_path / "second", first / "photos", settings), Passes(monkeypatch)
+    run_stages(second, last="evaluate")
+    assert passes.take() == {}
+    assert read_json(second.metrics)["examples"] == 12
 
 
 def test_scores_from_cached_features_are_what_predict_answers(workspace):

@@ -2,47 +2,43 @@
 
 import io
 import logging
+import math
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image
 
+from sightmill.api import frames
+from sightmill.api.answers import Prediction, Predictions
+from sightmill.api.images import ImageLike, as_file
+from sightmill.artifacts import EMBEDDED, SAVED_MODEL
 from sightmill.core import InputError, processes
+from sightmill.core.errors import some
+from sightmill.data.files import trees
+from sightmill.data.sources.listing import is_notes
 from sightmill.exporting import loading
 
-ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    Images: TypeAlias = Iterable[ImageLike] | ImageLike | DataFrame
+
+T = TypeVar("T")
+Errors = Literal["raise", "keep"] | None
+Folder = str | os.PathLike[str]
 
 _LOADING = threading.Lock()
 _LIBRARIES = r"(tensorflow|keras|google|numpy|onnxruntime|ai_edge_litert|PIL|pydicom)\b"
 # How the names begin of the variables that TensorFlow sets.
 _TENSORFLOWS = ("TF2_", "TPU_", "KMP_")
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The answer for one image."""
-
-    # With several labels an image, the likeliest of `labels`, or "" if there is none.
-    label: str
-    # The probability of `label`, or that `labels` is right as a whole.
-    confidence: float
-    # By class.
-    probabilities: dict[str, float]
-    # False if it is unlike the training images. None from a model of an earlier release.
-    familiar: bool | None = None
-    # In alphabetical order. None from a model that gives one label an image.
-    labels: list[str] | None = None
-    # Whether a person should check it. None from a model that was exported without export.max_error.
-    review: bool | None = None
-    # From a model of good images alone. Above 1, the label is "anomaly".
-    anomaly_score: float | None = None
+_BATCH = 8
 
 
 class Model:
@@ -55,40 +51,118 @@ class Model:
 
     def __init__(self, folder: Path, version: int) -> None:
         with _undisturbed():
-            self._classifier = loading.load(folder, version)
+            self._classifier, self._folder = loading.load(folder, version), folder.absolute()
         self.version: int = version
         self.classes: list[str] = sorted(self._classifier.classes)
 
     def __repr__(self) -> str:
         return f"<sightmill.Model, version {self.version}, {len(self.classes)} classes>"
 
-    def predict(self, images: Iterable[ImageLike] | ImageLike) -> list[Prediction]:
+    def predict(self, images: "Images", folder: Folder = "", *, errors: Errors = None) -> Predictions:
         """Classify images, and return a prediction for each, in order. One image alone gives a list of one.
 
         Args:
-            images: Each is a path, a file's bytes, a PIL image, or a NumPy array of height x width x RGB.
+            images: A folder, a DataFrame with a column of paths, or a list. Each item is a path, a file's bytes, a
+                PIL image, or a NumPy array of height x width x RGB.
+            folder: Where relative paths start. It is the current folder by default.
+            errors: For an image that cannot be read, "raise", or "keep" a prediction that has only its `error`.
+                The default is to keep one for a folder's or a DataFrame's, with a warning, and otherwise to raise.
 
         Raises:
             InputError: An image cannot be read. The message gives its position, counting from 0.
         """
-        is_one = isinstance(images, str | bytes | bytearray | memoryview | io.IOBase) or not isinstance(
-            images, Iterable
-        )
-        is_one = is_one or (isinstance(images, np.ndarray) and images.ndim != 4)
-        given: Iterable[ImageLike] = [images] if is_one else images  # type: ignore[list-item, assignment]
-        titles: list[str] = []
+        answers = [
+            Prediction("", math.nan, {}, path=path, error=answer)
+            if isinstance(answer, str)
+            else Prediction(**self._classifier.describe(answer), path=path)
+            for path, answer in self._each(self._classifier.answers, images, folder, errors)
+        ]
+        return Predictions(answers, self.classes, getattr(images, "index", None) if hasattr(images, "iloc") else None)
+
+    def embed(self, images: "Images", folder: Folder = "", *, errors: Errors = None) -> np.ndarray:
+        """The vectors that the model's last layer classifies, a row an image, for clustering or similarity search.
+
+        It takes what `predict` takes, in the same order. An image that is kept though it cannot be read is all NaN.
+        """
+        run, width = self._embedder
+
+        def vectors(files: Iterator[Path | bytes]) -> Iterator[np.ndarray | str]:
+            while pngs := list(map(self._classifier.normalise, islice(files, _BATCH))):
+                rows = iter(run(whole) if (whole := [png for png in pngs if isinstance(png, bytes)]) else ())
+                yield from (next(rows) if isinstance(png, bytes) else png for png in pngs)
+
+        found = [row for _, row in self._each(vectors, images, folder, errors)]
+        blank = np.full(width, np.nan, np.float32)
+        return np.array([blank if isinstance(row, str) else row for row in found], np.float32).reshape(-1, width)
+
+    @cached_property
+    def _embedder(self) -> tuple[Callable[[list[bytes]], np.ndarray], int]:
+        if not (self._folder / SAVED_MODEL).is_dir():
+            raise InputError("An ONNX or TensorFlow Lite export gives no embeddings. Load its workspace instead.")
+        with _undisturbed():
+            import tensorflow as tf
+
+            model = tf.saved_model.load(str(self._folder / SAVED_MODEL))
+            try:
+                run = model.prune("image:0", f"{EMBEDDED}:0")
+            except (KeyError, AttributeError):
+                raise InputError(
+                    f"Version {self.version} is from an earlier release, and gives no embeddings. "
+                    "Make a new version with `sightmill run`."
+                ) from None
+        # The pruned function does not keep the model's variables alive.
+        self._saved_model = model
+        return lambda pngs: run(tf.constant(pngs)).numpy(), run.outputs[0].shape[-1]
+
+    def _each(
+        self, work: Callable[[Iterator[Path | bytes]], Iterator[T | str]], images: Any, folder: Folder, errors: Errors
+    ) -> Iterator[tuple[str | None, T | str]]:
+        """Each image's path, and what `work` makes of it, or else the reason that it cannot be read."""
+        if errors not in ("raise", "keep", None):
+            raise InputError(f'`errors` must be "raise" or "keep", and is {errors!r}.')
+        paths, titles, refused, unread = list[str | None](), list[str](), dict[int, str](), list[str]()
+        keeps: list[bool] = []
 
         def files() -> Iterator[Path | bytes]:
-            for position, image in enumerate(given):
-                titles.append(f"Image {position}" + (f" ({image})" if isinstance(image, str | os.PathLike) else ""))
-                yield as_file(image, titles[-1], self._classifier.image.get("bits", 16))
+            for position, (image, is_found) in enumerate(_listed(images, Path(os.path.expanduser(folder)))):  # noqa: PTH111
+                paths.append(trees.printable(str(image)) if isinstance(image, Path) else None)
+                titles.append(f"Image {position}" + f" ({paths[-1]})" * bool(paths[-1]))
+                keeps.append(errors == "keep" or (errors is None and is_found))
+                try:
+                    yield as_file(image, titles[-1], self._classifier.image.get("bits", 16))
+                except InputError as error:
+                    if not keeps[-1]:
+                        raise
+                    refused[position] = str(error)
+                    yield b""
 
-        predictions = []
-        for position, answer in enumerate(self._classifier.answers(files())):
-            if isinstance(answer, str):
-                raise InputError(f"{titles[position]} cannot be read: {answer}.")
-            predictions.append(Prediction(**self._classifier.describe(answer)))
-        return predictions
+        for position, result in enumerate(work(files())):
+            if isinstance(result, str):
+                if not keeps[position]:
+                    others = ' To keep the other answers, pass errors="keep".' * (len(titles) > 1)
+                    raise InputError(f"{titles[position]} cannot be read: {result}.{others}")
+                result = refused.get(position, result)
+                unread.append(f"{paths[position]} ({result})")
+            yield paths[position], result
+        if unread and errors is None:
+            if len(unread) == len(paths):
+                raise InputError(f"None of the images can be read, such as {unread[0]}.")
+            warnings.warn(f"{len(unread):,} of the images cannot be read: {some(unread)}", stacklevel=4)
+
+
+def _listed(images: Any, folder: Path) -> Iterator[tuple[ImageLike, bool]]:
+    """Each image, and whether it was found in a folder or a DataFrame and not given by itself."""
+    if frames.is_frame(images):
+        yield from ((path, True) for path in frames.images_in(images, folder))
+        return
+    is_one = isinstance(images, str | bytes | bytearray | memoryview | io.IOBase) or not isinstance(images, Iterable)
+    for image in [images] if is_one or (isinstance(images, np.ndarray) and images.ndim != 4) else images:
+        if not isinstance(image, str | os.PathLike):
+            yield image, False
+        elif (path := folder / os.path.expanduser(image)).is_dir() and os.fspath(image):  # noqa: PTH111
+            yield from ((file, True) for file in trees.files_in([path]) if not is_notes(file.name))
+        else:
+            yield path, False
 
 
 @contextmanager
@@ -113,93 +187,3 @@ def _undisturbed() -> Iterator[None]:
                     os.environ[name] = variables[name]
                 else:
                     del os.environ[name]
-
-
-def as_file(image: ImageLike, title: str, bits: int = 16) -> Path | bytes:
-    """So that every kind of image goes the same way from here."""
-    if isinstance(image, str | os.PathLike):
-        return Path(os.path.expanduser(image))  # noqa: PTH111, since Path's own raises for an unknown user.
-    if isinstance(image, bytes | bytearray | memoryview):
-        return bytes(image)
-    if isinstance(image, io.IOBase) and isinstance(content := image.read(), bytes):
-        return content
-    if isinstance(image, np.ndarray):
-        return _encoded(_on_scale(_from_array(image, title), title, bits))
-    if not isinstance(image, Image.Image):
-        raise InputError(
-            f"{title} is of the type {type(image).__name__}. Give a path, a file's bytes, a PIL image or an array."
-        )
-    try:
-        return _original(image) or _encoded(_on_scale(image, title, bits))
-    except InputError:
-        raise
-    # Pillow reports a closed or damaged file with many kinds of exception.
-    except Exception as error:
-        raise InputError(f"{title} cannot be read: {error or 'its file is closed'}.") from None
-
-
-def _on_scale(image: Image.Image, title: str, bits: int) -> Image.Image:
-    """Pixels in memory do not say what their range is. Some that would be read as nearly black are on another."""
-    if image.mode in ("1", "P", "CMYK"):
-        return image
-    is_deep, values = image.mode.startswith("I"), np.asarray(image)
-    peak = (values[..., :3] if image.mode == "RGBA" else values).max() * (255 if image.mode == "F" else 1)
-    if 0 < peak <= (max(255 * (bits > 8), 1 << bits - 4) if is_deep else 1):
-        white = (1 << bits) - 1 if is_deep else 255
-        raise InputError(
-            f"{title} would be read as nearly black: its brightest value is {peak:g}, and white is {white:,}. "
-            "Scale it to uint8 from 0 to 255, or give its file."
-        )
-    return image
-
-
-def _original(image: Image.Image) -> bytes | None:
-    """The file of an image that is as it was opened. Pillow's own decoding loses 16-bit colour, among other things."""
-    file = getattr(image, "fp", None)
-    if file and getattr(image, "tile", None) and not image.tell() and not getattr(image, "decoderconfig", ()):
-        position = file.tell()
-        file.seek(0)
-        content = file.read()
-        file.seek(position)
-        return content
-    if not (name := getattr(image, "filename", None)) or not (path := Path(os.fsdecode(name))).is_file():
-        return None
-    with Image.open(path) as again:
-        same = again.convert("RGBA").tobytes() == image.convert("RGBA").tobytes() and again.size == image.size
-        return path.read_bytes() if same and again.tobytes() == image.tobytes() else None
-
-
-def _from_array(array: np.ndarray, title: str) -> Image.Image:
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
-        raise InputError(
-            f"{title} has the shape {array.shape}. It must be height x width, or that x 3 (RGB) or 4 (RGBA)."
-        )
-    if array.dtype == np.uint16 and array.ndim == 2:
-        return Image.fromarray(array)
-    kind, top = array.dtype.kind, 1 if array.dtype.kind in "fb" else 255
-    if kind not in "fbiu" or array.dtype == np.uint16 or not 0 <= array.min() <= array.max() <= top:
-        raise InputError(
-            f"{title} is an array of {array.dtype} that Sightmill cannot take for pixels. Give uint8, floats from 0 "
-            "to 1, or uint16 with one channel."
-        )
-    return Image.fromarray(array if array.dtype == np.uint8 else (array * (255 / top)).round().astype(np.uint8))
-
-
-def _encoded(image: Image.Image) -> bytes:
-    """With its orientation, colour profile and transparency."""
-    file = io.BytesIO()
-    if image.mode in ("CMYK", "F", "I"):
-        image.save(file, "TIFF", compression=None, exif=_orientation(image), icc_profile=image.info.get("icc_profile"))
-    else:
-        plain = image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B")
-        (image if plain else image.convert("RGBA")).save(file, "PNG", compress_level=0, exif=_orientation(image))
-    return file.getvalue()
-
-
-def _orientation(image: Image.Image) -> Image.Exif:
-    image.load()
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
-    return exif

@@ -16,6 +16,12 @@ def require_page(target: Path, option: str, images: Iterable[Path]) -> None:
     require_writable(target)
 
 
+def require_table(target: Path, option: str) -> None:
+    if target.suffix.lower() != ".csv" or target.is_dir():
+        raise InputError(f"{option} {target} is not a CSV file's name. Give one that ends in .csv.")
+    require_writable(target)
+
+
 def require_outside(target: Path, workspace: Workspace) -> None:
     """Of its source, and of the folders that are Sightmill's own."""
     require_apart(target, [workspace.resolve(params_file.load_part(workspace.params, "data.path").data.path)])
@@ -29,5 +35,7 @@ def require_apart(target: Path, images: Iterable[Path]) -> None:
 
 
 def require_writable(file: Path) -> None:
+    if file.exists() and not os.access(file, os.W_OK):
+        raise InputError(f"{file} is read-only. Make it writable, or choose another place.")
     if not os.access(file.parent, os.W_OK) or not file.parent.is_dir():
         raise InputError(f"{file.parent} is not a folder that you can write to. Choose another place.")

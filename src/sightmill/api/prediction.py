@@ -1,6 +1,7 @@
 """`sightmill predict`, and its page that explains the answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
 from typing import Any
@@ -12,49 +13,88 @@ from sightmill.data.files import trees
 from sightmill.data.files.trees import printable
 from sightmill.exporting import loading
 from sightmill.inference.classifier import Scores, is_familiar, rule_of
-from sightmill.reports import render
-from sightmill.reports.explaining import Illustrator
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import explanation, models
 from sightmill.workspace.versions.models import Located
 
+Row = dict[str, Any]
 _RUNNERS_UP = 2
 _MOST_EXPLAINED = 200
 
 
-def predict(
-    paths: Sequence[Path], workspace: Workspace | None, which: str, top: int | None, page: Path | None
-) -> Iterator[dict[str, Any]]:
+@dataclass(frozen=True)
+class Asked:
+    model: str = "champion"
+    top: int | None = None
+    # Less sure answers are marked for review, besides those that the model marks itself.
+    min_confidence: float | None = None
+
+
+class Predictor:
+    def __init__(self, workspace: Workspace | None, asked: Asked) -> None:
+        self.model, self._asked = models.locate(workspace, asked.model), asked
+        self._classifier = loading.load(self.model.folder, self.model.version)
+
+    def rows(self, files: Iterable[Path], count: int, shows_progress: bool) -> Iterator[tuple[Path, Scores | str, Row]]:
+        """For a file that cannot be read, the reason stands for its scores, and is its row's `error`."""
+        ahead, behind = tee(files)
+        answers = self._classifier.answers(ahead)
+        # On a terminal the rows themselves show the progress.
+        if shows_progress or not terminal.stdout().isatty():
+            answers = progress.track(answers, "Classifying", count)
+        for answer, file in zip(answers, behind, strict=True):
+            yield file, answer, self._row(printable(str(file)), answer)
+
+    def columns(self) -> list[str]:
+        """Those that `cells` gives for this model's answers."""
+        [answer] = self._classifier.answers([loading.blank_image()])
+        return list(cells(self._row("", answer)))
+
+    def _row(self, path: str, answer: Scores | str) -> Row:
+        if isinstance(answer, str):
+            return {"path": path, "error": answer}
+        row = {"path": path, **self._classifier.describe(answer, self._asked.top)}
+        if (least := self._asked.min_confidence) is not None:
+            row["review"] = row.get("review", False) or row["confidence"] < least
+        return row
+
+
+def predict(paths: Sequence[Path], workspace: Workspace | None, asked: Asked, page: Path | None) -> Iterator[Row]:
     """A row for each file that can be read, of which there is at least one. The page is written after the last."""
     count = sum(1 for _ in trees.files_in(paths))
     if page:
         _require_explainable(page, paths, count, workspace)
-    model = models.locate(workspace, which)
+    model = (predictor := Predictor(workspace, asked)).model
     if page and not explanation.can_explain(model.folder):
         raise InputError(
             f"Version {model.version} is from an earlier release, and cannot explain its answers. "
             "Train a new version with `sightmill run`."
         )
-    classifier, (ahead, behind) = loading.load(model.folder, model.version), tee(trees.files_in(paths))
-    answers, explained, is_empty = classifier.answers(ahead), {}, True
-    skipped = []
-    # On a terminal the rows themselves show the progress.
-    if not terminal.stdout().isatty():
-        answers = progress.track(answers, "Classifying", count)
-    for answer, file in zip(answers, behind, strict=True):
+    explained, skipped, is_empty = {}, [], True
+    for file, answer, row in predictor.rows(trees.files_in(paths), count, shows_progress=False):
         if isinstance(answer, str):
-            progress.heading(f"Skipped {printable(str(file))}: {answer}")
-            skipped += [Skipped(printable(str(file)), answer)] if page else []
+            progress.heading(f"Skipped {row['path']}: {answer}")
+            skipped += [Skipped(row["path"], answer)] if page else []
             continue
         if page:
             explained[file] = answer
         is_empty = False
-        yield {"path": printable(str(file)), **classifier.describe(answer, top)}
+        yield row
     if is_empty:
         raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
     if page and workspace:
         explain(page, workspace, model, explained, skipped)
         progress.heading(f"Wrote {page}")
+
+
+def cells(row: Row) -> Row:
+    """An answer as a row of a table."""
+    own = {name: value for name, value in row.items() if name not in ("probabilities", "top", "familiar")}
+    # With one label, the first of them is the answer, which has its columns already.
+    others = list(enumerate(row.get("top", ()), start=1))["labels" not in row :]
+    flat = own | {f"{name}_{place}": value for place, other in others for name, value in other.items()}
+    flat["familiar"] = row.get("familiar")
+    return {name: round(value, 6) if isinstance(value, float) else value for name, value in flat.items()}
 
 
 def _require_explainable(page: Path, paths: Sequence[Path], count: int, workspace: Workspace | None) -> None:
@@ -70,6 +110,10 @@ def _require_explainable(page: Path, paths: Sequence[Path], count: int, workspac
 def explain(
     page: Path, workspace: Workspace, model: Located, answers: Mapping[Path, Scores], skipped: Sequence[Skipped] = ()
 ) -> None:
+    # Imported late, so that a daily job with nothing to do ends sooner.
+    from sightmill.reports import render
+    from sightmill.reports.explaining import Illustrator
+
     card, explanations = Card.read(model.folder), explanation.explain(model.folder, list(answers))
     illustrate = Illustrator(card, workspace.index, workspace.images, len(answers))
     rule = rule_of(vars(card))

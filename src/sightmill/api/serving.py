@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING
 
 from sightmill.artifacts import SAVED_MODEL
 from sightmill.core import InputError, ports, processes, progress, storage
-from sightmill.core.params import file as params_file
 from sightmill.exporting import loading
-from sightmill.monitoring.recording import Recorder
+from sightmill.monitoring.recording import recorder_of
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import models
 
@@ -39,7 +38,7 @@ def serve(
         from sightmill.serving import server
         from sightmill.serving.champion import Champion, Model
 
-        recorder = _recorder(workspace) if workspace else None
+        recorder = recorder_of(workspace) if workspace else None
         located = models.locate(workspace, which)
         if gpu:
             _require_gpu(located.folder)
@@ -71,14 +70,6 @@ def monitor(workspace: Workspace) -> "tuple[Watched | None, bool]":
         watch.write_page(workspace.monitor_report, watched)
         return watched, True
     return watched, False
-
-
-def _recorder(workspace: Workspace) -> Recorder | None:
-    settings = params_file.load_part(workspace.params, "monitor.").monitor
-    if not storage.can_write_in(workspace.served.parent):
-        progress.heading("The workspace is read-only, so no answers are recorded for `monitor`")
-        return None
-    return Recorder(workspace.served, workspace.kept, settings)
 
 
 def _require_gpu(export: Path) -> None:

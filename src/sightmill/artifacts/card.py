@@ -14,6 +14,8 @@ HEAD_MODEL, FEATURES = "head", "features"
 # Tensors that are in no signature. For each image: a grid of what each place adds to the answer,
 # and the content hashes of the nearest training images with their cosines.
 EXPLAINING = ("heat", "nearest", "cosines")
+# Nor is this one: for each image, the vector that the last layer classifies.
+EMBEDDED = "embedded"
 ModelFormat = Literal["onnx", "tflite", "savedmodel"]
 
 

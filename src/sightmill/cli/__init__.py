@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sightmill.cli import datasets, labelling, models, pipeline, predict, servers
+from sightmill.cli.options import Command
 from sightmill.core import processes
 
 app = typer.Typer(
@@ -44,7 +45,7 @@ _MODEL_COMMANDS = (
     labelling.review,
 )
 for command in (pipeline.init, datasets.check, *_MODEL_COMMANDS, servers.up, pipeline.doctor):
-    app.command()(command)
+    app.command(cls=Command)(command)
 app.command(hidden=True)(pipeline.stage)
 
 

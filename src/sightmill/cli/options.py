@@ -1,17 +1,29 @@
 """What several commands share: options, opening the workspace that those name, and printing a table."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TextIO
 
 import typer
 from rich.table import Column, Table
+from typer.core import TyperCommand
 
-from sightmill.core import terminal
+from sightmill.core import InputError, terminal
 from sightmill.workspace.layout import Workspace
 
 DATA_HELP = "A folder of class folders, a CSV or TSV manifest, or an archive."
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """An option that takes one value would silently keep the last of several."""
+        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option in () if ctx.resilient_parsing else given:
+            if given[option] > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                raise InputError(f"{' or '.join(option.opts)} is given {given[option]} times. Give it once.")
+        return super().parse_args(ctx, args)
 
 
 def port_option(purpose: str, default: str | bool = True) -> Any:
@@ -57,8 +69,10 @@ def _keep_quiet(log: Path | None, gpu: bool = False) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
-def print_table(columns: Sequence[Column | str], rows: Iterable[Sequence[str | None]]) -> None:
+def print_table(
+    columns: Sequence[Column | str], rows: Iterable[Sequence[str | None]], stream: TextIO | None = None
+) -> None:
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*row)
-    terminal.console(terminal.stdout()).print(table)
+    terminal.console(stream or terminal.stdout()).print(table)

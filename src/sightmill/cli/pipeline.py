@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
-from sightmill.cli.options import DATA_HELP, WorkspaceOption, overrides_option
+from sightmill.cli.options import DATA_HELP, Command, WorkspaceOption, overrides_option
 from sightmill.core import InputError, progress
 from sightmill.services import launcher
 
 
-class RunCommand(TyperCommand):
+class RunCommand(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Answer `--epochs 3` with the way to set that param."""
         known = {name for parameter in self.get_params(ctx) for name in parameter.opts}

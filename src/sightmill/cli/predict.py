@@ -1,15 +1,20 @@
 """`sightmill predict`."""
 
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
+from rich.table import Column
 
-from sightmill.cli.options import FormatOption, ModelOption, WorkspaceOption, open_for_model
+from sightmill.cli.options import FormatOption, ModelOption, WorkspaceOption, open_for_model, print_table
 from sightmill.core import InputError, progress, tables, terminal
+
+if TYPE_CHECKING:
+    from sightmill.api.daily import Job
 
 Row = dict[str, Any]
 _CONFIDENCE = "CONFIDENCE", "confidence", "10.1%"
@@ -31,29 +36,62 @@ def predict(
         Path | None,
         typer.Option(metavar="FILE.html", help="Also write a page of heat maps and the nearest training images."),
     ] = None,
+    sheet: Annotated[
+        Path | None,
+        typer.Option("--append", metavar="SHEET.csv", help="Classify only the photos that it lacks, and add them."),
+    ] = None,
+    sort: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also copy each photo into a folder there for its answer.")
+    ] = None,
 ) -> None:
     """Classify images. A file that cannot be read is named and passed over."""
     workspace = open_for_model(folder, model, "predict")
     if min_confidence is not None and not 0 <= min_confidence <= 1:
         raise InputError(f"--min-confidence is {min_confidence:g}. It must be a number from 0 to 1 (0.9 is 90%).")
-    from sightmill.api import prediction
+    if explain and (sheet or sort):
+        raise InputError("--explain is for a few photos. Use it apart from --append and --sort.")
+    from sightmill.api import daily, prediction
 
-    rows = prediction.predict(paths, workspace, model, top, explain)
-    rows = _mark(rows, min_confidence)
-    first = next(rows)
-    {"table": _print_table, "csv": _print_csv, "json": _print_json}[output](first, chain([first], rows))
+    asked = prediction.Asked(model, top, min_confidence)
+    if not sheet and not sort:
+        _print(_counted(prediction.predict(paths, workspace, asked, explain)), output)
+        return
+    job = daily.Job(paths, workspace, sheet and sheet.expanduser(), sort and sort.expanduser())
+    if sheet and output == "table":
+        deque(job.answers(asked), 0)
+    else:
+        _print(job.answers(asked), output)
+    _print_totals(job, sheet, terminal.stdout() if output == "table" else terminal.stderr())
 
 
-def _mark(rows: Iterable[Row], least: float | None) -> Iterator[Row]:
-    """Besides those that the model marks itself."""
+def _counted(rows: Iterable[Row]) -> Iterator[Row]:
     marks = []
     for row in rows:
-        if least is not None:
-            row["review"] = row.get("review", False) or row["confidence"] < least
         marks += [row["review"]] if "review" in row else []
         yield row
     if marks:
         progress.heading(f"{sum(marks):,} of {len(marks):,} images are marked for review")
+
+
+def _print(rows: Iterator[Row], output: str) -> None:
+    if first := next(rows, None):
+        {"table": _print_table, "csv": _print_csv, "json": _print_json}[output](first, chain([first], rows))
+    elif output == "json":
+        progress.result("[]")
+
+
+def _print_totals(job: "Job", sheet: Path | None, stream: TextIO) -> None:
+    from sightmill.artifacts import written
+
+    columns = {"NEW": job.new, "IN THE SHEET": job.in_sheet} if sheet else {"PHOTOS": job.new}
+    names = sorted(job.new.by_class | job.in_sheet.by_class)
+    rows = [(written(name or ()), [totals.by_class[name] for totals in columns.values()]) for name in names]
+    for title, name in {"(to review)": "to_review", "(unreadable)": "unreadable", "(all)": "photos"}.items():
+        rows.append((title, [getattr(totals, name) for totals in columns.values()]))
+    lines = [f"Added {job.new.photos:,} row{'s' * (job.new.photos != 1)} to {sheet}." * bool(sheet), job.sorted]
+    print("\n" * (not sheet) + "\n".join(filter(None, lines)) + "\n", file=stream)
+    headings = [Column("ANSWER"), *(Column(title, justify="right") for title in columns)]
+    print_table(headings, ([title, *(f"{count:,}" for count in counts)] for title, counts in rows), stream)
 
 
 def _print_table(first: Row, rows: Iterable[Row]) -> None:
@@ -79,13 +117,7 @@ def _print_table(first: Row, rows: Iterable[Row]) -> None:
 
 
 def _print_csv(first: Row, rows: Iterable[Row]) -> None:
-    def cells(row: Row) -> Row:
-        own = {name: value for name, value in row.items() if name not in ("probabilities", "top", "familiar")}
-        # With one label, the first of them is the answer, which has its columns already.
-        others = list(enumerate(row.get("top", ()), start=1))["labels" not in row :]
-        flat = own | {f"{name}_{place}": value for place, other in others for name, value in other.items()}
-        flat["familiar"] = row["familiar"]
-        return {name: round(value, 6) if isinstance(value, float) else value for name, value in flat.items()}
+    from sightmill.api.prediction import cells
 
     tables.write_rows(terminal.stdout(), list(cells(first)), (list(cells(row).values()) for row in rows))
 

@@ -32,7 +32,7 @@ def serve(
 
 
 def monitor(folder: WorkspaceOption = Path(), as_json: JsonOption = False) -> None:
-    """Look for drift: compare the answers that `serve` has given with those for the test images."""
+    """Look for drift: compare the answers of `serve` and `predict --append` with those for the test images."""
     workspace = open_quietly(folder, "monitor")
     from sightmill.api import serving
     from sightmill.monitoring import drift
@@ -47,7 +47,7 @@ def monitor(folder: WorkspaceOption = Path(), as_json: JsonOption = False) -> No
             json.dumps(found | {"reasons": reasons, "mix": mix, "version": watched and watched.version}, indent=1)
         )
     if not watched:
-        say("No answers have been recorded yet. `sightmill serve` records them, unless monitor.record is false.")
+        say("No answers have been recorded yet. `serve` and `predict --append` do so, unless monitor.record is false.")
         return
     lines = [*filter(None, [watched.replaced]), f"{watched.headline}.", *(f"  {reason}" for reason in reasons)]
     lines += [*filter(None, [mix]), ""]

@@ -17,19 +17,19 @@ def write_rows(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[ob
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(header)
     for row in rows:
-        writer.writerow(map(_cell, row))
+        writer.writerow(map(cell, row))
 
 
-def _cell(value: object) -> object:
+def cell(value: object) -> object:
     """A list is JSON, since any plainer separator may be part of a name."""
     if isinstance(value, list | tuple):
         return json.dumps(value, ensure_ascii=False)
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def as_written(cell: str) -> str:
+def as_written(text: str) -> str:
     """The text that `write_rows` was given."""
-    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+    return text.removeprefix("'") if _FORMULA.match(text) else text
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -11,12 +11,16 @@ from sightmill.core.errors import DamagedFile, InputError
 from sightmill.inference.classifier import Classifier
 
 
+def blank_image() -> bytes:
+    Image.new("RGB", (8, 8), "grey").save(png := io.BytesIO(), "PNG")
+    return png.getvalue()
+
+
 def load(folder: Path, version: int) -> Classifier:
     """From a version's own export, or from an exported folder."""
-    Image.new("RGB", (8, 8), "grey").save(png := io.BytesIO(), "PNG")
     try:
         card, model = Card.read(folder), Classifier(folder)
-        [answer] = model.answers([png.getvalue()])
+        [answer] = model.answers([blank_image()])
         if isinstance(answer, str):
             raise ValueError(answer)
         if len(answer.probabilities) != len(card.classes) or not np.isfinite(answer.probabilities).all():

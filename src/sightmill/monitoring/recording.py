@@ -1,4 +1,4 @@
-"""Record a server's answers in the background. A request never waits for it, and never fails through it."""
+"""Record answers in the background. A request or a daily job never waits for it, and never fails through it."""
 
 import hashlib
 import logging
@@ -12,9 +12,11 @@ from pathlib import Path
 from sightmill.artifacts import Said, Served
 from sightmill.core import background, progress, storage
 from sightmill.core.errors import explain
+from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import MonitorParams
 from sightmill.inference.normalise import format_of
 from sightmill.monitoring import served
+from sightmill.workspace.layout import Workspace
 
 _SECONDS_BETWEEN_WRITES = 0.5
 # What may wait for a slow disk. More is dropped.
@@ -32,11 +34,12 @@ class Recorder:
         self._waiting_bytes, self._counting = 0, threading.Lock()
         self._complaint: str | None = None
 
-    def add(self, version: int, said: Said, file: bytes) -> None:
+    def add(self, version: int, said: Said, image: bytes | Path) -> None:
         if self._settings.record:
             self._answers.append(Served(time.time(), version, said))
         if self._settings.keep_images and (said.familiar is False or said.confidence < self._settings.unsure_below):
-            with self._counting:
+            with suppress(OSError), self._counting:
+                file = image if isinstance(image, bytes) else image.read_bytes()
                 if self._waiting_bytes + len(file) <= _MOST_BYTES:
                     self._waiting_bytes += len(file)
                     self._files.append(file)
@@ -59,10 +62,18 @@ class Recorder:
             if self._complaint != (complaint := str(explain(error))):
                 self._complaint = complaint
                 logging.error("Cannot record", exc_info=error)
-                progress.aside(f"Still serving, but `monitor` and `pick` will miss these answers: {complaint}")
+                progress.aside(f"Still answering, but `monitor` and `pick` will miss these answers: {complaint}")
         finally:
             with self._counting:
                 self._waiting_bytes -= sum(map(len, files))
+
+
+def recorder_of(workspace: Workspace) -> Recorder | None:
+    settings = params_file.load_part(workspace.params, "monitor.").monitor
+    if not storage.can_write_in(workspace.served.parent):
+        progress.heading("The workspace is read-only, so no answers are recorded for `monitor`")
+        return None
+    return Recorder(workspace.served, workspace.kept, settings)
 
 
 class Kept:

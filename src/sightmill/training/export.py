@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from sightmill.artifacts import EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Card
+from sightmill.artifacts import EMBEDDED, EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Card
 from sightmill.artifacts.reference import Reference, exposure_limit
 from sightmill.core.params.schema import ModelParams
 from sightmill.inference.classifier import rule_of
@@ -52,6 +52,7 @@ def export(
         kind, rule = task.of(card.classes, card.task), rule_of(vars(card))
         probabilities = kind.probabilities(logits, card)
         chosen = tf.cast(rule.leader(probabilities, tf), tf.int32)
+        tf.identity(layers.taps[EMBEDDING], EMBEDDED)
         # Quantising leaves alone what has this name.
         with tf.name_scope("reference"):
             cosines = reference.embeddings.cosines(layers.taps[EMBEDDING], _GRAPH)

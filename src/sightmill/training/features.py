@@ -54,16 +54,22 @@ def with_cache(plan: Plan) -> Plan:
     if not (backbone := plan.backbone):
         return plan
     for option in (plan, replace(plan, test_records=None)):
-        names = {name for each in _passes(option) for name, _ in each.images(backbone)}
-        missing = sum(backbone.cache.checked(name) is None for name in names)
+        missing, present = lacking(option, backbone)
         if backbone.cache.has_room(missing):
-            progress.note(f"Frozen layers: {missing:,} images to run, and {len(names) - missing:,} in the cache")
+            progress.note(f"Frozen layers: {missing:,} images to run, and {present:,} in the cache")
             return replace(option, is_cached=True)
     progress.note(
         f"The disk has no room for {missing * backbone.cache.image_bytes / 1e9:.1f} GB of cached features, so the "
         "frozen layers will run in every epoch. That is many times slower."
     )
     return plan
+
+
+def lacking(plan: Plan, backbone: Backbone) -> tuple[int, int]:
+    """How many features have yet to be made, and how many the cache has whole."""
+    names = {name for each in _passes(plan) for name, _ in each.images(backbone)}
+    missing = sum(backbone.cache.checked(name) is None for name in names)
+    return missing, len(names) - missing
 
 
 def fill(plan: Plan, member: Member | None = None) -> int:

@@ -41,6 +41,8 @@ class Workspace:
     pipeline = _UnderRoot("dvc.yaml")
     dvc_lock = _UnderRoot("dvc.lock")
     dvc_lock_backup = _UnderRoot(".sightmill/dvc.lock.before")
+    # The DataFrames that `sightmill.run` was given, each named by its hash.
+    manifests = _UnderRoot("manifests")
     images = _UnderRoot("snapshot/images")
     index = _UnderRoot("snapshot/index.json")
     ledger = _UnderRoot("snapshot/ledger.csv")

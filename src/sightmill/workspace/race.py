@@ -117,7 +117,7 @@ def _attempt(
         start = read_start(network, plan.start_weights, plan.analysis.classes)
         plan = features.with_backbone(plan, start, placement)
         assert plan.backbone
-        if not plan.backbone.cache.has_room(len(sample)):
+        if not plan.backbone.cache.has_room(features.lacking(plan, plan.backbone)[0]):
             raise InputError(f"The disk has no room to try {recipe}. Make room, or skip this with -S 'race.choose=[]'.")
         features.fill(plan := replace(plan, is_cached=True))
         trial = Trial(recipe, *folds.try_out(plan, placement, features.with_head(plan, start)))

@@ -110,6 +110,11 @@ def plan(workspace: Workspace, data: str | None, overrides: Settings, network: s
         # Other images may have labels of their own.
         if current.get("data.unlabelled") and overrides["data.path"] != current["data.path"]:
             overrides = {"data.unlabelled": False} | overrides
+        # The folder that a DataFrame's paths started from says nothing of another source's.
+        if workspace.resolve(str(current.get("data.path"))).parent == workspace.manifests:
+            overrides = (
+                {"data.images": None} | overrides if overrides["data.path"] != current["data.path"] else overrides
+            )
     if network is not None:
         _require_network(network, overrides)
     wanted = params_file.check_part(current | overrides, "data.").data

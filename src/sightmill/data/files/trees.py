@@ -190,11 +190,15 @@ def walk(folder: Path, avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
     return map(Path, _walk(DISK, str(folder), frozenset(map(str, avoid))))
 
 
-def files_in(paths: Sequence[Path], avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """The files that a command is given, and those in the folders that it is given. There is at least one."""
+def any_files_in(paths: Sequence[Path], avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The files that a command is given, and those in the folders that it is given."""
     if missing := [path for path in paths if not path.exists()]:
         raise InputError(f"{missing[0]} does not exist. Give image files, or a folder of them.")
-    found = (file for path in paths for file in (walk(path, avoid) if path.is_dir() else [path]) if file.is_file())
-    if (first := next(found, None)) is None:
+    return (file for path in paths for file in (walk(path, avoid) if path.is_dir() else [path]) if file.is_file())
+
+
+def files_in(paths: Sequence[Path], avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """As `any_files_in`, where there must be at least one."""
+    if (first := next(found := any_files_in(paths, avoid), None)) is None:
         raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
     return chain([first], found)

@@ -1,6 +1,5 @@
 """A model's answers, cached so that it sees each image once."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -99,7 +98,7 @@ def _from_features(
         expected = whole(tf.constant([pixels.path(digest).read_bytes() for digest in sample]))
         if not np.allclose(expected, [found[digest].probabilities for digest in sample], 0, _TOLERANCE):
             progress.note("The cached features do not give the export's answers, so they are discarded")
-            shutil.rmtree(backbone.cache.folder)
+            backbone.cache.discard()
             return {}
     return found
 
