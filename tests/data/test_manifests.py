@@ -1,6 +1,12 @@
+import shutil
+
+import audits
 import pytest
 from audits import listed, rows, touch
+from support import write_classes
 
+from sightmill.api import audit
+from sightmill.artifacts import as_given, in_snapshot
 from sightmill.core import InputError
 
 CLEAN = "path,label,split\nimg/1.png,007,train\nimg/2.png,NA,train\nimg/3.png,None,test\n"
@@ -127,3 +133,23 @@ def test_paths_outside_the_manifests_folder_stay_inside_the_snapshot(manifest, t
     (tmp_path / "lists").mkdir()
     listing = listed(manifest(f"path,label\n../img/1,a\n{tmp_path}/img/2,b\n", "lists/all.csv"))
     assert {file.path for file in listing.files} == {"_../img/1.png", f"_{tmp_path}/img/2.png"}
+
+
+@pytest.mark.parametrize("path", ["a/1.png", "/a/1.png", "../.a/1.png", "_/1.png", "__/_.a/_1.png", "_a/_.png"])
+def test_a_path_in_the_snapshot_leads_back_to_the_one_that_was_given(path):
+    assert all(part[:1] not in ("", ".") for part in in_snapshot(path).split("/"))
+    assert as_given(in_snapshot(path)) == path
+
+
+def test_absolute_paths_are_shown_as_given_and_unlisted_images_are_no_fault(tmp_path):
+    images = write_classes(tmp_path / "images", 12)
+    shutil.copy(images / "red/0.png", images / "blue/0.png")
+    (images / "green/0.png").write_bytes(b"")
+    lines = [f"{images}/{name}/{number}.png,{name}" for name in ("red", "green", "blue") for number in range(10)]
+    manifest = audits.write(tmp_path, "tables/labels.csv", "path,label", *lines)
+    found = audit.check(manifest, None, {}, page := tmp_path / "audit.html")
+    assert [file.path for file in found.skipped] == [f"{images}/green/0.png"]
+    assert found.conflicts[0].paths == [f"{images}/blue/0.png", f"{images}/red/0.png"]
+    assert len(found.unlisted) == 6
+    assert "the manifest does not list 6 other images" in page.read_text()
+    assert f"_{tmp_path}" not in page.read_text() + str(found)

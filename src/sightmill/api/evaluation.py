@@ -3,8 +3,9 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from sightmill.api import outputs
 from sightmill.artifacts import (
@@ -24,12 +25,12 @@ from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
 from sightmill.core.params.schema import ImageParams
-from sightmill.data.audit import learned
+from sightmill.data.audit import checks, learned
 from sightmill.data.examples import Table
 from sightmill.data.pixels import PixelCache
 from sightmill.data.sources import readers
 from sightmill.data.sources.listing import setting
-from sightmill.evaluation import metrics, slices, task
+from sightmill.evaluation import grades, metrics, renaming, slices, task
 from sightmill.exporting import loading
 from sightmill.reports import model_report, plots
 from sightmill.reports import task as views
@@ -40,7 +41,7 @@ from sightmill.workspace.versions.models import Located
 from sightmill.workspace.versions.scoring import answer_of
 
 # From a workspace to other images than its source. A manifest's columns are likely to be named as its own are.
-_CARRIED_OVER = {"data.path_column", "data.label_column", "data.exclude_labels"}
+_CARRIED_OVER = {f"data.{k}" for k in ("path_column", "label_column", "exclude_labels", "rename_labels", "label_order")}
 # A few images may not show that they are for this task.
 _READING = {Task.SEVERAL_LABELS: {"data.multi_label": True}}
 
@@ -48,7 +49,7 @@ _READING = {Task.SEVERAL_LABELS: {"data.multi_label": True}}
 @dataclass(frozen=True)
 class Evaluation:
     version: int
-    # The model's.
+    # The model's, under today's names.
     classes: list[str]
     # Those that suit the model.
     wanted: Sequence[str]
@@ -65,6 +66,32 @@ class Evaluation:
     left_out: list[Skipped]
     # As in `Findings`.
     unlisted: list[str]
+
+    def plain(self) -> dict[str, Any]:
+        """What `evaluate --json` prints."""
+        return {
+            "version": self.version,
+            **dict.fromkeys([*self.wanted, "macro_f1", "calibration_error"]),
+            **(self.metrics or {"examples": 0}),
+            "intervals": self.intervals,
+            "trained_on": self.trained_on,
+            "unknown_classes": list(self.unknown_classes),
+            "skipped": list(map(asdict, self.skipped)),
+            "left_out": list(map(asdict, self.left_out)),
+            "unlisted": self.unlisted,
+            "classes": list(map(asdict, self.results.classes)),
+            "slices": list(map(asdict, self.results.slices)),
+            "copies": self.copies,
+            "mistakes": [
+                {
+                    "path": answer.name,
+                    "label": answer.label,
+                    "predicted": answer.predicted,
+                    "confidence": answer.confidence,
+                }
+                for answer in self.results.mistakes()
+            ],
+        }
 
     def not_scored(self) -> list[str]:
         """A sentence for each kind of image that was not scored."""
@@ -99,9 +126,13 @@ def evaluate(
     params_file.check(overrides)
     model = models.locate(workspace, which)
     with _examples(data, workspace, card := Card.read(model.folder), overrides) as table:
+        # Other images need not have every class that the workspace renames.
+        if "data.rename_labels" in overrides or (workspace and source.is_source(data, workspace)):
+            for old in sorted(table.unmatched.keys() - {*card.classes, *card.seen}):
+                raise InputError(table.unmatched[old])
         evaluation = _score(table, model, _known(table, card, data, workspace))
         if report and evaluation.results.classes:
-            _write_report(report, evaluation, model, data.resolve().name, table.images, workspace)
+            _write_report(report, evaluation, model, data.resolve().name, table, workspace)
     return evaluation
 
 
@@ -142,20 +173,26 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
             f"The images were read as having {table.index.task} an image, and version {model.version} gives "
             f"{card.task}. Choose another --model, or say how to read them with -S data.multi_label=true or false."
         )
+    names, order = renaming.names_today(card, table.index.reviewed.renames), table.index.reviewed.order
+    classes, good = sorted({names[name] for name in card.classes}), card.good_label and names[card.good_label]
+    for fault in checks.ungraded(order, sorted({*names.values()} - {*table.index.reviewed.excluded}), card.task):
+        raise InputError(f"Version {model.version} cannot be scored by distance: {fault}")
     for warning in table.index.warnings:
         progress.heading(f"Warning: {warning}")
+    if changed := [f"{old} as {new}" for old, new in names.items() if old != new]:
+        progress.heading(f"The answers of version {model.version} are read by data.rename_labels: {some(changed, 8)}")
     # The table of a workspace's source also has the images that were added in review.
     given = {entry.name for entry in table.index.files}
-    images = [example.good_or_not(card.good_label) for example in table.examples if example.name in given]
-    if (good := card.good_label) and good not in table.findings.classes:
+    images = [example.good_or_not(good) for example in table.examples if example.name in given]
+    if good and good not in table.findings.classes:
         progress.heading(
             f"Warning: no image is labelled {good}, so all are taken for defects. Give any good ones that label."
         )
     if decided := sum(bool(example.decision) for example in images):
         progress.heading(f"The labels decided in review are used, for {decided:,} of the images")
     fresh = [example for example in images if example.digest not in seen]
-    names = {*card.seen, *card.classes}
-    unknown = {name: count for name, count in count_classes(e.label for e in fresh).items() if name not in names}
+    knows = set(names.values())
+    unknown = {name: count for name, count in count_classes(e.label for e in fresh).items() if name not in knows}
     files = [example for example in fresh if unknown.keys().isdisjoint(classes_in(example.label))]
     known = distinct(files)
     left_out = table.findings.left_out + [Skipped(e.name, "data.exclude_labels has its label") for e in table.excluded]
@@ -172,17 +209,19 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
     if skipped and not answers and len(files) == len(images) and not left_out:
         raise InputError(f"None of the files can be read, such as {skipped[0].path} ({skipped[0].reason}).")
     kind = task.of(card.task)
+    answers = [kind.renamed(answer, names) for answer in answers] if changed else answers
     return Evaluation(
         version=model.version,
-        classes=sorted(card.classes),
-        wanted=kind.metrics,
-        metrics=metrics.summarise(answers, kind.metrics) if answers else {},
+        classes=classes,
+        wanted=[*kind.metrics, *(grades.SCORES if order else ())],
+        metrics=metrics.summarise(answers, kind.metrics, order) if answers else {},
         intervals=metrics.bounds(answers, kind.metrics),
         results=Results(
             answers,
             metrics.by_class(answers),
-            views.of(card.task).matrix_classes(answers),
+            views.of(card.task).matrix_classes(answers, order),
             slices=slices.score(answers),
+            order=order,
         ),
         trained_on=len(images) - len(fresh),
         of_unknown_classes=len(fresh) - len(files),
@@ -195,15 +234,20 @@ def _score(table: Table, model: Located, seen: set[str]) -> Evaluation:
 
 
 def _write_report(
-    path: Path, evaluation: Evaluation, model: Located, name: str, images: Path, workspace: Workspace | None
+    path: Path, evaluation: Evaluation, model: Located, name: str, table: Table, workspace: Workspace | None
 ) -> None:
     card, history, results = Card.read(model.folder), Training.read(model.folder).history, evaluation.results
+    images, renames = table.images, table.index.reviewed.renames
+    names = renaming.names_today(card, renames)
+    card = replace(card, classes=[names[name] for name in card.classes])
     snapshot = (workspace.index, workspace.images) if workspace else None
     results = explanation.of_mistakes(model.folder, results, images) if workspace else results
     faults = evaluation.not_scored() + evaluation.never_labelled()
-    scored = model_report.Evaluated(card, history, results, evaluation.metrics, f"from {name}", faults, snapshot)
+    scored = model_report.Evaluated(
+        card, history, results, evaluation.metrics, f"from {name}", faults, snapshot, renames
+    )
     with tempfile.TemporaryDirectory(prefix="sightmill-") as folder:
-        plots.write(Path(folder), views.of(card.task).charts(results.answers, history))
+        plots.write(Path(folder), views.of(card.task).charts(results, history))
         model_report.write(
             path, f"{model.name}, version {model.version}, on {name}", None, scored, images, Path(folder)
         )

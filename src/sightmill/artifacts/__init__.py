@@ -44,6 +44,7 @@ from sightmill.artifacts.labels import (
     count_classes,
     count_filed,
     filed_under,
+    renamed,
     written,
 )
 from sightmill.artifacts.records import Summary
@@ -68,4 +69,4 @@ from sightmill.artifacts.training import (
     SuspectLabel,
     Training,
 )
-from sightmill.artifacts.verdict import ClassChanges, Comparison, Drift, Outcome, Ruling, Tally, Verdict
+from sightmill.artifacts.verdict import ClassChanges, Comparison, Drift, GradeErrors, Outcome, Ruling, Tally, Verdict

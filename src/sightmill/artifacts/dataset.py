@@ -76,11 +76,14 @@ class Reviewed:
     picks: list[str] = field(default_factory=list)
     # The names in data.exclude_labels.
     excluded: list[str] = field(default_factory=list)
+    # From data.rename_labels and data.label_order.
+    renames: dict[str, str] = field(default_factory=dict)
+    order: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Index(Stored):
-    """The fields mean what those of a `Listing` do. They are the source's, with no decision or exclusion applied."""
+    """The fields mean what those of a `Listing` do. They are the source's, with nothing of `reviewed` applied."""
 
     files: list[Example]
     skipped: list[Skipped]
@@ -133,6 +136,8 @@ class Examples(Stored):
     # With this, the only other examples are the defects to test on. A classifier could learn from `unlearned` defects.
     good_label: str | None = None
     unlearned: int = 0
+    # The labels as grades, lowest first. Empty if they have no order.
+    order: list[str] = field(default_factory=list)
 
     @property
     def task(self) -> Task:

@@ -49,6 +49,11 @@ def classes_in(label: Label) -> tuple[str, ...]:
     return (label,) if isinstance(label, str) else label
 
 
+def renamed(label: Label, names: Mapping[str, str]) -> Label:
+    """`names` has the new name of each class that changes."""
+    return names.get(label, label) if isinstance(label, str) else tuple(sorted({names.get(n, n) for n in label}))
+
+
 def filed_under(label: Label) -> tuple[str, ...]:
     """For a list by class that must have every image."""
     return classes_in(label) or (NO_CLASS,)

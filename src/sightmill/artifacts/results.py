@@ -39,6 +39,18 @@ class Answer:
     def right(self) -> bool:
         return self.predicted == self.label
 
+    def grades(self, order: Sequence[str]) -> tuple[int, int]:
+        """The places of the label and the answer. An answer that is no grade counts as the furthest one."""
+        label, last = order.index(self.label), len(order) - 1
+        return label, order.index(self.predicted) if self.predicted in order else 0 if 2 * label > last else last
+
+    def distance(self, order: Sequence[str]) -> int:
+        """In grades. With no order, every mistake is as far as any other."""
+        if not order:
+            return int(not self.right)
+        label, predicted = self.grades(order)
+        return abs(label - predicted)
+
     def about(self, name: str) -> "Answer":
         """For one of the image's classes. It is right if that class was found, whatever else was said."""
         if self.label == name:
@@ -96,13 +108,16 @@ class Results(Stored):
     slices: list[SliceResult] = field(default_factory=list)
     # What else to try, if anything.
     advice: str = ""
+    # As in `Examples`.
+    order: list[str] = field(default_factory=list)
 
     def mistakes(self) -> list[Answer]:
-        """The most confident first."""
-        return sorted((answer for answer in self.answers if not answer.right), key=lambda answer: -answer.confidence)
+        """The worst first: the furthest, and of those the most confident."""
+        wrong = (answer for answer in self.answers if not answer.right)
+        return sorted(wrong, key=lambda answer: (-answer.distance(self.order), -answer.confidence))
 
     def to_picture(self) -> list[Answer]:
-        """The most confident mistakes. Misses and false alarms share the room."""
+        """The worst mistakes. Misses and false alarms share the room."""
         mistakes = self.mistakes()
         if all(answer.anomaly_score is None for answer in mistakes):
             return mistakes[:MISTAKES_PICTURED]

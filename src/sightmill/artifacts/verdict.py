@@ -51,6 +51,23 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class GradeErrors:
+    """Two versions' mean errors, in grades."""
+
+    champion: float
+    candidate: float
+    # The 95% interval of the candidate's less the champion's.
+    low: float
+    high: float
+    # Each grade weighs the same, however few images it has.
+    balanced: bool
+
+    @property
+    def title(self) -> str:
+        return f"{'balanced ' * self.balanced}mean error"
+
+
+@dataclass(frozen=True)
 class Comparison:
     """With another version, on the test images of shared classes that neither was trained or validated on."""
 
@@ -63,8 +80,26 @@ class Comparison:
     high: float
     fixed: list[str]
     broken: list[str]
+    # With data.label_order, these decide. An image is then fixed if its answer came nearer, and broken if further.
+    grades: GradeErrors | None = None
+
+    @property
+    def gain(self) -> float:
+        """By how much the candidate is better, on the figure that decides."""
+        return self.grades.champion - self.grades.candidate if self.grades else self.candidate - self.champion
+
+    @property
+    def most_gain(self) -> float:
+        """The top of that gain's interval."""
+        return -self.grades.low if self.grades else self.high
 
     def __str__(self) -> str:
+        if errors := self.grades:
+            return (
+                f"{errors.candidate - errors.champion:+.3f} grades of {errors.title} against version {self.version} "
+                f"(95% interval {errors.low:+.3f} to {errors.high:+.3f}); "
+                f"it is nearer on {len(self.fixed):,} and further on {len(self.broken):,} of {self.images:,} images"
+            )
         return (
             f"{100 * (self.candidate - self.champion):+.1f} points against version {self.version} "
             f"(95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f}); "

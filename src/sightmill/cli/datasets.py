@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Column
@@ -68,7 +68,7 @@ def evaluate(
 
     result = evaluation.evaluate(data.expanduser(), workspace, model, parse_overrides(overrides or ()), report)
     if as_json:
-        progress.result(json.dumps(_plain(result), indent=1))
+        progress.result(json.dumps(result.plain(), indent=1))
     elif result.metrics:
         _print_scores(result)
     lines = result.not_scored() + result.never_labelled()
@@ -94,27 +94,6 @@ def _print_findings(findings: "Findings") -> None:
     progress.result("\n".join(["", text.sizes(findings), *(faults or ["No bad files, duplicates or leaks found."])]))
 
 
-def _plain(result: "Evaluation") -> dict[str, Any]:
-    return {
-        "version": result.version,
-        **dict.fromkeys([*result.wanted, "macro_f1", "calibration_error"]),
-        **(result.metrics or {"examples": 0}),
-        "intervals": result.intervals,
-        "trained_on": result.trained_on,
-        "unknown_classes": list(result.unknown_classes),
-        "skipped": list(map(asdict, result.skipped)),
-        "left_out": list(map(asdict, result.left_out)),
-        "unlisted": result.unlisted,
-        "classes": list(map(asdict, result.results.classes)),
-        "slices": list(map(asdict, result.results.slices)),
-        "copies": result.copies,
-        "mistakes": [
-            {"path": answer.name, "label": answer.label, "predicted": answer.predicted, "confidence": answer.confidence}
-            for answer in result.results.mistakes()
-        ],
-    }
-
-
 def _print_scores(result: "Evaluation") -> None:
     from sightmill.artifacts import written
 
@@ -125,6 +104,8 @@ def _print_scores(result: "Evaluation") -> None:
         for name, (low, high) in result.intervals.items()
     } | {name: f"{scores[name]:.3f}" for name in ("macro_f1", "calibration_error") if name in scores}
     figures |= {name: f"{scores[name]:.1%}" for name in ("auroc", "passed_share", "passed_error") if name in scores}
+    by_distance = {"mean_grade_error": ".3f", "within_one_grade": ".1%", "quadratic_kappa": ".3f"}
+    figures = {name: format(scores[name], form) for name, form in by_distance.items() if name in scores} | figures
     for name, figure in figures.items():
         title = name.replace("_", " ").capitalize().replace("f1", "F1").replace("Auroc", "AUROC")
         console.print(f"{title:{2 + max(map(len, figures))}}{figure}")
@@ -152,7 +133,8 @@ def _print_scores(result: "Evaluation") -> None:
             for m, mark in zip(shown, marks, strict=True)
         ]
         rest = [f"  and {len(mistakes) - len(shown):,} more, which --json lists"] * (len(mistakes) > len(shown))
-        progress.result("\n".join(["", f"Mistakes: {len(mistakes):,}, the most confident first", *lines, *rest]))
+        worst = "furthest" if result.results.order else "most confident"
+        progress.result("\n".join(["", f"Mistakes: {len(mistakes):,}, the {worst} first", *lines, *rest]))
 
 
 def _with_interval(score: float, low: float, high: float) -> tuple[str, str]:

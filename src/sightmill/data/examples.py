@@ -1,6 +1,6 @@
 """The table of examples. Whatever needs an image's label, split or group asks here, so no two commands disagree.
 
-source -> decisions, picks and exclusions -> groups and splits -> examples
+source -> new names -> decisions, picks and exclusions -> groups and splits -> examples
 """
 
 from collections import defaultdict
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sightmill.artifacts import SPLITS, Copies, Example, Examples, Findings, Index, Skipped, Task, count_classes
 from sightmill.core.params.schema import SplitParams
-from sightmill.data import labels
+from sightmill.data import labels, renaming
 from sightmill.data.audit import checks, depth, duplicates, look_alikes
 from sightmill.data.audit.thumbnails import Thumbnails
 from sightmill.data.pixels import PixelCache
@@ -29,24 +29,27 @@ class Table:
     findings: Findings
     # What the ledger should say from now on.
     ledger: dict[str, str]
-    # What it was made from. The paths start from `images`, and every example is in `pixels`.
+    # What it was made from, under the new names. The paths start from `images`, and every example is in `pixels`.
     index: Index
     images: Path
     pixels: PixelCache
     # As in `Examples`.
     relatives: list[list[str]]
-    unlearned: int = 0
+    unlearned: int
+    # For each old name in data.rename_labels that nothing has, the error that is among the findings.
+    unmatched: dict[str, str]
 
     def for_a_run(self) -> Examples:
         """Good only, a defect is tested on or not used at all."""
         good, checked = self.index.good_label, [d.digest for d in self.index.reviewed.decisions if d.checked]
         used = [e.good_or_not(good) for e in self.examples if good in (None, e.label) or e.split == "test"]
-        return Examples(used, checked, self.relatives, good, self.unlearned)
+        return Examples(used, checked, self.relatives, good, self.unlearned, self.index.reviewed.order)
 
 
 def assemble(
     index: Index, images: Path, pixels: PixelCache, ledger: Mapping[str, str], shares: SplitParams, max_skipped: float
 ) -> Table:
+    unmatched, index = renaming.unmatched(index), renaming.of_index(index)
     labelled = labels.apply(index)
     unreadable = pixels.fill(labelled.files, images)
     readable = [entry for entry in labelled.files if entry.digest not in unreadable]
@@ -96,6 +99,8 @@ def assemble(
             *checks.copies_in_two_classes(conflicts),
         ],
         errors=[
+            *unmatched.values(),
+            *checks.ungraded(index.reviewed.order, classes, index.task),
             *checks.too_many_skipped(skipped, len(readable), max_skipped),
             *black,
             *checks.too_few(splits, left_out, groups_named, good, is_from_review=not index.files),
@@ -117,8 +122,8 @@ def assemble(
     families = ties.connected(pair for digests in relatives for pair in pairwise(digests))
     units = {digest: digests[0] for digests in families for digest in digests}
     examples = [replace(e, unit=units[e.digest]) if e.digest in units else e for e in examples]
-    made_from = index, images, pixels
-    return Table(examples, unused, labelled.excluded, findings, assigned.ledger, *made_from, relatives, unlearned)
+    rest = index, images, pixels, relatives, unlearned, unmatched
+    return Table(examples, unused, labelled.excluded, findings, assigned.ledger, *rest)
 
 
 def _spare_defects(entries: Sequence[Example], good: str | None) -> set[str]:

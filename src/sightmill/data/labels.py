@@ -3,13 +3,13 @@
 The index keeps the source's own labels, so that a change to them is seen.
 """
 
-import difflib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sightmill.artifacts import Decision, Example, Index, Label, Skipped, Task, classes_in, count_classes, written
 from sightmill.core.errors import some
+from sightmill.data.renaming import nearest
 
 LEFT_OUT = "it was left out in `sightmill review`"
 _NOT_ONE = "it was given several labels, or none, in `sightmill review`, and the source now has one label an image"
@@ -128,11 +128,8 @@ def warnings(index: Index, labelled: Labelled) -> Iterator[str]:
 
 def _of_exclusions(index: Index, labelled: Labelled) -> Iterator[str]:
     classes = count_classes(entry.label for entry in (*index.files, *labelled.files, *labelled.excluded))
-    spellings = {name.casefold(): name for name in classes}
     for name in sorted(set(index.reviewed.excluded) - classes.keys()):
-        nearest = difflib.get_close_matches(name.casefold(), spellings, n=1, cutoff=0)
-        hint = f" The nearest is {spellings[nearest[0]]!r}." if nearest else ""
-        yield f"data.exclude_labels has {name!r}, which is no image's label.{hint}"
+        yield f"data.exclude_labels has {name!r}, which is no image's label.{nearest(name, classes)}"
     if labelled.excluded:
         names = [name for name in count_classes(e.label for e in labelled.excluded) if name in index.reviewed.excluded]
         yield f"data.exclude_labels leaves out {len(labelled.excluded):,} of the images: {some(names, 8)}."

@@ -70,7 +70,7 @@ class ChampionComparison:
         best = best if past and (past.task, past.good_label) == (self._card.task, self._card.good_label) else None
         if good is None:
             rivals = [self._rival(model, answers) if model else None for model in (champion, best)]
-            ruling = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules, holds)
+            ruling = gate.decide(answers, rivals[0], rivals[1], self._card.metric, rules, holds, self._dataset.order)
         else:
             ruling = self._on_good_or_not(answers, champion, best, good, rules, holds)
         return replace(ruling, drift=self._drift(champion)) if champion and before.task == self._card.task else ruling
@@ -89,7 +89,7 @@ class ChampionComparison:
         else:
             # The best past champion is a classifier too, and is compared as one.
             past, best = self._rival(best, answers) if best else None, None
-            own = gate.decide(answers, None, past, self._card.metric, rules, holds)
+            own = gate.decide(answers, None, past, self._card.metric, rules, holds, self._dataset.order)
         rivals = [self._rival_on_good_or_not(model, answers, good) if model else None for model in (champion, best)]
         return alarm_gate.against(own, rivals[0], rivals[1], alarm.false_alarms if alarm else 0, rules)
 

@@ -24,8 +24,11 @@ class Accuracy:
     guess = "always guessing the commonest class"
     sees_thresholds = True
 
+    def credit(self, answer: Answer) -> float:
+        return answer.right
+
     def score(self, answers: Sequence[Answer]) -> float:
-        return fmean(fmean(answer.right for answer in group) for group in self._groups(answers))
+        return fmean(fmean(map(self.credit, group)) for group in self._groups(answers))
 
     def bounds(self, answers: Sequence[Answer], tail: float) -> tuple[float, float]:
         """Clopper-Pearson bounds, by seeded sampling so that they extend to a mean over classes."""
@@ -47,7 +50,7 @@ class Accuracy:
         """
         variances = []
         for before, after in zip(self._groups(old), self._groups(new), strict=True):
-            changes = [b.right - a.right for a, b in zip(before, after, strict=True)]
+            changes = [self.credit(b) - self.credit(a) for a, b in zip(before, after, strict=True)]
             mean = sum(changes) / (images := len(changes) + 2)
             by_unit = np.bincount(_units(after), np.subtract(changes, mean))
             variances.append((np.square(by_unit).sum() + 1 + 2 * mean**2) / images**2)
@@ -124,8 +127,16 @@ def paired_bounds(
     old: Sequence[Answer], new: Sequence[Answer], metric: Metric, tail: float = 0.025
 ) -> tuple[float, float]:
     """For the new score less the old, on the same images in the same order."""
-    difference, reach = score(new, metric) - score(old, metric), MEASURES[metric].reach(old, new, tail)
-    return max(-1.0, difference - reach), min(1.0, difference + reach)
+    low, high = difference(old, new, MEASURES[metric], tail)
+    return max(-1.0, low), min(1.0, high)
+
+
+def difference(
+    old: Sequence[Answer], new: Sequence[Answer], measure: Accuracy | MeanAveragePrecision, tail: float = 0.025
+) -> tuple[float, float]:
+    """As `paired_bounds`, for a measure with any range."""
+    change, reach = measure.score(new) - measure.score(old), measure.reach(old, new, tail)
+    return change - reach, change + reach
 
 
 def average_precisions(answers: Sequence[Answer]) -> dict[str, float]:

@@ -7,13 +7,13 @@ from statistics import fmean
 
 from sightmill.artifacts import Answer, ClassResult, LabelResult, Tally, classes_in, count_classes
 from sightmill.core.params.schema import Metric
-from sightmill.evaluation import alarms, intervals, selective
+from sightmill.evaluation import alarms, grades, intervals, selective
 
 BINS = 15
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
-def summarise(answers: Sequence[Answer], metrics: Sequence[Metric]) -> dict[str, float]:
+def summarise(answers: Sequence[Answer], metrics: Sequence[Metric], order: Sequence[str] = ()) -> dict[str, float]:
     """If no image has any class, only those that can be told from such images."""
     scores: dict[str, float] = {metric: intervals.score(answers, metric) for metric in measurable(answers, metrics)}
     if any(answer.label for answer in answers):
@@ -21,9 +21,8 @@ def summarise(answers: Sequence[Answer], metrics: Sequence[Metric]) -> dict[str,
     # The confidence of a model of good images alone is no probability, so it has no calibration error.
     if _are_alarms(answers):
         return scores | {"examples": len(answers)} | alarms.scores(answers)
-    return (
-        scores | {"calibration_error": calibration_error(answers), "examples": len(answers)} | selective.scores(answers)
-    )
+    scores |= {"calibration_error": calibration_error(answers), "examples": len(answers)}
+    return scores | selective.scores(answers) | grades.scores(answers, order)
 
 
 def bounds(answers: Sequence[Answer], metrics: Sequence[Metric]) -> dict[str, tuple[float, float]]:

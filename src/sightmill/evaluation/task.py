@@ -1,6 +1,6 @@
 """What each task means to calibration, to scores, and to comparing two models."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from sightmill.artifacts import ANOMALY, Alarm, Answer, Card, Label, Task, classes_in
 from sightmill.core.params.schema import ExportParams, Metric
-from sightmill.evaluation import alarm_threshold, calibration
+from sightmill.evaluation import alarm_threshold, calibration, grades
 from sightmill.inference.classifier import OneLabel as Rule
 
 # As the file `VALIDATION` has them.
@@ -41,6 +41,10 @@ class OneLabel:
         """What a model may answer that has learned these classes."""
         return list(classes)
 
+    def likely_order(self, classes: Collection[str]) -> list[int]:
+        """If these classes may be grades."""
+        return grades.likely_order(classes)
+
     def describe_fitting(self, card: Card) -> list[str]:
         """What a run should say of it."""
         return []
@@ -69,6 +73,10 @@ class OneLabel:
         """An earlier model's answer, with today's name for each class that remains."""
         return replace(answer, predicted=names.get(str(answer.predicted), ""))
 
+    def either(self, probabilities: Iterable[float]) -> float:
+        """The probability of a class that several were merged into."""
+        return min(1.0, float(sum(probabilities)))
+
     def closest_call(self, probabilities: np.ndarray, rule: Rule) -> tuple[float, str]:
         """By how much the answer leads the next likeliest, from 0 to 1, and what that would be."""
         (second, low), (lower, higher) = rule.ranked(probabilities)[1], np.partition(probabilities, -2)[-2:]
@@ -88,6 +96,9 @@ class SeveralLabels(OneLabel):
             scaling={name: (slope, shift) for name, (slope, shift) in zip(classes, lines.tolist(), strict=True)},
             thresholds=dict(zip(classes, map(calibration.balanced_threshold, probabilities.T, labels.T), strict=True)),
         )
+
+    def likely_order(self, classes: Collection[str]) -> list[int]:
+        return []
 
     def describe_thresholds(self, thresholds: Mapping[str, float]) -> list[str]:
         if len(thresholds) == 1:
@@ -116,6 +127,9 @@ class SeveralLabels(OneLabel):
         probabilities = {names[name]: probability for name, probability in rising if name in names}
         predicted = tuple(sorted({names[name] for name in classes_in(answer.predicted) if name in names}))
         return self.narrowed(replace(answer, predicted=predicted, probabilities=probabilities), {*names.values()})
+
+    def either(self, probabilities: Iterable[float]) -> float:
+        return float(max(probabilities))
 
     def closest_call(self, probabilities: np.ndarray, rule: Rule) -> tuple[float, str]:
         leads = np.abs(2 * probabilities - 1)

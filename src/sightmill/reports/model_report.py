@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
 
 from sightmill.artifacts import MISTAKES_PICTURED, Card, History, Results, Verdict, count_classes
 from sightmill.core import storage
+from sightmill.data.sources.listing import setting
 from sightmill.evaluation import metrics
 from sightmill.evaluation import task as scoring
 from sightmill.reports import render, task
@@ -30,6 +31,8 @@ class Evaluated:
     faults: Sequence[str]
     # The snapshot's index and images, among which its training images are, if it is in a workspace.
     snapshot: tuple[Path, Path] | None = None
+    # Those of data.rename_labels, which a setting for another merge must keep.
+    renames: Mapping[str, str] = field(default_factory=dict)
 
 
 def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, images: Path, plots: Path) -> str:
@@ -65,7 +68,9 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
         matrix=results.matrix_classes,
         cells=Counter((answer.label, answer.predicted) for answer in answers),
         totals=count_classes(answer.label for answer in answers),
-        kinds=view.by_kind(mistakes),
+        kinds=view.by_kind(mistakes, results.order),
+        distances=Counter(answer.distance(results.order) for answer in answers),
+        merging=partial(_merging, model.renames),
         mistakes=mistakes,
         pictured=pictured,
         in_a_row=MISTAKES_PICTURED,
@@ -77,3 +82,8 @@ def write(path: Path, title: str, verdict: Verdict | None, model: Evaluated, ima
     )
     storage.write_bytes(path, page(linked=verdict is not None).encode())
     return page(linked=False)
+
+
+def _merging(renames: Mapping[str, str], old: str, new: str) -> str:
+    """What to type so that one class joins another, along with all that has already joined it."""
+    return setting("rename_labels", {name: new if to == old else to for name, to in renames.items()} | {old: new})

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 
-from sightmill.artifacts import Answer, History, Task, classes_in
+from sightmill.artifacts import Answer, History, Results, Task, classes_in
 from sightmill.reports import plots
 
 # Past this many classes, a confusion matrix shows those with the most mistakes.
@@ -32,26 +32,28 @@ class OneLabel:
         """Where the suspects' margins come from."""
         return "folds" if history.cross_validation else "epochs"
 
-    def matrix_classes(self, answers: Sequence[Answer]) -> list[str]:
-        """In name order."""
+    def matrix_classes(self, answers: Sequence[Answer], order: Sequence[str] = ()) -> list[str]:
+        """In name order. Grades are in their own, and all there, so that a cell's place shows its distance."""
+        if order:
+            return list(order)
         mistakes = Counter({str(name): 0 for a in answers for name in (a.label, a.predicted) if name})
         mistakes.update(str(name) for a in answers if not a.right for name in (a.label, a.predicted) if name)
         return sorted(name for name, _ in mistakes.most_common(_MOST_CLASSES))
 
-    def charts(self, answers: Sequence[Answer], history: History) -> dict[str, Figure]:
-        matrix = plots.confusion(answers, self.matrix_classes(answers))
-        return plots.of_a_classifier(answers, history) | {"confusion": matrix}
+    def charts(self, results: Results, history: History) -> dict[str, Figure]:
+        matrix = plots.confusion(results.answers, results.matrix_classes)
+        return plots.of_a_classifier(results.answers, history) | {"confusion": matrix}
 
     def kinds(self, mistake: Answer) -> list[Kind]:
         return [(str(mistake.label), str(mistake.predicted))]
 
-    def by_kind(self, mistakes: Sequence[Answer]) -> list[tuple[Kind, list[Answer]]]:
-        """The commonest first."""
+    def by_kind(self, mistakes: Sequence[Answer], order: Sequence[str] = ()) -> list[tuple[Kind, list[Answer]]]:
+        """The furthest first, and of those the commonest."""
         found = defaultdict(list)
         for mistake in mistakes:
             for kind in self.kinds(mistake):
                 found[kind].append(mistake)
-        return sorted(found.items(), key=lambda pair: -len(pair[1]))
+        return sorted(found.items(), key=lambda pair: (-pair[1][0].distance(order), -len(pair[1])))
 
 
 class SeveralLabels(OneLabel):
@@ -65,12 +67,13 @@ class SeveralLabels(OneLabel):
         precision, accuracy = (float(tags[name]) for name in ("mean_average_precision", "accuracy"))
         return f"Mean average precision {precision:.1%}, and every label right for {accuracy:.1%},"
 
-    def matrix_classes(self, answers: Sequence[Answer]) -> list[str]:
+    def matrix_classes(self, answers: Sequence[Answer], order: Sequence[str] = ()) -> list[str]:
         """A class that is missed is not mistaken for any one other, so there is no matrix."""
         return []
 
-    def charts(self, answers: Sequence[Answer], history: History) -> dict[str, Figure]:
-        return plots.of_a_classifier(answers, history) | {"precision_recall": plots.precision_recall(answers)}
+    def charts(self, results: Results, history: History) -> dict[str, Figure]:
+        curves = plots.precision_recall(results.answers)
+        return plots.of_a_classifier(results.answers, history) | {"precision_recall": curves}
 
     def kinds(self, mistake: Answer) -> list[Kind]:
         label, predicted = set(classes_in(mistake.label)), set(classes_in(mistake.predicted)) - {""}
@@ -94,8 +97,8 @@ class GoodOnly(OneLabel):
     def margins(self, history: History) -> str:
         return "bank"
 
-    def charts(self, answers: Sequence[Answer], history: History) -> dict[str, Figure]:
-        return {"anomaly_scores": plots.anomaly_scores(answers)}
+    def charts(self, results: Results, history: History) -> dict[str, Figure]:
+        return {"anomaly_scores": plots.anomaly_scores(results.answers)}
 
 
 def of(task: Task) -> OneLabel:

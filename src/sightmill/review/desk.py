@@ -7,16 +7,17 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal
 
 from PIL import Image
 
-from sightmill.artifacts import Decision, Label, Task, as_given, classes_in, filed_under, is_reserved, written
-from sightmill.core import InputError
+from sightmill.artifacts import Decision, Label, Task, as_given, classes_in, filed_under, is_reserved, renamed, written
+from sightmill.core import InputError, progress
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
-from sightmill.data import labels
+from sightmill.data import labels, renaming
 from sightmill.data.files.trees import printable
 from sightmill.data.pixels import upright_size
 from sightmill.data.sources.listing import class_name
@@ -24,7 +25,7 @@ from sightmill.decisions.journal import Change, Outdated
 from sightmill.inference import normalise
 from sightmill.inference.classifier import label_in
 from sightmill.review.state import Dataset, State, stamp_of
-from sightmill.review.suggestions import Suggester, Suggestions
+from sightmill.review.suggestions import Suggester, Suggestions, merged
 from sightmill.review.waiting import Waiting, hash_of, read
 from sightmill.workspace import dataset, source
 from sightmill.workspace.layout import Workspace
@@ -52,7 +53,7 @@ class Item:
     label: Label | None
     # None if the model has yet to be asked.
     top: Sequence[tuple[str, float | None]] | None
-    # These two come back with the decision: when the one that stands was made, and what the source says.
+    # These two come back with the decision: when the one that stands was made, and the source's own names.
     at: int
     source_labels: list[Label]
     task: Task = Task.ONE_LABEL
@@ -90,7 +91,11 @@ class Desk:
         dataset.begin_snapshot(workspace)
         self._picked, self._updating = self._journal.picks().ever, threading.Lock()
         self._state, self._read = State(Dataset(workspace, self._top), {}), list[Decision]()
-        self._at_start = self.state().standing
+        self._at_start, stored = self.state().stored, self._state.data.stored
+        decided = replace(stored.reviewed, decisions=list(self._at_start.values()))
+        # No error, since the source may have gained the class since the snapshot was made.
+        for message in renaming.unmatched(replace(stored, reviewed=decided)).values():
+            progress.heading(f"Warning: {message}")
         self.picture = lru_cache(maxsize=8)(lambda digest: self._render(digest, _LARGE))
         self.thumbnail = lru_cache(maxsize=2000)(lambda digest: self._render(digest, _SMALL))
 
@@ -105,7 +110,7 @@ class Desk:
             if self.workspace.index.is_file() and data.stamp != stamp_of(self.workspace):
                 data = Dataset(self.workspace, self._top, data)
             if (saved := self._journal.read()) is not self._read or data is not self._state.data:
-                self._state, self._read = State(data, self._journal.standing(data.index.reviewed.decisions)), saved
+                self._state, self._read = State(data, self._journal.standing(data.stored.reviewed.decisions)), saved
             return self._state
 
     def first_view(self) -> Literal["grid", "new", "suspects"]:
@@ -126,7 +131,7 @@ class Desk:
     def unlabelled(self, shuffled: bool = False) -> Iterator[str]:
         state = self.state()
         if self._shows_labelled:
-            return (d for d in self.waiting.digests(()) if state.standing.get(d) == self._at_start.get(d))
+            return (d for d in self.waiting.digests(()) if state.stored.get(d) == self._at_start.get(d))
         return (d for d in self.waiting.digests(state.likely_settled, shuffled) if d not in state.settled)
 
     def is_drawn(self, digest: str) -> bool:
@@ -170,7 +175,7 @@ class Desk:
         return self.state().classes
 
     def suggest(self, digest: str) -> Suggestions:
-        return self._suggester.suggest(self.content(digest))
+        return self._suggester.suggest(self.content(digest), self.state().data.renames)
 
     def decide(self, choices: Sequence[Choice], insist: bool = False, page: str = "") -> list[Item]:
         """As one step. `insist` adds a class even if another has much the same name."""
@@ -180,9 +185,10 @@ class Desk:
             names = tuple(
                 sorted({class_name(name, "Not saved") for name in (() if label is None else classes_in(label))})
             )
+            names = renaming.to_store(names, state.had(item.digest), state.data.renames)
             if label is not None and (label := self.task.fitted(names)) is None:
                 raise Outdated("Nothing was saved: the images now have one label each.")
-            for new in [name for name in names if name not in classes]:
+            for new in [name for name in classes_in(renamed(names, state.data.renames)) if name not in classes]:
                 alike = [name for name in classes if labels.plain_name(name) == labels.plain_name(new)]
                 if alike and not insist:
                     raise SimilarName(f"There is a class called {alike[0]}, and {new} would be a different one.")
@@ -197,18 +203,18 @@ class Desk:
                 item.source_labels,
                 picked=not item.source_labels,
                 checked=item.label is not None,
-                new_class=label is None or not state.data.source_classes.issuperset(names),
+                new_class=label is None or not state.data.known_to_source.issuperset(names),
                 split=_HELD_OUT[held_out % len(_HELD_OUT)] if is_drawn else None,
                 page=page,
             )
             held_out += is_drawn
             changes.append(Change(decision, item.at, partial(self.content, item.digest)))
-        times = self._journal.save(changes, state.data.index.reviewed.decisions)
+        times = self._journal.save(changes, state.data.stored.reviewed.decisions)
         return [replace(choice.item, at=at) for choice, at in zip(choices, times, strict=True)]
 
     def undo(self, items: Sequence[Item], page: str = "") -> list[Item]:
         """Given what `decide` returned, it returns the items to show again."""
-        inherited = self.state().data.index.reviewed.decisions
+        inherited = self.state().data.stored.reviewed.decisions
         times = self._journal.undo({item.digest: item.at for item in items}, page, inherited)
         return [replace(item, at=at) for item, at in zip(items, times, strict=True)]
 
@@ -219,7 +225,7 @@ class Desk:
         # An image that came with no label, and is of a class that was named for it, can be in no conflict.
         doubtful = (d for d in standing.values() if not d.new_class or d.digest in data.source_labels)
         yield from (decision.digest for decision in doubtful if self._conflict(decision))
-        for digest in data.suspects:
+        for digest in filterfalse(state.is_merged_away, data.suspects):
             if (decision := standing.get(digest)) is None:
                 # Otherwise it was picked, and its label has been taken back.
                 if digest in data.source_labels:
@@ -245,21 +251,22 @@ class Desk:
             reason, top = f"Its copies are labelled {' and '.join(map(written, given))}.", _offers(*given)
         elif earlier.split if earlier else not given and self.is_drawn(digest):
             reason, top = "It was drawn at random to measure the model, so it has no suggestion.", []
-        elif label is not None and (suspect := data.suspects.get(digest)):
+        elif label is not None and (suspect := data.suspects.get(digest)) and not state.is_merged_away(digest):
             reason = f"It is labelled {written(label)}, but the model preferred {written(suspect.alternative)}."
             top = _offers(label, suspect.alternative)
         elif earlier or given:
             reason = f"It is labelled {written(label)}." if label is not None else "It was left out."
         elif pick := self.waiting.picks.get(digest):
-            reason, top = f"{pick.reason[:1].upper()}{pick.reason[1:]}.", pick.top
-            answered = classes_in(label_in(pick.answer)) if pick.answer else ()
+            reason, top = f"{pick.reason[:1].upper()}{pick.reason[1:]}.", merged(pick.top, data.renames, self.task)
+            answered = classes_in(renamed(label_in(pick.answer), data.renames)) if pick.answer else ()
         else:
             reason = "It has no label."
         if given:
             name = as_given(data.paths[digest])
         else:
             name = decision.name if decision else printable(str(self.waiting.found[digest]))
-        return Item(digest, name, reason, label, top, decision.at if decision else 0, given, data.index.task, answered)
+        at, stored = decision.at if decision else 0, data.stored_labels.get(digest, [])
+        return Item(digest, name, reason, label, top, at, stored, data.index.task, answered)
 
     def _render(self, digest: str, side: int) -> tuple[bytes, str]:
         try:

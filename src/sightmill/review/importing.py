@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmill.artifacts import Label, Task, as_given, classes_in, written
+from sightmill.artifacts import Label, Task, as_given, classes_in, renamed, written
 from sightmill.core import InputError, progress
 from sightmill.core.params import file as params_file
-from sightmill.data import labels
+from sightmill.data import labels, renaming
 from sightmill.data.files import trees
 from sightmill.data.files.content import Unreadable
 from sightmill.data.sources import delimited, readers
@@ -36,34 +36,39 @@ def take(desk: Desk, table: Path, encoding: str | None) -> Imported:
     listing, given = _read(desk, table, encoding), defaultdict[str, set[Label]](set)
     for file in listing.skipped:
         raise InputError(f"In {table}, {file.path} cannot be used: {file.reason}. {_NOTHING}")
-    spellings = {labels.plain_name(name): name for name in desk.classes()}
+    state, renames = desk.state(), desk.state().data.renames
+    known = {*desk.classes(), *renames}
+    spellings = {labels.plain_name(name): name for name in (*renames, *desk.classes())}
     for row in progress.track(listing.files, "Reading images", len(listing.files)):
         try:
             normalise.describe(content := b"".join(row.content.chunks()))
         except (Unreadable, normalise.UnreadableImage) as error:
             raise InputError(f"In {table}, {as_given(row.path)} cannot be read: {error}. {_NOTHING}") from None
         desk.waiting.found.setdefault(digest := hash_of(content), path := Path(str(trees.on_disk(row.content))))
-        names = [
-            n if n in spellings.values() else spellings.get(labels.plain_name(n), n) for n in classes_in(row.label)
-        ]
+        names = [n if n in known else spellings.get(labels.plain_name(n), n) for n in classes_in(row.label)]
         given[digest].add(tuple(sorted(names)))
-        if len(given[digest]) > 1:
+        if len({renamed(label, renames) for label in given[digest]}) > 1:
             both = " and ".join(sorted(map(written, given[digest])))
             raise InputError(f"In {table}, {path} and its copies are labelled {both}. Give it one label. {_NOTHING}")
-    choices = [Choice(desk.item(digest), label) for digest, [label] in given.items()]
-    changed = [c for c in choices if c.item.label is None or classes_in(c.item.label) != c.label]
+    choices = [Choice(desk.item(digest), min(same)) for digest, same in given.items()]
+
+    def changes(choice: Choice) -> bool:
+        had = state.had(choice.item.digest)
+        return choice.item.label is None or renaming.to_store(choice.label or (), had, renames) != had
+
+    changed = list(filter(changes, choices))
     _require_no_guesses(desk, table, encoding, changed)
-    known = set(desk.classes())
     desk.decide(changed, insist=True)
     return Imported(len(changed), len(choices) - len(changed), sorted(desk.classes().keys() - known))
 
 
 def _require_no_guesses(desk: Desk, table: Path, encoding: str | None, choices: Sequence[Choice]) -> None:
     """In what `pick` wrote, a row that nobody has looked at is like one that somebody has confirmed."""
-    guesses = {digest: classes_in(label_in(p.answer)) for digest, p in desk.waiting.picks.items() if p.answer}
+    names, picks = desk.state().data.renames, desk.waiting.picks
+    guesses = {digest: renamed(classes_in(label_in(p.answer)), names) for digest, p in picks.items() if p.answer}
     top = delimited.lines_of(table.read_bytes(), str(table), encoding)[: delimited.TITLE_LINES]
     if any("confidence" in line.lower() and "reason" in line.lower() for line in top) and (
-        count := sum(guesses.get(choice.item.digest) == choice.label for choice in choices)
+        count := sum(guesses.get(choice.item.digest) == renamed(choice.label or (), names) for choice in choices)
     ):
         raise InputError(
             f"In {table}, {count:,} of the labels are the model's own guesses, from `sightmill pick`. Check each, "

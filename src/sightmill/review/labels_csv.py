@@ -18,6 +18,8 @@ def rows(workspace: Workspace) -> list[tuple[Label, ...]]:
     dataset.require_snapshot(workspace)
     in_snapshot = {(entry.path, entry.digest) for entry in Index.read(workspace.index).files}
     with dataset.today(workspace, params_file.load(workspace.params)) as table:
+        for message in table.unmatched.values():
+            raise InputError(message)
 
         def place(example: Example) -> str:
             """The user's own file, or else Sightmill's most lasting copy."""

@@ -19,9 +19,9 @@ def run(workspace: Workspace, params: Params) -> None:
     card = Card.read(workspace.export)
     tests = _tests(dataset, card)
     answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
-    kind, view = task.of(card.task), views.of(card.task)
-    results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers), slices=slices.score(answers))
-    results = replace(results, advice=alarms.advice(answers, dataset.unlearned))
+    kind, view, order = task.of(card.task), views.of(card.task), dataset.order
+    results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers, order), order=order)
+    results = replace(results, slices=slices.score(answers), advice=alarms.advice(answers, dataset.unlearned))
     explanation.of_mistakes(workspace.export, results, workspace.images, workspace.caches).write(workspace.results)
     rows = ([answer.name, *(getattr(answer, name) for name in view.columns)] for answer in answers)
     tables.write_csv(workspace.reports / "predictions.csv", ["path", *view.columns], rows)
@@ -30,14 +30,14 @@ def run(workspace: Workspace, params: Params) -> None:
     header = [field.name for field in fields(SliceResult)]
     tables.write_csv(workspace.reports / "slices.csv", header, map(astuple, results.slices))
 
-    scores = metrics.summarise(answers, kind.metrics)
+    scores = metrics.summarise(answers, kind.metrics, order)
     fair = [answer for answer, example in zip(answers, tests, strict=True) if not example.leaked]
     if len(fair) < len(tests):
-        without = metrics.summarise(fair, kind.metrics) if fair else {"examples": 0}
+        without = metrics.summarise(fair, kind.metrics, order) if fair else {"examples": 0}
         scores |= {f"{name}_without_leaks": value for name, value in without.items()}
     storage.save(workspace.metrics, scores)
 
-    plots.write(workspace.plots, view.charts(answers, training.history))
+    plots.write(workspace.plots, view.charts(results, training.history))
     unchecked = [suspect for suspect in training.suspects if suspect.digest not in checked]
     suspects.write(
         workspace.reports, unchecked, examples, workspace.images, card.image["bits"], view.margins(training.history)
@@ -50,6 +50,8 @@ def run(workspace: Workspace, params: Params) -> None:
         )
     if results.advice:
         progress.note(results.advice)
+    if not order and (likely := kind.likely_order(card.classes)):
+        progress.note(f"If the labels are grades, add -S 'data.label_order={likely}' to score by distance")
     progress.note("For the training labels that are likeliest to be wrong, see reports/suspects.html")
 
 

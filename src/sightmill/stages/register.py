@@ -48,6 +48,10 @@ def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:
         return wording.format(**scores)
 
     lines = [f"{'Alarms' if 'false_alarms' in results else _SCORES[metric][0]:10}{describe('')}"]
+    if "mean_grade_error" in results:
+        kappa = f"; quadratic kappa {results['quadratic_kappa']:.2f}" if "quadratic_kappa" in results else ""
+        within, error = results["within_one_grade"], results["mean_grade_error"]
+        lines.insert(0, f"Grades    {within:.1%} within one grade; mean error {error:.2f} grades{kappa}")
     if (fair := results.get("examples_without_leaks")) is not None:
         leaks = f"{results['examples'] - fair:,} that leak from other splits"
         lines.append(f"{'':10}{describe('_without_leaks')}, without the {leaks}" if fair else f"{'':10}all {leaks}")

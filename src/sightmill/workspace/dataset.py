@@ -134,15 +134,18 @@ def copy_folders(workspace: Workspace) -> list[Path]:
     return [source.journal_of(workspace).images, Workspace.at(workspace.home).images / REVIEWED]
 
 
+def with_settings(reviewed: Reviewed, data: DataParams) -> Reviewed:
+    return replace(reviewed, excluded=sorted(excluded_labels(data)), renames=data.renames, order=data.label_order or [])
+
+
 def _reviewed(workspace: Workspace | None, data: DataParams) -> Reviewed:
     """The decisions and picks of the journal, and those that came with the snapshot, which are all that a clone has."""
-    excluded = sorted(excluded_labels(data))
     if workspace is None:
-        return Reviewed(excluded=excluded)
+        return with_settings(Reviewed(), data)
     journal, index = source.journal_of(workspace), last_index(workspace)
     inherited = index.reviewed if index else Reviewed()
     decisions = [decision for _, decision in sorted(journal.standing(inherited.decisions).items())]
-    return Reviewed(decisions, picks=sorted(journal.picks().ever.union(inherited.picks)), excluded=excluded)
+    return with_settings(Reviewed(decisions, picks=sorted(journal.picks().ever.union(inherited.picks))), data)
 
 
 def _place(copy: Path, digest: str, others: Sequence[Path]) -> bool:

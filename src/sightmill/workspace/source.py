@@ -18,6 +18,7 @@ from sightmill.workspace import fingerprints
 from sightmill.workspace.layout import Workspace
 
 SAMPLE = "sample:digits"
+_NOT_FOR_READING = {"max_skipped", "label_order"}
 _OVERWRITTEN = "is in a folder that Sightmill overwrites. Move the images, or use another -w DIR."
 
 
@@ -45,7 +46,7 @@ def snapshot_stands_in(data: DataParams, workspace: Workspace) -> bool:
         return False
     # A param that did not exist yet had the effect of its default.
     ingested = Params().flat() | storage.load(workspace.ingested_params, dict)
-    same = all(ingested.get(f"data.{key}") == value for key, value in data.model_dump(exclude={"max_skipped"}).items())
+    same = all(ingested.get(f"data.{key}") == value for key, value in data.model_dump(exclude=_NOT_FOR_READING).items())
     return same and all((workspace.images / e.path).is_file() for e in Index.read(workspace.index).files)
 
 
@@ -66,7 +67,7 @@ def scan(data: DataParams, workspace: Workspace) -> Listing:
         raise InputError(f"{top} does not exist. In a clone, fetch the snapshot with `dvc pull`; or set data.path.")
     if archives.is_archive(top) and not data.unlabelled:
         code = fingerprints.code("sightmill.data.sources.readers")
-        key = storage.digest(storage.stamp_of(top.stat()), data.model_dump(exclude={"max_skipped"}), code)
+        key = storage.digest(storage.stamp_of(top.stat()), data.model_dump(exclude=_NOT_FOR_READING), code)
         return snapshot_of(workspace).recall(key) or replace(read(top, data), key=key)
     refuse_workspace(top)
     listing = read(top, data, owned)

@@ -254,8 +254,8 @@ class Params(Section):
         for old, new in renames.items():
             if new in renames:
                 raise ValueError(
-                    f"data.rename_labels renames {old} to {new}, and {new} to {renames[new]}, so a label of {new} could "
-                    "mean either. Give each old name its final name, and use no old name as a new one"
+                    f"data.rename_labels renames {old} to {new}, and {new} to {renames[new]}, so a label of {new} "
+                    "could mean either. Give each old name its final name, and use no old name as a new one"
                 )
         for key, names in (("data.label_order", order), ("export.recall_class", [self.export.recall_class])):
             if stale := [name for name in renames if name in names]:

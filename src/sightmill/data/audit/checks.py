@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from sightmill.artifacts import SPLITS, Copies, Example, Leak, Skipped, count_classes
+from sightmill.artifacts import SPLITS, Copies, Example, Leak, Skipped, Task, count_classes
 from sightmill.core.errors import some
 from sightmill.data import labels
 from sightmill.data.splits import assignment
@@ -51,6 +51,19 @@ def too_few(
         yield f"Fewer than two classes have a usable training image. {fix}{good_only}"
     elif empty := [split for split in ("test", "val") if not splits[split].keys() & splits["train"].keys()]:
         yield f"The {empty[0]} split has no image of a class that is trained on. {fix}"
+
+
+def ungraded(order: Sequence[str], classes: Collection[str], task: Task) -> Iterator[str]:
+    """A grade may have no images, but every label needs its place."""
+    if order and task is not Task.ONE_LABEL:
+        yield f"data.label_order needs a classifier with one label an image, and the task is {task}. Set it to null."
+    elif order and (missing := [repr(name) for name in classes if name not in order]):
+        unused = [repr(name) for name in order if name not in classes]
+        yield (
+            f"data.label_order lacks the label{'s' * (len(missing) > 1)} {some(missing, 8)}"
+            + f", and no image is labelled {some(unused, 8)}" * bool(unused)
+            + ". List every grade, lowest first, and put any other label in data.exclude_labels."
+        )
 
 
 def missing_classes(files: Sequence[Example], splits: Counts) -> Iterator[str]:

@@ -23,6 +23,7 @@ def given_to_the_rest(listing: Listing, splits: Mapping[str, str], data: DataPar
     label = class_name(str(data.good_label), "data.good_label")
     good = {path: content for path, content in listing.to_label.items() if splits.get(path, "train") == "train"}
     names = {plain_name(name) for file in listing.files for name in classes_in(file.label)}
+    names |= set(map(plain_name, task.classes_used((file.label for file in listing.files), data)))
     # With a label like it, or only a few strays, it is more likely misspelt.
     if difflib.get_close_matches(plain_name(label), names, cutoff=0.7) or len(good) <= len(listing.files) / 5:
         return listing
@@ -37,7 +38,7 @@ def given_to_the_rest(listing: Listing, splits: Mapping[str, str], data: DataPar
 
 def settled(listing: Listing, source: str, data: DataParams) -> Listing:
     training = [file.label for file in listing.files if file.split in (None, "train")]
-    names = sorted({name for label in training for name in classes_in(label)} - task.excluded_labels(data))
+    names = sorted(task.classes_used(training, data))
     is_one_each = Task.of(training) is Task.ONE_LABEL
     if data.good_label is None or (data.good_label == "auto" and not (len(names) == 1 and is_one_each)):
         return listing
@@ -45,7 +46,8 @@ def settled(listing: Listing, source: str, data: DataParams) -> Listing:
         raise InputError(
             f"data.good_label needs one label an image, and those in {source} have several. Set it to null."
         )
-    good = names[0] if data.good_label == "auto" else _among(class_name(data.good_label, "data.good_label"), names)
+    wanted = names[0] if data.good_label == "auto" else class_name(data.good_label, "data.good_label")
+    good = _among(data.renames.get(wanted, wanted), names)
     if good == ANOMALY:
         raise InputError(f"The good images cannot be labelled {ANOMALY}, which is the answer for all others.")
     return replace(listing, good_label=good)

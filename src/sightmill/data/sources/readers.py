@@ -140,14 +140,14 @@ def _say_what_is_aside(listing: Listing, aside: Mapping[str, str]) -> None:
 
 
 def _require_images(listing: Listing, source: str, data: DataParams, to_train: bool) -> None:
-    excluded = task.excluded_labels(data)
+    excluded = task.names_left_out(data)
     if not (files := [file for file in listing.files if excluded.isdisjoint(classes_in(file.label))]):
         raise InputError(f"data.exclude_labels leaves none of the images in {source}. Take a label off that list.")
     if not to_train:
         return
     if not (training := [file for file in files if file.split in (None, "train")]):
         raise InputError(f"{source} has no training images. Put them in train/CLASS/*, or mark their rows as train.")
-    classes = {name for file in training for name in classes_in(file.label)}
+    classes = task.classes_used((file.label for file in training), data)
     if len(classes) > 1:
         return
     # One label is taken for the good one only if nothing suggests that the others were lost in the reading.
@@ -157,8 +157,8 @@ def _require_images(listing: Listing, source: str, data: DataParams, to_train: b
         advice = f"{_LAYOUT} {file_names.advice(file.path for file in training)}"
         if unused:
             advice = f"{unused[0].path} is not used ({unused[0].reason}). {advice}"
-        if data.exclude_labels or data.label_pattern:
-            advice = f"Check data.{'exclude_labels' if data.exclude_labels else 'label_pattern'}."
+        if keys := [key for key in ("exclude_labels", "rename_labels", "label_pattern") if getattr(data, key)]:
+            advice = f"Check data.{keys[0]}."
         found = f"one class, {min(classes)}" if classes else "no class"
         offer = "".join(f" {good_label.offer(name)}" for name in classes)
         raise InputError(f"{source} has {found}, and a classifier needs two or more. {advice}{offer}")

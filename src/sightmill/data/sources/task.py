@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
 from sightmill.artifacts import Label, classes_in, written
@@ -21,9 +21,21 @@ def excluded_labels(data: DataParams) -> set[str]:
     return {class_name(name, "data.exclude_labels") for name in data.exclude_labels}
 
 
+def names_left_out(data: DataParams) -> set[str]:
+    """As a source may have them: the excluded labels, and the old names of those."""
+    excluded = excluded_labels(data)
+    return excluded | {old for old, new in data.renames.items() if new in excluded}
+
+
+def classes_used(labels: Iterable[Label], data: DataParams) -> set[str]:
+    """What the table of examples will make of a source's labels."""
+    names = {name for label in labels for name in classes_in(label)} - names_left_out(data)
+    return {data.renames.get(name, name) for name in names}
+
+
 def settled(listing: Listing, data: DataParams) -> Listing:
     """A reader gives a tuple where the source holds a list, of whatever length, and a name elsewhere."""
-    listing = _spelt_alike(listing, excluded := excluded_labels(data))
+    listing = _spelt_alike(listing, excluded := names_left_out(data))
     listing = _marking_excluded(_without_placeholders(listing), excluded)
     several = next((file for file in listing.files if len(classes_in(file.label)) > 1), None)
     if several and data.multi_label is False:

@@ -13,6 +13,7 @@ from sightmill.artifacts import Card, Examples, Findings, Results, Ruling, Train
 from sightmill.core import storage
 from sightmill.core.params.schema import Params
 from sightmill.data.audit import text
+from sightmill.evaluation import grades
 from sightmill.registry import champions, runs, versions
 from sightmill.workspace import dvc
 from sightmill.workspace.layout import STAGES, Workspace
@@ -35,7 +36,9 @@ class Registration:
         self._score_tags["test_set"] = storage.digest(self._tested)
         if sliced := runs.per_slice(self._results.slices):
             self._score_tags["slices"] = storage.digest(sliced)
-        self._evaluation = storage.digest(self._tested, {**scores, **sliced})
+        graded = {"label_order": storage.digest(self._results.order)} if self._results.order else {}
+        self._score_tags |= graded
+        self._evaluation = storage.digest(self._tested, {**scores, **sliced, **graded})
         self._rules = storage.digest(params.gate.model_dump())
         self._store = open_store(workspace)
         self._tags = Tags(workspace.root, self._store.name)
@@ -49,7 +52,7 @@ class Registration:
         with store.lock:
             version = versions.find(store, self._card.fingerprint)
             earlier = _ruling_of(version) if version and self._was_finished(version) else None
-            is_stale = version is not None and not self._score_tags.items() <= version.tags.items()
+            is_stale = version is not None and self._is_stale(version)
             verdict = self._standing_verdict(version) if version and earlier and not is_stale else None
             verdict = verdict or self._register(version, is_stale)
             # Also after a change of champion that was made in MLflow's UI.
@@ -62,6 +65,11 @@ class Registration:
     def _run(self) -> RunInfo:
         """Begun when it is first needed, so not at all if there is nothing to do."""
         return unfinished.begin(self._workspace, self._params, self._card.fingerprint, self._store).info
+
+    def _is_stale(self, version: ModelVersion) -> bool:
+        """Whether it has other scores than today's."""
+        has_lost_order = "label_order" in version.tags and not self._results.order
+        return has_lost_order or not self._score_tags.items() <= version.tags.items()
 
     def _was_finished(self, version: ModelVersion) -> bool:
         """Otherwise a crash cut its registration short, and nobody has been told its verdict."""
@@ -125,11 +133,14 @@ class Registration:
     def _score_again(self, version: ModelVersion) -> ModelVersion:
         store = self._store
         champions.keep_accuracy(store, version)
-        for key in [key for key in version.tags if key.endswith("_without_leaks")]:
+        for key in [key for key in version.tags if key.endswith("_without_leaks") or key in grades.SCORES]:
             store.client.delete_model_version_tag(store.name, version.version, key)
         self._reopen(version)
         self._log_results()
         store.tag(version, **self._score_tags)
+        # Last, so that after a crash the version is still stale.
+        if "label_order" in version.tags and not self._results.order:
+            store.client.delete_model_version_tag(store.name, version.version, "label_order")
         return store.find(version.version)
 
     def _reopen(self, version: ModelVersion) -> ModelVersion:
@@ -182,7 +193,7 @@ class Registration:
         audit = text.sizes(findings), list(text.faults(findings, _FINDINGS_NAMED))
         snapshot = workspace.index, workspace.images
         model = model_report.Evaluated(
-            self._card, self._training.history, self._results, self._scores, *audit, snapshot
+            self._card, self._training.history, self._results, self._scores, *audit, snapshot, self._params.data.renames
         )
         title = f"{self._store.name}, {f'version {verdict.version}' if verdict.version else 'an experiment'}"
         unlinked = model_report.write(workspace.report, title, verdict, model, workspace.images, workspace.plots)
