@@ -43,13 +43,15 @@ def main(scratch):
             port = str(free.getsockname()[1])
         with subprocess.Popen([PROGRAM, *arguments, "--port", port], cwd=root, stdout=subprocess.PIPE) as process:
             process.stdout.readline()
-            yield httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120)
-            process.terminate()
+            try:
+                yield httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120)
+            finally:
+                process.terminate()
 
     def decide(file, label):
         with server("review", file) as page:
             item = page.post("/next", json={"pile": "new", "passed": []}).json()
-            page.post("/decide", json={"item": item, "label": label}).raise_for_status()
+            page.post("/decide", json={"choices": [{"item": item, "label": label}]}).raise_for_status()
 
     def add(place, numbers):
         for name, colour in COLOURS.items():

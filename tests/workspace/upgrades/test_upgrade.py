@@ -29,6 +29,7 @@ from sightmill.artifacts import Card, Examples, Findings, Index, Training
 from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.data.splits import ledger
+from sightmill.evaluation import grades
 from sightmill.inference.classifier import Classifier
 from sightmill.registry import listing
 from sightmill.review.desk import Choice, Desk
@@ -40,7 +41,7 @@ from sightmill.workspace.writer import writing
 
 OWN_FILES = ("params.yaml", "prefect.yaml", "dvc.yaml", ".sightmill/format")
 # Those that `models --json` has gained.
-NEW_KEYS = {"mean_average_precision": None} | dict.fromkeys(["false_alarms", "recall", "auroc"])
+NEW_KEYS = {"mean_average_precision": None} | dict.fromkeys(["false_alarms", "recall", "auroc", *grades.SCORES])
 # It goes through every migration.
 first_format = pytest.mark.parametrize("old", [1], indirect=True, ids="format {}".format)
 
