@@ -36,6 +36,16 @@ def test_names_are_read_as_typed_in_the_file_and_on_the_command_line(tmp_path):
         assert data.label_order == ["no", "010", "1e3"]
 
 
+def test_any_name_is_saved_on_its_params_own_line(workspace):
+    names = ["007", "a, b", "a: b", "a:b", "?", "a?", "[x]", "#1", "it's", "null", "-", "*", "é"]
+    lines = workspace.params.read_text().count("\n")
+    set_params(workspace, {"data.rename_labels": {f"{name}{name}": name for name in names}, "data.label_order": names})
+    set_params(workspace, {"train.seed": 1})
+    data = params_file.load(workspace.params).data
+    assert (data.renames, data.label_order) == ({f"{name}{name}": name for name in names}, names)
+    assert workspace.params.read_text().count("\n") == lines
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -14,7 +14,8 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from sightmill.core import InputError, progress, storage
 from sightmill.core.params.schema import Params
@@ -122,7 +123,7 @@ def load_part(path: Path, prefix: str) -> Params:
 
 def write(path: Path, changes: Mapping[str, Any]) -> None:
     """Set params in the file, keeping its comments."""
-    document, present = YAML().load(path.read_text(encoding="utf-8")), read(path)
+    document, present = _editable(path.read_text(encoding="utf-8")), read(path)
     for key, value in changes.items():
         section, _, name = key.partition(".")
         if document.get(section) is None:
@@ -132,8 +133,26 @@ def write(path: Path, changes: Mapping[str, Any]) -> None:
             document[section].yaml_set_comment_before_after_key(name, comment, indent=2)
         # An equal value keeps the way in which it is written.
         if repr(present.get(key, ...)) != repr(value):
-            document[section][name] = value
+            document[section][name] = _on_one_line(value)
     _save(path, _as_text(document))
+
+
+def _on_one_line(value: Any) -> Any:
+    """Items on lines of their own would come after the next param's comment."""
+
+    def quoted(item: Any) -> Any:
+        """ruamel leaves bare some text that it cannot then read between brackets, such as `?`."""
+        return DoubleQuotedScalarString(item) if isinstance(item, str) and re.search(r"[^\w ./=-]", item) else item
+
+    styled: CommentedSeq | CommentedMap
+    if isinstance(value, list):
+        styled = CommentedSeq(map(quoted, value))
+    elif isinstance(value, dict):
+        styled = CommentedMap((quoted(key), quoted(item)) for key, item in value.items())
+    else:
+        return value
+    styled.fa.set_flow_style()
+    return styled
 
 
 def drop_retired(path: Path) -> None:
@@ -147,7 +166,7 @@ def drop_retired(path: Path) -> None:
 def _drop(path: Path, key: str) -> None:
     """Take a param out of the file, with the comment above it."""
     section, _, name = key.partition(".")
-    document = YAML().load(text := path.read_text(encoding="utf-8"))
+    document = _editable(text := path.read_text(encoding="utf-8"))
     if document[section].fa.flow_style():
         del document[section][name]
         _save(path, _as_text(document))
@@ -160,6 +179,12 @@ def _drop(path: Path, key: str) -> None:
     while lines[first - 1].lstrip().startswith("#"):
         first -= 1
     _save(path, "\n".join(lines[:first] + lines[end:]))
+
+
+def _editable(text: str) -> Any:
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    return yaml.load(text)
 
 
 def _as_text(document: CommentedMap) -> str:
