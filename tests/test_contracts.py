@@ -5,13 +5,16 @@ It trains two more networks. `make soak` trains them all, and exports each in ev
 """
 
 import base64
+import contextlib
 import csv
 import html
 import io
 import json
 import math
+import re
 import runpy
 from functools import partial
+from pathlib import Path
 from typing import get_args
 
 import mlflow
@@ -149,14 +152,16 @@ def test_network_learns(fitted):
 
 
 @soak
-@pytest.mark.parametrize("model_format", FORMATS)
+@pytest.mark.parametrize(
+    ("model_format", "int8"), [*((each, False) for each in FORMATS), ("onnx", True), ("tflite", True)]
+)
 @pytest.mark.parametrize(("name", "trainable"), PRESETS)
-def test_network_gives_the_same_answers_in_every_format(fitted, tmp_path, model_format):
+def test_network_gives_the_same_answers_in_every_format(fitted, tmp_path, model_format, int8):
     run_stages(fitted, "register")
-    export(fitted, "1", tmp_path / "out", model_format, int8=False)
+    export(fitted, "1", tmp_path / "out", model_format, int8)
     files = [write_image(tmp_path / f"{name}.png", colour) for name, colour in COLOURS.items()]
     for found, row in zip(sightmill.load(tmp_path / "out").predict(files), answers_of(fitted, files), strict=True):
-        assert found.probabilities == pytest.approx(row["probabilities"], abs=1e-3)
+        assert found.probabilities == pytest.approx(row["probabilities"], abs=0.05 if int8 else 1e-3)
 
 
 def answers_of(workspace, files):
@@ -271,7 +276,29 @@ def test_format_gives_the_answers_of_every_task(model, task, sample, files, tmp_
     for row, wanted in zip(found, answers_of(model, files), strict=True):
         assert row["probabilities"] == pytest.approx(wanted["probabilities"], abs=1e-4)
         assert (row["anomaly_score"] or 0) == pytest.approx(wanted.get("anomaly_score", 0), rel=2e-3)
-    assert sample.headline in (out / "README.md").read_text()
+    readme = (out / "README.md").read_text()
+    assert sample.headline in readme
+    answer = read_json(out / "example/answer.json")
+    described = re.findall(r"^\| `(\w+)` \| `\[[1N](.*)\]` \| \w+ \| \w.* \|$", readme, re.MULTILINE)
+    assert dict(described) == {name: "".join(f", {n}" for n in np.shape(rows)[1:]) for name, rows in answer.items()}
+    assert {sample.key, "probabilities", "familiar"} <= answer.keys()
+    with contextlib.chdir(out):
+        exec(steps := readme.rpartition("```python")[2].partition("```")[0], {})
+        answer["probabilities"][0][0] += 0.02
+        (out / "example/answer.json").write_text(json.dumps(answer))
+        with pytest.raises(AssertionError, match="probabilities differs"):
+            exec(steps, {})
+
+
+def test_export_in_8_bits_has_the_scores_that_evaluate_gives_it(model, sample, tmp_path):
+    scores = export(model, "champion", out := tmp_path / "out", "tflite", int8=True).scores
+    data, before = sample.write(tmp_path / "data"), read_json(model.metrics)
+    after = json.loads(command("sightmill", "evaluate", data, "--model", out, "--json", cwd=model.root).stdout)
+    assert scores.images == scores.tested == before["examples"]
+    assert len(scores.exported) == 2
+    assert scores.original == pytest.approx({name: before[name] for name in scores.exported})
+    assert scores.exported == pytest.approx({name: after[name] for name in scores.exported})
+    assert f"This file has {scores} |" in (out / "README.md").read_text()
 
 
 @pytest.mark.parametrize("model_format", FORMATS)
@@ -287,7 +314,10 @@ def test_format_is_checked_says_what_it_is_and_is_small_in_8_bits(trained, tmp_p
     assert strange.familiar is False
     whole = sum(path.stat().st_size for path in trained.export.glob("servo/variables/*"))
     assert (result.bytes < 0.5 * whole) == int8
-    for fact in ("classifier, version 1", "Accuracy 100.0%", "random weights", "16x16"):
+    files = out.glob("model.*") if int8 else filter(Path.is_file, out.glob("servo/**/*"))
+    assert result.model_bytes == sum(path.stat().st_size for path in files)
+    measured = f"{result.model_bytes / 1e6:.2f} MB", "ms of processor time", result.speed.runtime
+    for fact in ("classifier, version 1", "Accuracy 100.0%", "random weights", "16x16", *measured):
         assert fact in (out / "README.md").read_text()
     requirements = (out / "requirements.txt").read_text().splitlines()
     assert len([line for line in requirements if not line.startswith("#")]) == 4

@@ -4,18 +4,24 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from PIL import Image, ImageOps
+from pydantic import TypeAdapter
 from support import command
 
-from sightmill.api.exports import export
-from sightmill.artifacts import Exported
+from sightmill.api.exports import Result, export
+from sightmill.artifacts import Exported, Results
 from sightmill.core import Failure, InputError
-from sightmill.exporting import folder, onnx_model
+from sightmill.exporting import agreement, example, folder, lite_model, onnx_model, rounding
+from sightmill.inference.normalise import normalise
 from sightmill.training import pixel_graph
 
 
@@ -54,6 +60,88 @@ def test_large_products_are_computed_in_8_bits(tmp_path):
     assert answers[1] == pytest.approx(answers[0], abs=0.03)
 
 
+@pytest.mark.parametrize("interpreter", [Interpreter, tf.lite.Interpreter])
+def test_small_rows_survive_8_bits_in_old_and_new_runtimes(interpreter):
+    generator = np.random.default_rng(0)
+
+    def weights(*shape):
+        return generator.normal(0, shape[-2] ** -0.5, shape).astype(np.float32)
+
+    # As a transformer's learned scale on each branch, which the converter folds into the matrix.
+    sizes = np.geomspace(0.005, 1, 128, dtype=np.float32)
+    with tf.Graph().as_default() as graph:
+        x = tf.cast(tf.compat.v1.placeholder(tf.uint8, [1, 4, 4, 512], "pixels"), tf.float32) / 128 - 1
+        x = tf.nn.depthwise_conv2d(x, weights(3, 3, 512, 1) / 50, [1] * 4, "SAME")
+        x = tf.reshape(tf.nn.conv2d(x, weights(1, 1, 512, 64), 1, "SAME"), [16, 64])
+        x = tf.nn.relu(tf.nn.bias_add(x @ (weights(64, 128) * sizes), sizes / 2))
+        tf.identity(tf.reshape(x, [1, -1]) @ weights(2048, 32), "heat")
+        tf.identity(x, "probabilities")
+    whole, pixels = pixel_graph.to_tflite(graph.as_graph_def()), generator.integers(0, 256, (1, 4, 4, 512), np.uint8)
+    answers = []
+    for content in (whole, small := lite_model.quantised(whole)):
+        (model := interpreter(model_content=content)).allocate_tensors()
+        model.set_tensor(model.get_input_details()[0]["index"], pixels)
+        model.invoke()
+        answers.append([model.get_tensor(output["index"]) for output in model.get_output_details()])
+    (rows, head), (rounded_rows, rounded_head) = answers
+    assert np.abs((rounded_rows - rows) / sizes).max() < 0.05 * (rows / sizes).max()
+    assert np.abs(rounded_head - head).max() < 0.05 * np.abs(head).max()
+    assert len(small) < 0.3 * len(whole)
+
+
+def test_rounding_errors_cancel_in_each_kernel_and_each_channel():
+    weights = np.random.default_rng(0).normal(0, 1, (8, 3, 3, 64)).astype(np.float32)
+    weights[0] = 0
+    values, scales = rounding.rounded(weights, outputs=0, inputs=3)
+    errors = values - weights / scales[:, None, None, None]
+    assert np.abs(values[1:]).max((1, 2, 3)).min() >= 126
+    assert max(np.abs(errors).max(), np.abs(errors.sum((1, 2))).max()) < 1
+    assert np.abs(errors.sum((1, 2, 3))).max() < 0.501
+
+
+def test_scores_in_8_bits_are_the_files_own_on_the_test_images_that_remain(trained, tmp_path, monkeypatch):
+    standardise = pixel_graph.standardise
+    monkeypatch.setattr(pixel_graph, "standardise", lambda *given: -standardise(*given))
+    monkeypatch.setattr(agreement, "_MOST_CHANGED", 1)
+    monkeypatch.setattr(agreement, "_MOST_MEAN_DIFFERENCE", 9)
+    first, *others = Results.read(trained.results).answers
+    (trained.images / first.path).unlink()
+    result = export(trained, "1", tmp_path / "out", "tflite", int8=True)
+    assert result.scores.original["accuracy"] == 1
+    assert result.scores.exported["accuracy"] == result.agreement.same_labels / len(others) < 0.5
+    assert f"on {len(others)} of the version's {len(others) + 1} test images" in str(result.scores)
+    assert TypeAdapter(Result).validate_json(TypeAdapter(Result).dump_json(result)) == result
+
+
+@pytest.mark.parametrize(("height", "width"), [(16, 16), (224, 224), (56, 448)])
+def test_example_shows_each_usual_mistake_in_a_port(tmp_path, height, width):
+    reader = partial(normalise, height=height, width=width)
+    example.write_image(tmp_path, SimpleNamespace(height=height, width=width, normalise=reader))
+    stored, expected = Image.open(tmp_path / example.IMAGE), np.array(Image.open(tmp_path / example.PIXELS), int)
+    upright, size = ImageOps.exif_transpose(stored), (width, height)
+
+    def passes(pixels):
+        return np.abs(np.array(pixels) - expected).mean() < example.TOLERANCE
+
+    right = upright.resize(size)
+    assert passes(right)
+    assert passes(upright.resize(size, Image.Resampling.LANCZOS))
+    mistakes = {
+        "blue first": np.array(right)[..., ::-1],
+        "not turned": stored.resize(size),
+        "turned the other way": right.rotate(180),
+        "mirrored": ImageOps.mirror(right),
+        "cropped": ImageOps.fit(upright, size),
+        "padded": ImageOps.pad(upright, size),
+        "nearest": upright.resize(size, Image.Resampling.NEAREST),
+        "not smoothed": tf.image.resize(np.array(upright), (height, width), "bicubic"),
+        "bilinear, not smoothed": tf.image.resize(np.array(upright), (height, width)),
+    }
+    assert [name for name, pixels in mistakes.items() if passes(pixels)] == []
+    corners = expected[[0, 0, -1], [0, -1, 0]]
+    assert corners.argmax(1).tolist() == [0, 1, 2]
+
+
 def test_exported_folder_is_a_model_for_commands_and_shows_runners_up(trained, tmp_path):
     export(trained, "1", tmp_path / "out", "onnx", int8=False)
     shutil.copy(trained.images / "red/0.png", tmp_path)
@@ -64,10 +152,9 @@ def test_exported_folder_is_a_model_for_commands_and_shows_runners_up(trained, t
     )
     assert text == command("python", "out/predict.py", *arguments, cwd=tmp_path).stdout
     [row] = json.loads(text)
-    example = (tmp_path / "out/README.md").read_text().partition("```python")[2].partition("```")[0]
+    code = (tmp_path / "out/README.md").read_text().partition("```python")[2].partition("```")[0]
     assert (
-        "'label': 'red'"
-        in command("python", "-c", example.replace("photo.jpg", "../0.png"), cwd=tmp_path / "out").stdout
+        "'label': 'red'" in command("python", "-c", code.replace("photo.jpg", "../0.png"), cwd=tmp_path / "out").stdout
     )
     ranked = sorted(row["probabilities"], key=row["probabilities"].get, reverse=True)[:2]
     assert [other["label"] for other in row["top"]] == [line.split()[0] for line in table.splitlines()[1:]] == ranked

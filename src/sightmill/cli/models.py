@@ -92,10 +92,12 @@ def export(
 
     result = exports.export(workspace, model, target, model_format, int8)
     requirements, script = (shlex.quote(str(target / name)) for name in ("requirements.txt", "predict.py"))
+    scores = f"Scores    {result.scores}\n" if result.scores else ""
     progress.result(
         f"Exported  version {result.exported.version} to {target}, as {model_format}{', in 8 bits' * int8}\n"
-        f"Size      {result.bytes / 1e6:,.1f} MB\n"
-        f"Speed     {1000 * result.agreement.seconds:,.1f} ms an image here, without decoding it\n"
+        f"Size      {result.bytes / 1e6:,.1f} MB, of which the model is {result.model_bytes / 1e6:,.1f} MB\n"
+        f"Speed     {result.speed}, without decoding it\n"
+        f"{scores}"
         f"Agreement with the original on {result.checked_on}: {result.agreement}\n"
         f"Next      pip install -r {requirements}\n"
         f"          python {script} IMAGE_OR_FOLDER"

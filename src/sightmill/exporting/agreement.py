@@ -1,20 +1,17 @@
 """Hold an exported model to the answers of the version that it was made from."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
 
 import numpy as np
 
-from sightmill.core import Failure, progress
-from sightmill.inference.classifier import Classifier
+from sightmill.core import Failure
+from sightmill.inference.classifier import OneLabel, Scores
 
 # In any probability, and in familiarity. It allows for rounding, which can also change a label this near a tie.
 TOLERANCE = 0.005
 # For a quantised model: the share of the labels that may change, and the mean difference.
 _MOST_CHANGED, _MOST_MEAN_DIFFERENCE = 0.03, 0.03
-_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -22,8 +19,6 @@ class Agreement:
     images: int
     same_labels: int
     largest_difference: float
-    # The median for one image, without decoding it.
-    seconds: float
 
     def __str__(self) -> str:
         return (
@@ -32,21 +27,13 @@ class Agreement:
         )
 
 
-def require(original: Classifier, exported: Classifier, pngs: Sequence[bytes], int8: bool) -> Agreement:
-    """`pngs` are normalised images."""
-    expected = [row for n in range(0, len(pngs), _BATCH) for row in original.score(list(pngs[n : n + _BATCH]))]
-    found, times = [], []
-    for png in progress.track(pngs, "Checking", len(pngs)):
-        started = time.perf_counter()
-        found.append(exported.score([png])[0])
-        times.append(time.perf_counter() - started)
+def require(rule: OneLabel, expected: Sequence[Scores], found: Sequence[Scores], int8: bool) -> Agreement:
+    """From what the original and the export make of the same images."""
     pairs = list(zip(expected, found, strict=True))
     differences = np.array([np.abs(before.probabilities - after.probabilities).max() for before, after in pairs])
     shifts = np.array([abs((before.familiarity or 0) - (after.familiarity or 0)) for before, after in pairs])
-    changed = np.array(
-        [original.rule.answer(old.probabilities)[0] != exported.rule.answer(new.probabilities)[0] for old, new in pairs]
-    )
-    result = Agreement(len(pngs), int((~changed).sum()), float(differences.max()), median(times))
+    changed = np.array([rule.answer(old.probabilities)[0] != rule.answer(new.probabilities)[0] for old, new in pairs])
+    result = Agreement(len(pairs), int((~changed).sum()), float(differences.max()))
     if int8:
         agrees = (changed & (differences > TOLERANCE)).mean() <= _MOST_CHANGED
         agrees &= max(differences.mean(), shifts.mean()) <= _MOST_MEAN_DIFFERENCE

@@ -12,9 +12,11 @@ import tf2onnx
 from onnx import helper, numpy_helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
+from sightmill.exporting.rounding import rounded, worth_storing
+
 _OPSET = 17
-# How many weights a layer needs for it to pay to store them in 8 bits, and to compute in 8 bits.
-_WORTH_STORING, _WORTH_COMPUTING = 4096, 100_000
+# How many weights a layer needs for it to pay to compute in 8 bits.
+_WORTH_COMPUTING = 100_000
 
 
 def convert(graph: Any, outputs: Sequence[str], path: Path, int8: bool) -> None:
@@ -69,17 +71,17 @@ def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def _store_in_8_bits(graph: onnx.GraphProto) -> None:
     """With a scale for each output channel. ONNX Runtime multiplies them out once, as it loads the model."""
-    channel_axes = {"Conv": 0, "MatMul": 1}
+    channel_axes = {"Conv": (0, 1), "MatMul": (1, 0)}
     axes = {node.input[1]: channel_axes[node.op_type] for node in graph.node if node.op_type in channel_axes}
-    for tensor in [tensor for tensor in graph.initializer if tensor.name in axes and _is_large(tensor)]:
-        name, values = tensor.name, numpy_helper.to_array(tensor)
-        others = tuple(axis for axis in range(values.ndim) if axis != axes[name])
-        scale = np.maximum(np.abs(values).max(others, keepdims=True), 1e-12) / 127
-        tensor.CopyFrom(numpy_helper.from_array(np.round(values / scale).astype(np.int8), f"{name}/int8"))
-        graph.initializer.append(numpy_helper.from_array(scale.astype(np.float32), f"{name}/scale"))
+    least = worth_storing(sum(math.prod(tensor.dims) for tensor in graph.initializer))
+    for tensor in [tensor for tensor in graph.initializer if tensor.name in axes and _is_large(tensor, least)]:
+        name, (values, scales) = tensor.name, rounded(numpy_helper.to_array(tensor), *axes[tensor.name])
+        scales = scales.reshape([-1 if axis == axes[name][0] else 1 for axis in range(values.ndim)])
+        tensor.CopyFrom(numpy_helper.from_array(values, f"{name}/int8"))
+        graph.initializer.append(numpy_helper.from_array(scales, f"{name}/scale"))
         graph.node.insert(0, helper.make_node("Mul", [f"{name}/float", f"{name}/scale"], [name]))
         graph.node.insert(0, helper.make_node("Cast", [f"{name}/int8"], [f"{name}/float"], to=onnx.TensorProto.FLOAT))
 
 
-def _is_large(tensor: onnx.TensorProto) -> bool:
-    return tensor.data_type == onnx.TensorProto.FLOAT and math.prod(tensor.dims) >= _WORTH_STORING
+def _is_large(tensor: onnx.TensorProto, least: int) -> bool:
+    return tensor.data_type == onnx.TensorProto.FLOAT and math.prod(tensor.dims) >= least

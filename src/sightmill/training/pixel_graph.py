@@ -67,8 +67,7 @@ def _transformed(output: tf.Tensor, shape: list[int]) -> tf.Tensor:
     raise ValueError("The SavedModel has no transform graph in front of its network")
 
 
-def to_tflite(graph: Any, int8: bool) -> bytes:
-    """With `int8`, the range of each layer's input is taken as it runs, so nothing is calibrated."""
+def to_tflite(graph: Any) -> bytes:
     # It has no cast to float16, which is there only to round as the feature cache does.
     for node in graph.node:
         for side in ("SrcT", "DstT", "T"):
@@ -77,6 +76,4 @@ def to_tflite(graph: Any, int8: bool) -> bytes:
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         names = [f"{name}:0" for name in ("pixels", *outputs(graph))]
         pixels, *results = tf.graph_util.import_graph_def(graph, None, names, "")
-        converter = tf.compat.v1.lite.TFLiteConverter.from_session(session, [pixels], results)
-        converter.optimizations = [tf.lite.Optimize.DEFAULT] * int8
-        return converter.convert()
+        return tf.compat.v1.lite.TFLiteConverter.from_session(session, [pixels], results).convert()
