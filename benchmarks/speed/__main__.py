@@ -4,6 +4,7 @@ Times are compared between two things that run one after the other, so leave the
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -40,6 +41,7 @@ GROUPS = {
     "recording": (recording.cost, [CARTONS]),
     "efficientnet": (accuracy.efficientnet, [CARTONS]),
     "predict": (commands.predict, [CARTONS]),
+    "daily": (commands.daily, [CARTONS]),
     "exports": (exports.onnx, [CARTONS]),
     "throughput": (trainings.throughput, [CARTONS, CIFAR]),
     "memory": (memory.peaks, [CARTONS]),
@@ -58,6 +60,8 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a new folder to leave the data and workspaces in")
     arguments = parser.parse_args()
     processes.set_defaults()
+    # Or a cold run would take its features from the workspaces of earlier ones.
+    os.environ["XDG_STATE_HOME"] = os.devnull
     shared, chosen = arguments.shared.resolve(), [GROUPS[name] for name in arguments.only]
     require([dataset for _, needed in chosen for dataset in needed], shared)
     with tempfile.TemporaryDirectory(prefix="sightmill-bench-") as scratch:

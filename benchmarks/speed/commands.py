@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from itertools import cycle
 from statistics import median
 
 from bench import Bench, script, timed
@@ -11,7 +12,7 @@ from sightmill.artifacts import SAVED_MODEL, Card
 from sightmill.core import storage
 from sightmill.inference.normalise import normalise
 
-PHOTOS = 500
+PHOTOS, DAILY_PHOTOS = 500, 5000
 
 
 def predict(bench: Bench) -> Iterator[Figure]:
@@ -27,6 +28,15 @@ def predict(bench: Bench) -> Iterator[Figure]:
     bare = PHOTOS / script("bare_predict.py", workspace.export / SAVED_MODEL, decoded)[0]
     yield ratio("`predict` with `efficientnet_b0`, against `dinov2_small`", small, ours, "images/s")
     yield ratio("`predict`, against the bare SavedModel", ours, bare, "images/s")
+
+
+def daily(bench: Bench) -> Iterator[Figure]:
+    folder, files = bench.scratch / "daily", cycle(sorted(bench.cartons.glob("*/*/*")))
+    for number in range(DAILY_PHOTOS):
+        storage.write_bytes(folder / f"{number}.jpg", next(files).read_bytes(), durable=False)
+    job = "sightmill", "predict", folder, "-w", bench.photos.root, "--append", bench.scratch / "daily.csv"
+    first, second = timed(*job)[0], timed(*job)[0]
+    yield ratio("A second `predict --append` on unchanged photos, against the first", second, first, "s")
 
 
 def startup(bench: Bench) -> Iterator[Figure]:

@@ -2,13 +2,15 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 from contextlib import ExitStack
 from importlib.metadata import version
+from itertools import product
 
 import pytest
-from support import BIN, CHECKOUT, COLOURS, background, command, read_until, write_classes, write_image
+from support import BIN, CHECKOUT, COLOURS, background, command, read_json, read_until, write_classes, write_image
 
 from sightmill.core import ports
 
@@ -41,7 +43,7 @@ def test_readme_commands_work(tmp_path):
                 read_until(server, "Ctrl-C stops")
             elif line not in RUN_ELSEWHERE:
                 with background("bash", "-c", line.replace("5001", port), cwd=folder, env=env) as process:
-                    said[line.split()[1]] = process.communicate(timeout=900)[0]
+                    said[line.split()[1]] = said.get(line.split()[1], "") + process.communicate(timeout=900)[0]
                 assert process.returncode == 0, said
         os.killpg(server.pid, signal.SIGINT)
         assert server.wait(120) == 0
@@ -49,13 +51,52 @@ def test_readme_commands_work(tmp_path):
     assert "on 9 images" in said["evaluate"]
     assert all('"label": "blue"' in said[word] for word in ("~/model/predict.py", "--data-binary"))
     assert "1 champion" in said["models"]
-    assert "gave 1 answer from" in said["monitor"]
+    assert "gave 7 answers from" in said["monitor"]
     assert "Picked 6 of 6" in said["pick"]
 
     [script] = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
     printed = command("python", "-c", script, cwd=tmp_path, env=env).stdout
     assert "Champion  version 1" in printed
     assert printed.split()[-3:-1] == ["1.0", "blue"]
+
+
+@pytest.mark.parametrize(
+    "photos", [pytest.param("generated", marks=pytest.mark.slow), pytest.param("real", marks=pytest.mark.soak)]
+)
+def test_day_to_day_commands_work(tmp_path, shared, photos):
+    if photos == "real":
+        shutil.copytree(shared("leaves.tar") / "leaves", tmp_path / "leaves")
+        shutil.copy(shared("leaves-details.csv"), tmp_path)
+    else:
+        names, rows = ("healthy", "miner", "rust", "phoma", "cercospora"), ["image,split,severity"]
+        colours = dict(zip(names, [*COLOURS.values(), (200, 200, 40), (40, 200, 200)], strict=True))
+        for split, grade in product(("train", "test"), range(5)):
+            for number in range(12):
+                path = f"leaves/{split}/{names[grade]}/{split}{grade}-{number}.png"
+                rows.append(f"{write_image(tmp_path / path, colours[names[grade]]) and path},{split},{grade}")
+        (tmp_path / "leaves-details.csv").write_text("\n".join(rows))
+    env, said = {"PATH": f"{BIN}:{os.environ['PATH']}", "XDG_STATE_HOME": str(tmp_path / "state")}, ""
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (CHECKOUT / "docs/day-to-day.md").read_text(), re.DOTALL):
+        program = ["bash", "-ec"] if language == "sh" else ["python", "-c"]
+        with background(*program, block, cwd=tmp_path, env=env) as process:
+            said += process.communicate(timeout=3600)[0]
+        assert process.returncode == 0, said
+    print(said)
+    arrived = len(list((tmp_path / "incoming").iterdir()))
+    assert (tmp_path / "answers.csv").read_text().count("\n") - 1 == arrived
+    assert len(list((tmp_path / "sorted").rglob("[!.]*.*"))) == arrived
+    assert f"gave {arrived} answers" in said
+    assert sorted((tmp_path / "app-model/labels.txt").read_text().splitlines()) == [
+        "healthy",
+        "leaf spot",
+        "miner",
+        "rust",
+    ]
+    graded = read_json(tmp_path / "severity/reports/metrics.json")
+    printed = re.search(r"^([\d.]+) ([\d.]+) ([\d.]+)$", said, re.MULTILINE).groups()
+    expected = [graded[name] for name in ("mean_grade_error", "within_one_grade", "quadratic_kappa")]
+    assert list(map(float, printed)) == pytest.approx(expected, abs=0.005)
+    assert (tmp_path / "severity-model/model.onnx").is_file()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -17,6 +17,7 @@ from sightmill.artifacts import Label
 from sightmill.core import InputError, locks, storage, tables
 from sightmill.data.files.trees import printable
 from sightmill.data.sources import delimited
+from sightmill.data.sources.listing import is_image
 
 Cells = dict[str, str]
 # Of a file's size and time, and of its content, joined by _, which no spreadsheet takes for a number.
@@ -42,7 +43,8 @@ class Sheet:
         records = delimited.records(self._lines, self._start + 1, self._separator, str(path))
         self._is_tidy = "".join(self._lines).encode() == self._content.removeprefix(codecs.BOM_UTF8)
         rows = (dict(zip(self._header, map(tables.as_written, cells), strict=False)) for _, cells in records)
-        self.rows = [row for row in rows if row.get("path")]
+        # A person's notes and totals name no file.
+        self.rows = [row for row in rows if "/" in row.get("path", "") or is_image(row.get("path", ""))]
         self._has_decimal_commas = any("," in row.get("confidence", "") for row in self.rows)
         self._known = defaultdict[str, list[str]](list)
         for row in self.rows:
