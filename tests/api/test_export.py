@@ -15,7 +15,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image, ImageOps
 from pydantic import TypeAdapter
-from support import command
+from support import command, copy_workspace
 
 from sightmill.api.exports import Result, export
 from sightmill.artifacts import Exported, Results
@@ -105,8 +105,9 @@ def test_scores_in_8_bits_are_the_files_own_on_the_test_images_that_remain(train
     monkeypatch.setattr(agreement, "_MOST_CHANGED", 1)
     monkeypatch.setattr(agreement, "_MOST_MEAN_DIFFERENCE", 9)
     first, *others = Results.read(trained.results).answers
-    (trained.images / first.path).unlink()
-    result = export(trained, "1", tmp_path / "out", "tflite", int8=True)
+    workspace = copy_workspace(trained.root, tmp_path / "ws")
+    (workspace.images / first.path).unlink()
+    result = export(workspace, "1", tmp_path / "out", "tflite", int8=True)
     assert result.scores.original["accuracy"] == 1
     assert result.scores.exported["accuracy"] == result.agreement.same_labels / len(others) < 0.5
     assert f"on {len(others)} of the version's {len(others) + 1} test images" in str(result.scores)
