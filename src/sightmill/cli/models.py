@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Reasons and promotions are given for this many of the latest. --json has them all.
 _EXPLAINED = 5
 _SCORES = {"ACCURACY": "accuracy", "BALANCED": "balanced_accuracy", "MEAN AP": "mean_average_precision"}
+_GRADES = {"MEAN ERROR": "mean_grade_error"}
 _GOOD_ONLY = {"FALSE ALARMS": "false_alarms", "RECALL": "recall", "AUROC": "auroc"}
 
 
@@ -107,18 +108,19 @@ def export(
 def _print(versions: Sequence["Version"]) -> None:
     def scores(version: "Version") -> dict[str, float | None]:
         """Accuracy says little of a model that may have been tested on good images alone."""
-        names = _SCORES if version.false_alarms is None else _GOOD_ONLY
+        names = _SCORES | _GRADES if version.false_alarms is None else _GOOD_ONLY
         return {title: getattr(version, name) for title, name in names.items()}
 
-    columns = [title for title in _SCORES | _GOOD_ONLY if any(scores(v).get(title) is not None for v in versions)]
+    titles = _SCORES | _GRADES | _GOOD_ONLY
+    columns = [title for title in titles if any(scores(v).get(title) is not None for v in versions)]
 
     def cells(version: "Version") -> list[str | None]:
-        mark = "" if version.comparable else "*"
+        mark, own = "" if version.comparable else "*", scores(version)
         return [
             f"{version.version}{' champion' * version.champion}{' pruned' * version.pruned}",
             f"{datetime.fromtimestamp(version.created):%F %R}",
             version.network,
-            *("" if score is None else f"{score:.1%}{mark}" for score in map(scores(version).get, columns)),
+            *("" if own.get(c) is None else f"{own[c]:{'.3f' if c in _GRADES else '.1%'}}{mark}" for c in columns),
             f"{version.examples:,}" if version.examples else "",
             version.verdict or "undecided",
         ]
