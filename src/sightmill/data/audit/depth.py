@@ -36,6 +36,6 @@ def unused_channel(entries: Sequence[Example], images: Path) -> Iterator[str]:
     tiffs = sorted((entry.digest, entry.path) for entry in entries if entry.path.lower().endswith((".tif", ".tiff")))
     if found := next((path for _, path in tiffs[:HEADERS_READ] if normalise.has_extra_channel(images / path)), None):
         yield (
-            f"TIFF files such as {as_given(found)} have a fourth channel that is not transparency, such as near infrared. "
-            "Only their red, green and blue are used."
+            f"TIFF files such as {as_given(found)} have a fourth channel that is not transparency, such as near "
+            "infrared. Only their red, green and blue are used."
         )
