@@ -14,7 +14,7 @@ from sightmill.data.audit.thumbnails import Thumbnails
 from sightmill.data.examples import Table
 from sightmill.data.files.content import Unreadable
 from sightmill.data.files.trees import File
-from sightmill.evaluation import task
+from sightmill.evaluation import renaming, task
 from sightmill.inference.classifier import Scores, is_familiar, rule_of
 from sightmill.registry import location
 from sightmill.review import candidates
@@ -89,6 +89,7 @@ def _with_the_champion(workspace: Workspace, paths: Sequence[Path], count: int) 
             chosen.picks = _at_random(reserved, len(files) - len(reserved), files, count)
             files = {digest: files[digest] for digest in files.keys() - reserved}
         scores = scoring.by_digest(model.folder, card, files, workspace.caches) if files else {}
+        card, scores = renaming.merged(card, scores, params.data.renames)
         chosen.unreadable += [files[digest] for digest, row in scores.items() if not row.probabilities.any()]
         if paths and len(chosen.unreadable) == len(found):
             raise InputError("None of the files is an image that can be read. Give image files, or a folder of them.")
