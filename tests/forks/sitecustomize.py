@@ -8,7 +8,7 @@ import sys
 
 VARIABLE = "SIGHTMILL_TEST_FORKS"
 _PROGRAMS = ("sightmill", "dvc", "prefect")
-_MODULES = ("dvc", "mlflow", "prefect", "uvicorn", "sightmill.api", "sightmill.services")
+_MODULES = ("dvc", "mlflow", "prefect", "uvicorn", "sightmill.api", "sightmill.exporting", "sightmill.services")
 # Python or a library reads these as it starts, so a fork would ignore a test's own values.
 # Not PYTHONPATH, to which Prefect's worker adds. A test that sets its own leaves this file off the path.
 _READ_AT_START = ("PYTHONPROFILEIMPORTTIME", "HF_ENDPOINT", "HF_HOME")

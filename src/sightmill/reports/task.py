@@ -19,8 +19,7 @@ class OneLabel:
     # Of predictions.csv, after the path.
     columns: Sequence[str] = ("label", "predicted", "confidence")
     # For an exported folder's README.
-    answer, saved_model_answer = "label", ""
-    converted_answer = "`label`, which is a line number in that file, counting from 0"
+    answer = "label"
     confidence = "Calibrated, with a temperature of {card.temperature:.2f} that is part of the model"
 
     def scores(self, tags: Mapping[str, str]) -> str:
@@ -59,8 +58,6 @@ class OneLabel:
 class SeveralLabels(OneLabel):
     template = "report_several_labels.html"
     answer = "labels"
-    saved_model_answer = " In `labels`, each class that is given has its name, and the others are empty."
-    converted_answer = "`labels`, which says for each of them whether it is given"
     confidence = "The probability that the whole set of labels is right. Each class's calibration is part of the model"
 
     def scores(self, tags: Mapping[str, str]) -> str:
@@ -84,10 +81,6 @@ class GoodOnly(OneLabel):
     template = "report_good_only.html"
     columns = (*OneLabel.columns, "anomaly_score")
     answer = "label, anomaly score"
-    saved_model_answer = (
-        " `anomaly_score` is above 1 for an anomaly, and `heat` is a grid from 0 to 1 of where it differs."
-    )
-    converted_answer = f"{OneLabel.converted_answer}.{saved_model_answer[:-1]}"
     confidence = "Not a probability, since no defect was learned from: it says how far the score is from the threshold"
 
     def scores(self, tags: Mapping[str, str]) -> str:
