@@ -54,6 +54,7 @@ def test_answers_for_a_frame_line_up_with_its_rows_and_a_bad_file_loses_no_other
         answers = model.predict(frame, tmp_path).to_frame()
     assert (answers.label == frame.label).to_dict() == {number: number != 2 for number in range(6)}
     assert answers.error.notna().tolist() == answers.red.isna().tolist() == list(frame.index == 2)
+    assert model.predict(frame[:3], tmp_path)[1:].to_frame().index.tolist() == [4, 3]
     assert answers.path[5] == str(tmp_path / "red/1.png")
 
     assert [answer.label for answer in model.predict(tmp_path)] == sorted([*COLOURS] * 2)

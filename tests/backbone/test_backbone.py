@@ -22,7 +22,8 @@ from support import (
     write_image,
 )
 
-from sightmill.artifacts import CHECKPOINT, VALIDATION, Card, Index, Results, Training
+from sightmill.api.model import Model
+from sightmill.artifacts import CHECKPOINT, EMBEDDINGS, VALIDATION, Card, Index, Results, Training
 from sightmill.artifacts.records import key_of, shards
 from sightmill.backbone import cache, features, neighbours
 from sightmill.backbone.features import Backbone, ExportedBackbone, Frozen, NetworkBackbone
@@ -128,6 +129,12 @@ def test_second_workspace_on_the_same_photos_runs_no_backbone(first, workspace, 
     run_stages(second, last="evaluate")
     assert passes.take() == {}
     assert read_json(second.metrics)["examples"] == 12
+
+
+def test_embeddings_are_those_that_training_kept(workspace):
+    kept, paths = load_file(workspace.training / EMBEDDINGS), Index.read(workspace.index).paths
+    files = [workspace.images / paths[bytes(digest).decode()] for digest in kept["digests"][:3]]
+    np.testing.assert_allclose(Model(workspace.export, 1).embed(files), kept["embeddings"][:3], atol=0.05)
 
 
 def test_scores_from_cached_features_are_what_predict_answers(workspace):

@@ -39,6 +39,13 @@ class Predictions(list[Prediction]):
         super().__init__(answers)
         self._classes, self._index = classes, index
 
+    def __getitem__(self, which: Any) -> Any:
+        if not isinstance(which, slice):
+            return super().__getitem__(which)
+        return Predictions(
+            super().__getitem__(which), self._classes, None if self._index is None else self._index[which]
+        )
+
     def to_frame(self) -> "DataFrame":
         """A row an image, with each class's probability under its name. It has the index of a DataFrame that was given.
 

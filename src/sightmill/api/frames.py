@@ -39,7 +39,8 @@ def images_in(frame: "DataFrame", folder: Path) -> list[Path]:
         place = columns.of_paths(table, _NAME, DataParams(), finder.knows)
     except InputError:
         raise InputError(
-            f"No one column of the DataFrame names the images. Give that column alone, as in df[{table.header[0]!r}]."
+            f"No one column of the DataFrame names images in {folder.absolute()}. Pass the `folder` that its paths "
+            f"start from, or give the column alone, as in df[{table.header[0]!r}]."
         ) from None
     rows = [Row(f"Row {number}", cell) for number, cell in enumerate(table.cells(place))]
     found = zip(rows, finder.find_all(rows), strict=True)

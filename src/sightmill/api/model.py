@@ -111,8 +111,8 @@ class Model:
                     "Make a new version with `sightmill run`."
                 ) from None
         # The pruned function does not keep the model's variables alive.
-        self._saved_model = model
-        return lambda pngs: run(tf.constant(pngs)).numpy(), run.outputs[0].shape[-1]
+        self._saved_model, blank = model, tf.constant([self._classifier.normalise(loading.blank_image())])
+        return lambda pngs: run(tf.constant(pngs)).numpy(), run(blank).shape[-1]
 
     def _each(
         self, work: Callable[[Iterator[Path | bytes]], Iterator[T | str]], images: Any, folder: Folder, errors: Errors

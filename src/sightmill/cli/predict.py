@@ -88,7 +88,8 @@ def _print_totals(job: "Job", sheet: Path | None, stream: TextIO) -> None:
     rows = [(written(name or ()), [totals.by_class[name] for totals in columns.values()]) for name in names]
     for title, name in {"(to review)": "to_review", "(unreadable)": "unreadable", "(all)": "photos"}.items():
         rows.append((title, [getattr(totals, name) for totals in columns.values()]))
-    lines = [f"Added {job.new.photos:,} row{'s' * (job.new.photos != 1)} to {sheet}." * bool(sheet), job.sorted]
+    added = f"Added {job.new.photos:,} row{'s' * (job.new.photos != 1)} to {sheet}." * bool(sheet)
+    lines = [added, job.sorted] if job.new.photos else ["There are no new photos."]
     print("\n" * (not sheet) + "\n".join(filter(None, lines)) + "\n", file=stream)
     headings = [Column("ANSWER"), *(Column(title, justify="right") for title in columns)]
     print_table(headings, ([title, *(f"{count:,}" for count in counts)] for title, counts in rows), stream)
