@@ -12,6 +12,7 @@ from sightmill.core import errors, processes, progress
 from sightmill.core.params import file as params_file
 from sightmill.services import launcher
 from sightmill.workspace import dvc, dvc_internals
+from sightmill.workspace.backup import branch, merging
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.writer import writing
 
@@ -29,13 +30,26 @@ def taking_turns(workspace: Workspace) -> AbstractContextManager[None]:
 
 def run_stages(workspace: Workspace, after_ingest: Callable[[], None] = lambda: None) -> None:
     dvc_internals.repair(workspace)
-    if params_file.load(workspace.params).race.choose:
+    params = params_file.load(workspace.params)
+    if branch.is_shared(workspace.root):
+        take_in(workspace, params.registry.name)
+    if params.race.choose:
         race(workspace)
     with launcher.running(workspace.log("launcher")):
         for stage in dvc.stage_order(workspace.root):
             run_stage(workspace, stage)
             if stage == "ingest":
                 after_ingest()
+
+
+@task(name="take_in", cache_policy=NO_CACHE)
+def take_in(workspace: Workspace, name: str) -> None:
+    """Training can go on without it. `register` asks again, and cannot."""
+    try:
+        merging.pull(workspace, name)
+    except errors.Failure as error:
+        progress.heading(warning := f"Warning: this run lacks whatever other clones have pushed. {error}")
+        get_run_logger().warning("%s", warning)
 
 
 @task(name="race", cache_policy=NO_CACHE)

@@ -12,7 +12,8 @@ from sightmill.core import InputError, storage
 from sightmill.core.errors import explain
 from sightmill.core.params.schema import Params
 from sightmill.tasks.outcome import as_text
-from sightmill.workspace import arrivals
+from sightmill.workspace import arrivals, dvc_internals
+from sightmill.workspace.backup import pushing
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import remote
 
@@ -28,7 +29,7 @@ transfer = task(
 wait_for_images = step(arrivals.wait_until_quiet).with_options(name="wait_for_images")
 check_source = step(arrivals.check_source).with_options(name="check_source")
 check_images = step(arrivals.check_snapshot).with_options(name="check_images")
-pull, push = transfer(remote.pull), transfer(remote.push)
+pull, push = transfer(remote.pull), transfer(pushing.push)
 
 
 def bring_images(workspace: Workspace, params: Params) -> None:
@@ -43,8 +44,8 @@ def bring_images(workspace: Workspace, params: Params) -> None:
 def tidy_up(workspace: Workspace, params: Params) -> None:
     """A remote that is down must not let the disk fill, so pruning follows whatever becomes of the push."""
     try:
-        if address := remote.address(workspace):
-            push(workspace, address, params.registry.name)
+        if dvc_internals.default_remote(workspace.root):
+            push(workspace, params.registry.name)
     finally:
         prune(workspace, params)
 

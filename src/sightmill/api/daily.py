@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 
-from sightmill.api import outputs, prediction
-from sightmill.api.prediction import Asked, Row
+from sightmill.api import outputs
+from sightmill.api.predictor import Asked, Predictor, Row, cells
 from sightmill.artifacts import Said
 from sightmill.batch import sheet, sorting
 from sightmill.batch.totals import Totals, needs_review
@@ -46,7 +46,7 @@ class Job:
                 self.in_sheet.add(sheet.label_in(row), row)
 
     def _classify(self, photos: list[Path], asked: Asked, table: sheet.Sheet | None, stack: ExitStack) -> Iterator[Row]:
-        predictor, fingerprints = prediction.Predictor(self._workspace, asked), dict[Path, str]()
+        predictor, fingerprints = Predictor(self._workspace, asked), dict[Path, str]()
         sorter = stack.enter_context(sorting.opened(self._top)) if self._top else None
         recorder = recorder_of(self._workspace) if table and self._workspace else None
         if recorder:
@@ -66,7 +66,7 @@ class Job:
                 sorter.add(photo, label, needs_review(row)) if is_read else sorter.add_unreadable(photo)
             if table:
                 stamps = {"version": predictor.model.version, "time": f"{datetime.now():%F %T}"}
-                table.add(prediction.cells(row) | stamps | {sheet.FINGERPRINT: fingerprints.pop(photo)})
+                table.add(cells(row) | stamps | {sheet.FINGERPRINT: fingerprints.pop(photo)})
             self.new.add(label, row)
             if isinstance(scores, str):
                 progress.heading(f"Cannot read {row['path']}: {scores}")

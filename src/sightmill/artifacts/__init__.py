@@ -1,5 +1,6 @@
 """The typed, versioned files that stages hand to each other."""
 
+from sightmill.artifacts.backup import BackedUp, Backup
 from sightmill.artifacts.card import (
     EMBEDDED,
     EXPLAINING,

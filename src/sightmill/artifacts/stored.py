@@ -24,11 +24,15 @@ class Stored:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        return cls.parse((path / cls.FILE).read_bytes(), path / cls.FILE)
+
+    @classmethod
+    def parse(cls, content: bytes, name: object) -> Self:
         try:
-            return storage.load(path / cls.FILE, cls)
+            return storage.parse(content, cls, name)
         except DamagedFile as error:
             if isinstance(cause := error.__cause__, ValidationError) and cause.errors()[0]["loc"] == ("format",):
-                raise InputError(f"{path / cls.FILE} is from a later release. Upgrade Sightmill to read it.") from None
+                raise InputError(f"{name} is from a later release. Upgrade Sightmill to read it.") from None
             raise
 
     @classmethod

@@ -38,6 +38,7 @@ _MODEL_COMMANDS = (
     models.models,
     models.promote,
     models.push,
+    models.clone,
     models.prune,
     servers.serve,
     servers.monitor,

@@ -1,4 +1,4 @@
-"""The commands that look after versions: `models`, `promote`, `push`, `prune` and `export`."""
+"""The commands that look after versions: `models`, `promote`, `push`, `clone`, `prune` and `export`."""
 
 import json
 import shlex
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from sightmill.cli.options import JsonOption, WorkspaceOption, open_quietly, print_table
-from sightmill.core import InputError, progress
+from sightmill.core import InputError, progress, terminal
 
 if TYPE_CHECKING:
     from sightmill.registry.listing import Version
@@ -52,12 +52,27 @@ def promote(
 
 
 def push(folder: WorkspaceOption = Path()) -> None:
-    """Send the champion, the latest outputs and every version's images to the DVC remote, as a nightly run does."""
+    """Back up all of the workspace to its DVC remote and to git's, and take in what other clones have pushed."""
     workspace = open_quietly(folder, "push")
     from sightmill.api import versions
 
-    versions.push(workspace)
-    progress.result("The remote has it all. To send the versions' tags too, run `git push --tags`.")
+    progress.result(versions.push(workspace))
+
+
+def clone(
+    address: Annotated[str, typer.Argument(metavar="GIT_URL", help="The git repository that `push` sent it to.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+) -> None:
+    """Get a whole workspace from its backup: its versions, verdicts, decisions and champion."""
+    terminal.divert_libraries(None)
+    from sightmill.api import versions
+
+    found = versions.clone(address, folder := folder.expanduser())
+    champion = "".join(f", of which {version.version} is the champion" for version in found if version.champion)
+    progress.result(
+        f"Cloned {len(found):,} version{'s' * (len(found) != 1)}{champion}.\n"
+        f"Next      sightmill models -w {shlex.quote(str(folder))}"
+    )
 
 
 def prune(

@@ -43,6 +43,12 @@ def predict(
     sort: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also copy each photo into a folder there for its answer.")
     ] = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Classify on this Dask scheduler's workers.", show_default="runtime.cluster"
+        ),
+    ] = None,
 ) -> None:
     """Classify images. A file that cannot be read is named and passed over."""
     workspace = open_for_model(folder, model, "predict")
@@ -51,8 +57,9 @@ def predict(
     if explain and (sheet or sort):
         raise InputError("--explain is for a few photos. Use it apart from --append and --sort.")
     from sightmill.api import daily, prediction
+    from sightmill.api.predictor import Asked
 
-    asked = prediction.Asked(model, top, min_confidence)
+    asked = Asked(model, top, min_confidence, cluster)
     if not sheet and not sort:
         _print(_counted(prediction.predict(paths, workspace, asked, explain)), output)
         return
@@ -118,7 +125,7 @@ def _print_table(first: Row, rows: Iterable[Row]) -> None:
 
 
 def _print_csv(first: Row, rows: Iterable[Row]) -> None:
-    from sightmill.api.prediction import cells
+    from sightmill.api.predictor import cells
 
     tables.write_rows(terminal.stdout(), list(cells(first)), (list(cells(row).values()) for row in rows))
 

@@ -31,6 +31,12 @@ def without_credentials(config: str) -> str:
     return without_passwords(_CREDENTIAL.sub("", config))
 
 
+def public_settings(settings: Mapping[str, object]) -> dict[str, str]:
+    """Those of a DVC remote that are no credentials."""
+    kept = (key for key in settings if not _CREDENTIAL.match(f"{key}="))
+    return {key: without_passwords(str(settings[key])) for key in kept}
+
+
 def without_values(text: str, values: Iterable[str]) -> str:
     for value in sorted(filter(None, values), key=len, reverse=True):
         text = text.replace(value, "***")

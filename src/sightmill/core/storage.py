@@ -80,11 +80,15 @@ def load(path: Path, kind: type[T], default: T | None = None) -> T:
     """`default` stands in if there is no such file."""
     if default is not None and not path.is_file():
         return default
+    return parse(path.read_bytes(), kind, path)
+
+
+def parse(content: bytes, kind: type[T], name: object) -> T:
     try:
-        return TypeAdapter(kind).validate_json(path.read_bytes())
+        return TypeAdapter(kind).validate_json(content)
     except ValidationError as error:
         raise DamagedFile(
-            f"{path} is damaged. Restore it from a backup. Outside the mlflow folder, you can delete it and run again."
+            f"{name} is damaged. Restore it from a backup. Outside the mlflow folder, you can delete it and run again."
         ) from error
 
 

@@ -111,6 +111,24 @@ class Journal:
             self._append(step)
         return [0 if restored.undone else restored.at for restored in step]
 
+    def content(self) -> bytes:
+        """The file's whole lines."""
+        with self._reading:
+            self.read()
+            return self._bytes
+
+    def merge(self, decisions: Sequence[Decision]) -> int:
+        """Add those of another clone, whose images are here already. Returns how many were new."""
+        with self._lock():
+            known = {(own.digest, own.at, own.page, own.undone) for own in self.read()}
+            self._append(new := [d for d in decisions if (d.digest, d.at, d.page, d.undone) not in known])
+        return len(new)
+
+    def merge_picks(self, other: Picks) -> None:
+        with self._lock():
+            own = self.picks() if self.picks_file.exists() else other
+            replace(own, earlier=sorted({*own.earlier, *other.ever})).write(self.picks_file)
+
     def picks(self) -> Picks:
         return Picks.read(self.picks_file) if self.picks_file.exists() else Picks(0, [])
 

@@ -86,6 +86,16 @@ def set_champion(store: Store, version: ModelVersion, by: str, is_best: bool) ->
     store.tag(version, **{f"{_PROMOTED}{time.time_ns()}": by})
 
 
+def withdraw(store: Store, promotion: Promotion) -> None:
+    """Take a promotion by the gate off the record, with its verdict, so that the version is judged again."""
+    version = store.model_versions()[promotion.version]
+    marks = [
+        key for key in version.tags if key.startswith(_PROMOTED) and int(key.split(".")[1]) / 1e9 == promotion.time
+    ]
+    for key in version.tags.keys() & {*marks, "verdict", "bettered_by", _ACCURACY}:
+        store.client.delete_model_version_tag(store.name, version.version, key)
+
+
 def promote(store: Store, which: str) -> tuple[ModelVersion, int | None]:
     """By a person's command. Returns the version, and the champion before."""
     with store.lock:

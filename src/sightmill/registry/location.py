@@ -4,12 +4,24 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
+from sightmill.core import InputError
+
 # The alias of the version that is in service.
 CHAMPION = "champion"
 
 
 def server_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def registry_uri() -> str | None:
+    """Where the versions are, if that is not where the runs are."""
+    if (uri := os.environ.get("MLFLOW_REGISTRY_URI")) and not server_uri():
+        raise InputError(
+            "MLFLOW_REGISTRY_URI is set without MLFLOW_TRACKING_URI, so that registry would list models that only "
+            "this disk has. Set both, or neither."
+        )
+    return uri or None
 
 
 def database(folder: Path) -> Path:

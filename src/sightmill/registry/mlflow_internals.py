@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from sightmill.core import processes, progress
 from sightmill.core.errors import DamagedFile, InputError
@@ -22,6 +23,8 @@ ADDRESSES = (
     ("model_versions", "source"),
 )
 _BUSY_SECONDS = 60
+# A number that one clone passed over may be another's version.
+_FORGET_DELETED = "DELETE FROM model_versions WHERE current_stage = 'Deleted_Internal'"
 
 
 def follow_move(database: Path, artifacts: Path) -> None:
@@ -45,7 +48,7 @@ def upgrade_schema(database: Path) -> None:
     """To that of the installed MLflow. A migration that is interrupted cannot be finished, so it is made on a copy."""
     backup = database.with_name(f"{database.name}.before-{time.strftime('%Y-%m-%d_%H%M%S')}")
     with tempfile.TemporaryDirectory(dir=database.parent, prefix=".partial-") as folder:
-        _copy(database, trial := Path(folder, database.name))
+        copy(database, trial := Path(folder, database.name))
         with processes.start(["mlflow", "db", "upgrade", sqlite_uri(trial)], None, {}) as process:
             print(*process.communicate(), file=sys.stderr)
         if process.returncode:
@@ -53,15 +56,50 @@ def upgrade_schema(database: Path) -> None:
                 f"{database} is from a release of MLflow that this one cannot read or migrate, probably a later one. "
                 "Upgrade Sightmill, or restore the file from a backup."
             )
-        _copy(database, backup)
-        _copy(trial, database)
+        copy(database, backup)
+        copy(trial, database)
     progress.heading(f"Migrated the MLflow store to the installed release of MLflow. The old one is kept as {backup}")
 
 
-def _copy(source: Path, target: Path) -> None:
+def copy(source: Path, target: Path) -> None:
     """In one transaction, and safely while others have either open."""
-    with _connected(source) as original, _connected(target) as copy:
-        original.backup(copy)
+    with _connected(source) as original, _connected(target) as duplicate:
+        original.backup(duplicate)
+
+
+def merge(database: Path, artifacts: Path, theirs: Path, earlier: Path | None) -> None:
+    """Make in `database` the changes that led from `earlier` to `theirs`, which are copies that may be changed.
+
+    It goes by whole rows, in one transaction. Where both sides changed a row, this side's stays.
+    """
+    with _connected(database) as own, own:
+        own.execute("BEGIN IMMEDIATE")
+        own.execute(_FORGET_DELETED)
+        ids = dict(own.execute("SELECT name, experiment_id FROM experiments"))
+        new, old = _rows(theirs, artifacts, ids), _rows(earlier, artifacts, ids) if earlier else {}
+        for table, (columns, rows) in new.items():
+            before, names = old.get(table, ((), set()))[1], ", ".join(f'"{column}"' for column in columns)
+            if gone := before - rows:
+                found = own.execute(f'SELECT rowid, {names} FROM "{table}"').fetchall()
+                own.executemany(f'DELETE FROM "{table}" WHERE rowid = ?', [row[:1] for row in found if row[1:] in gone])
+            marks = ", ".join("?" * len(columns))
+            own.executemany(f'INSERT OR IGNORE INTO "{table}" ({names}) VALUES ({marks})', rows - before)
+
+
+def _rows(database: Path, artifacts: Path, ids: dict[str, int]) -> dict[str, Any]:
+    """Each table's columns and rows, with the addresses and experiments' ids of the store that they are for."""
+    follow_move(database, artifacts)
+    with _connected(database) as connection, connection:
+        connection.execute(_FORGET_DELETED)
+        experiments, tables = connection.execute("SELECT experiment_id, name FROM experiments").fetchall(), {}
+        renumbered = {number: ids.setdefault(name, max(ids.values(), default=0) + 1) for number, name in experiments}
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'alembic_version'"
+        for (table,) in connection.execute(query).fetchall():
+            found = connection.execute(f'SELECT * FROM "{table}"')
+            columns = [column[0] for column in found.description]
+            places = [renumbered if column == "experiment_id" else {} for column in columns]
+            tables[table] = columns, {tuple(map(dict.get, places, row, row)) for row in found}
+        return tables
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,17 +27,28 @@ _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 class Store:
-    def __init__(self, folder: Path, name: str, downloads: Path) -> None:
-        """`downloads` is a cache for the models of a server."""
+    def __init__(self, folder: Path, name: str, downloads: Path, own: bool = False) -> None:
+        """`downloads` is a cache for the models of a server. With `own`, any server is ignored."""
         self.folder, self.name, self._downloads = folder, name, downloads
         folder.mkdir(exist_ok=True)
         # For writers: queued experiments share the store, and MLflow has no compare-and-swap.
         self.lock = filelock.FileLock(folder / "lock")
-        self.uri = location.server_uri() or location.sqlite_uri(location.database(folder))
+        self._server = None if own else location.server_uri()
+        self.uri = self._server or location.sqlite_uri(location.database(folder))
+        self._registry = self.uri if own else location.registry_uri() or self.uri
         if not location.store_exists(folder):
             self._create()
         follow_move(location.database(folder), location.artifacts(folder))
         self.client = self._connect()
+
+    @staticmethod
+    def of_folder(folder: Path) -> "Store":
+        return Store(folder, "", folder, own=True)
+
+    def named(self, name: str) -> "Store":
+        """The same store, for another registered model."""
+        (other := copy(self)).name = name
+        return other
 
     @contextmanager
     def as_default(self) -> Iterator[None]:
@@ -142,18 +154,18 @@ class Store:
 
     def _connect(self) -> mlflow.MlflowClient:
         try:
-            return mlflow.MlflowClient(self.uri, self.uri)
+            return mlflow.MlflowClient(self.uri, self._registry)
         except MlflowException as error:
             if "out-of-date database schema" not in error.message:
                 raise
-        if location.server_uri():
+        if self._server:
             raise InputError(
                 "The database in MLFLOW_TRACKING_URI is from another release of MLflow. Back it up, and run "
                 "`mlflow db upgrade` on it."
             )
         with self.lock:
             upgrade_schema(location.database(self.folder))
-        return mlflow.MlflowClient(self.uri, self.uri)
+        return mlflow.MlflowClient(self.uri, self._registry)
 
     def _create(self) -> None:
         """Under another name first: MLflow cannot finish a schema that was left half made."""

@@ -91,7 +91,7 @@ def register(
     number = max(store.model_versions(), default=0)
     # MLflow chooses the numbers, and never gives a deleted version's again.
     while number < taken:
-        number = int(store.client.create_model_version(store.name, f"runs:/{run_id}/none").version)
+        number = int(store.client.create_model_version(store.name, f"runs:/{run_id}/none", run_id).version)
         store.client.delete_model_version(store.name, str(number))
     with store.as_default():
         return store.client.create_model_version(store.name, f"models:/{model_id}", run_id, tags, model_id=model_id)

@@ -50,7 +50,7 @@ def _bring_in(workspace: Workspace, params: Params, group_pattern: str | None) -
     if not has_labels and Tags(workspace.home, params.registry.name).versions():
         progress.note(
             "Warning: the earlier versions' snapshot is not here, so this run has neither their splits nor any "
-            "labels that were given in review. In a clone, fetch it with `dvc pull` before the first run."
+            "labels that were given in review. To get a whole workspace, use `sightmill clone`."
         )
     memory = workspace.root / ".sightmill/cache/reviewed.json"
     return dataset.bring_in(workspace, params.data, group_pattern, workspace.images, memory)

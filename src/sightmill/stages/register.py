@@ -8,7 +8,10 @@ from pathlib import Path
 from sightmill.artifacts import Card, Verdict
 from sightmill.core import processes, progress, storage
 from sightmill.core.params.schema import Metric, Params
+from sightmill.workspace import dvc_internals
+from sightmill.workspace.backup import reminder
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.source import SAMPLE
 from sightmill.workspace.versions.registration import Registration
 
 _OUTCOMES = {
@@ -34,6 +37,10 @@ def run(workspace: Workspace, params: Params) -> None:
         storage.write_if_changed(copy, source.read_bytes())
     verdict.write(workspace.verdict)
     lines = [*_scores(scores, Card.read(workspace.export).metric), *_outcome(verdict), *_next_steps(workspace, verdict)]
+    if verdict.new and verdict.version:
+        dvc_internals.protect_originals(workspace)
+        if params.data.path != SAMPLE and (advice := reminder.due(workspace, _option(workspace))):
+            lines.insert(-len(_next_steps(workspace, verdict)), f"Backup    {advice}")
     progress.result("\n".join(lines))
 
 
@@ -100,12 +107,20 @@ def _since_then(verdict: Verdict) -> str:
     return f'the earlier verdict was "{verdict.outcome}": {verdict.reason}'
 
 
+def _folder(workspace: Workspace) -> Path:
+    """As seen from where the command was typed."""
+    caller = Path(os.environ.get(processes.CALLER_VARIABLE, workspace.root))
+    return workspace.root.relative_to(caller) if workspace.root.is_relative_to(caller) else workspace.root
+
+
+def _option(workspace: Workspace) -> str:
+    return "" if (folder := _folder(workspace)) == Path() else f" -w {shlex.quote(str(folder))}"
+
+
 def _next_steps(workspace: Workspace, verdict: Verdict) -> list[str]:
     if verdict.version is None:
         return ["Next      dvc exp show --only-changed"]
-    caller = Path(os.environ.get(processes.CALLER_VARIABLE, workspace.root))
-    folder = workspace.root.relative_to(caller) if workspace.root.is_relative_to(caller) else workspace.root
-    option = "" if folder == Path() else f" -w {shlex.quote(str(folder))}"
+    folder, option = _folder(workspace), _option(workspace)
     steps = [f"open {folder / workspace.report.relative_to(workspace.root)} in a browser"]
     if verdict.champion == verdict.version:
         steps.append(f"sightmill predict IMAGE_OR_FOLDER{option}")

@@ -11,8 +11,8 @@ from sightmill.core.errors import DamagedFile
 from sightmill.workspace.layout import STAGES
 
 
-def run(root: Path, *arguments: str, program: str = "dvc") -> str:
-    with processes.start([program, *arguments], root, {}) as process:
+def run(root: Path, *arguments: str) -> str:
+    with processes.start(["dvc", *arguments], root, {}) as process:
         output, errors = process.communicate()
     if process.returncode:
         said = errors[max(0, errors.find("ERROR")) :].removeprefix("ERROR: ")
@@ -43,6 +43,10 @@ def stage_order(root: Path) -> list[str]:
     for node in names:
         order.add(node)
     return [names[node] for node in order.static_order() if not re.search(r"dvc\.yaml:|\.dvc$", names[node])]
+
+
+def object_in(cache: Path, md5: str) -> Path:
+    return cache / md5[:2] / md5[2:]
 
 
 def current(dvc_lock: Path) -> dict[str, str]:

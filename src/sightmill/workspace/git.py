@@ -42,6 +42,50 @@ def head(root: Path) -> str | None:
         return None if repository.head_is_unborn else str(repository.head.target)
 
 
+def branch(root: Path) -> str | None:
+    """The one that is checked out."""
+    with _opened(root) as repository:
+        return None if repository.head_is_detached or repository.head_is_unborn else repository.head.shorthand
+
+
+def remote(root: Path) -> str | None:
+    """origin, or else the first."""
+    with _opened(root) as repository:
+        return min(map(str, repository.remotes.names()), key=lambda name: (name != "origin", name), default=None)
+
+
+def remote_address(root: Path) -> str | None:
+    with _opened(root) as repository:
+        return (name := remote(root)) and secrets.without_passwords(str(repository.remotes[name].url))
+
+
+def target(root: Path, reference: str) -> str | None:
+    with _opened(root) as repository:
+        return str(found.target) if (found := repository.references.get(reference)) is not None else None
+
+
+def point(root: Path, reference: str, commit: str) -> None:
+    with _opened(root) as repository:
+        repository.references.create(reference, commit, force=True)
+
+
+def common_ancestor(root: Path, one: str, other: str) -> str | None:
+    with _opened(root) as repository:
+        return str(found) if (found := repository.merge_base(one, other)) else None
+
+
+def read(root: Path, commit: str, name: str) -> bytes | None:
+    with _opened(root) as repository:
+        return tree[name].read_raw() if name in (tree := repository[commit].peel(pygit2.Tree)) else None
+
+
+def commit_file(root: Path, name: str, content: bytes, parents: list[str], message: str) -> str:
+    """A commit of that one file, on no branch."""
+    with _opened(root) as repository:
+        (tree := repository.TreeBuilder()).insert(name, repository.create_blob(content), FileMode.BLOB)
+        return str(repository.create_commit(None, _author(), _author(), message, tree.write(), list(parents)))
+
+
 def version_tags(root: Path) -> dict[str, str]:
     """Each one's message, by its name."""
     with _opened(root) as repository:

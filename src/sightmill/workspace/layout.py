@@ -89,6 +89,12 @@ class Workspace:
     kept = _UnderRoot(".sightmill/served/images")
     # The drift that the last scheduled run found, so that each is told once.
     told = _UnderRoot(".sightmill/served/told.json")
+    # Second links to the files in DVC's cache that hold the versions' images.
+    originals = _UnderRoot(".sightmill/originals")
+    # A hash of the params and the last run, as they were when last pushed or cloned.
+    pushed = _UnderRoot(".sightmill/pushed.json")
+    # Its time is that of the last push, or of the last reminder to push.
+    reminded = _UnderRoot(".sightmill/reminded")
     picks = _UnderRoot(".sightmill/picks.json")
     # The snapshot's index and ledger as of the last run that finished.
     preset = _UnderRoot(".sightmill/cache/preset.json")

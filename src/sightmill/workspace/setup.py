@@ -56,14 +56,18 @@ def prepared(folder: Path, data: str | None, overrides: Settings, network: str |
                 raise
 
 
-def _prepare(workspace: Workspace, data: str | None, overrides: Settings, network: str | None) -> Changes:
-    is_new = not workspace.exists()
+def require_plain_path(root: Path, is_new: bool) -> None:
     # A workspace that was moved to a path with one of the others may still work.
-    if special := set("[]{}*?#%" if is_new else "{}") & set(str(workspace.root)):
+    if special := set("[]{}*?#%" if is_new else "{}") & set(str(root)):
         raise InputError(
-            f"TensorFlow, DVC or MLflow would read the {min(special)} in {workspace.root} as part of a pattern or an "
+            f"TensorFlow, DVC or MLflow would read the {min(special)} in {root} as part of a pattern or an "
             "address. Choose a workspace path with none of [ ] { } * ? # %."
         )
+
+
+def _prepare(workspace: Workspace, data: str | None, overrides: Settings, network: str | None) -> Changes:
+    is_new = not workspace.exists()
+    require_plain_path(workspace.root, is_new)
     current, changes, reading, preset = plan(workspace, data, overrides, network)
     params = params_file.check(current | changes)
     if params.race.choose:

@@ -14,6 +14,7 @@ from sightmill.core.params.schema import Params
 from sightmill.registry import champions, location, versions
 from sightmill.registry.store import Store
 from sightmill.workspace import dvc, dvc_internals, git, weights
+from sightmill.workspace.backup import originals
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import tags
 from sightmill.workspace.versions.models import open_store
@@ -62,6 +63,7 @@ def prune(workspace: Workspace, params: Params, dry_run: bool = False) -> Pruned
                     result.removed = [number for number, version in old.items() if "pruned" not in version.tags]
                     remover("models")(_models(store, [old[n] for n in result.removed], params.prune.keep, dry_run))
         remover("outputs in DVC's cache")(_outputs(workspace, kept_tags))
+        remover("images of versions whose tags were deleted")(originals.given_up(workspace))
         remover("caches")(_caches(workspace, params.prune.keep))
     return result
 
@@ -112,7 +114,7 @@ def _outputs(workspace: Workspace, kept_tags: set[str]) -> Iterator[Path]:
     def objects(hashes: Iterable[str]) -> set[Path]:
         found = set()
         for md5 in hashes:
-            found.add(path := files / md5[:2] / md5[2:])
+            found.add(path := dvc.object_in(files, md5))
             if md5.endswith(".dir") and path.is_file():
                 found |= objects(entry["md5"] for entry in json.loads(path.read_bytes()))
         return found
@@ -151,7 +153,7 @@ def _caches(workspace: Workspace, keep: int) -> Iterator[Path]:
     most |= {"models": keep, "predictions": 2 * keep + 3}
     for name, count in most.items():
         yield from sorted(workspace.cache(name).glob("*"), key=lambda path: path.stat().st_mtime_ns)[:-count]
-    yield from workspace.store.glob(".partial-*")
+    yield from (*workspace.store.glob(".partial-*"), *filter(Path.is_dir, workspace.lock.parent.glob(".partial-*")))
 
 
 def _remove(path: Path, dry_run: bool) -> int:

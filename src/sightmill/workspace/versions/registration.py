@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,12 +11,13 @@ from mlflow.entities import RunInfo
 from mlflow.entities.model_registry import ModelVersion
 
 from sightmill.artifacts import Card, Examples, Findings, Results, Ruling, Training, Verdict
-from sightmill.core import storage
+from sightmill.core import Failure, storage
 from sightmill.core.params.schema import Params
 from sightmill.data.audit import text
 from sightmill.evaluation import grades
-from sightmill.registry import champions, runs, versions
+from sightmill.registry import champions, location, runs, versions
 from sightmill.workspace import dvc
+from sightmill.workspace.backup import branch, merging
 from sightmill.workspace.layout import STAGES, Workspace
 from sightmill.workspace.versions import unfinished
 from sightmill.workspace.versions.judging import Judge
@@ -45,10 +47,16 @@ class Registration:
         self._judge = Judge(workspace, self._store, self._tags)
         # DVC sets this for every `dvc exp run`.
         self._is_experiment = "DVC_EXP_BASELINE_REV" in os.environ
+        # A server gives out its numbers itself.
+        self._is_shared = not self._is_experiment and not location.server_uri() and branch.is_shared(workspace.root)
 
     def run(self) -> Verdict:
         """Also writes the report into the workspace. With nothing to do, it writes nothing to the store."""
         store = self._store
+        if self._is_shared and not versions.find(store, self._card.fingerprint):
+            # So that it is measured against the team's champion.
+            with _needing_the_remote():
+                merging.pull(self._workspace, store.name)
         with store.lock:
             version = versions.find(store, self._card.fingerprint)
             earlier = _ruling_of(version) if version and self._was_finished(version) else None
@@ -220,12 +228,27 @@ class Registration:
         store.tag(version, rules=self._rules, **tags)
 
     def _taken(self) -> int:
-        """The highest number that git knows. In a new store, as in a clone, a tagged version keeps its own."""
+        """The number before this version's. In a new store, a tagged version keeps its own."""
         tagged = self._tags.versions()
         own = [version.version for version in tagged if version.fingerprint == self._card.fingerprint]
         if own and self._store.model() is None:
             return own[-1] - 1
-        return tagged[-1].version if tagged else 0
+        taken = max([*self._store.model_versions(), *(version.version for version in tagged)], default=0)
+        if not self._is_shared:
+            return taken
+        with _needing_the_remote():
+            return merging.take_number(self._workspace, self._store.name, self._run.run_id, taken) - 1
+
+
+@contextmanager
+def _needing_the_remote() -> Iterator[None]:
+    try:
+        yield
+    except Failure as error:
+        raise type(error)(
+            f"The model is trained, but it gets its number only in step with the other clones. {error} Run again "
+            "when that is mended. To go on alone for good, use `git remote remove origin`."
+        ) from None
 
 
 def _ruling_of(version: ModelVersion) -> Ruling:
