@@ -11,7 +11,7 @@ _LOGIN = re.compile(r"(https?://)([^/\s:@]*):([^/\s]*)@(.*)", re.IGNORECASE)
 _ADDRESS = re.compile(r"(\w+://)(?:[^/\s]*@)?([^/\s?#'\"]+)[^\s'\"]*")
 # The options of DVC's remotes that hold one, such as secret_access_key and sas_token.
 _CREDENTIAL = re.compile(
-    r"^[ \t]*(?!ask_)\w*(password|passphrase|secret|token|_key|connection_string)[ \t]*=.*\n?",
+    r"^[ \t]*(?!ask_)\w*(password|passphrase|secret|token|_key|_key_id|connection_string)[ \t]*=.*\n?",
     re.MULTILINE | re.IGNORECASE,
 )
 

@@ -78,7 +78,7 @@ def merge(database: Path, artifacts: Path, theirs: Path, earlier: Path | None) -
         ids = dict(own.execute("SELECT name, experiment_id FROM experiments"))
         new, old = _rows(theirs, artifacts, ids), _rows(earlier, artifacts, ids) if earlier else {}
         for table, (columns, rows) in new.items():
-            before, names = old.get(table, ((), set()))[1], ", ".join(f'"{column}"' for column in columns)
+            before, names = old.get(table, ((), set()))[1], ", ".join(columns)
             if gone := before - rows:
                 found = own.execute(f'SELECT rowid, {names} FROM "{table}"').fetchall()
                 own.executemany(f'DELETE FROM "{table}" WHERE rowid = ?', [row[:1] for row in found if row[1:] in gone])
@@ -95,9 +95,10 @@ def _rows(database: Path, artifacts: Path, ids: dict[str, int]) -> dict[str, Any
         renumbered = {number: ids.setdefault(name, max(ids.values(), default=0) + 1) for number, name in experiments}
         query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'alembic_version'"
         for (table,) in connection.execute(query).fetchall():
-            found = connection.execute(f'SELECT * FROM "{table}"')
-            columns = [column[0] for column in found.description]
-            places = [renumbered if column == "experiment_id" else {} for column in columns]
+            # This leaves out those that SQLite works out itself.
+            columns = [f'"{column[1]}"' for column in connection.execute(f'PRAGMA table_info("{table}")')]
+            found = connection.execute(f'SELECT {", ".join(columns)} FROM "{table}"')
+            places = [renumbered if column == '"experiment_id"' else {} for column in columns]
             tables[table] = columns, {tuple(map(dict.get, places, row, row)) for row in found}
         return tables
 

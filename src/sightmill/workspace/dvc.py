@@ -1,5 +1,6 @@
 """Ask DVC through its commands, and read its lock files, for which importing DVC would take a second."""
 
+import hashlib
 import re
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -43,6 +44,11 @@ def stage_order(root: Path) -> list[str]:
     for node in names:
         order.add(node)
     return [names[node] for node in order.static_order() if not re.search(r"dvc\.yaml:|\.dvc$", names[node])]
+
+
+def md5(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
 def object_in(cache: Path, md5: str) -> Path:

@@ -1,6 +1,5 @@
 """Which of a workspace's files are backed up besides those that DVC versions, and their hashes."""
 
-import hashlib
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from sightmill.core import InputError, storage
 from sightmill.registry import location, mlflow_internals
-from sightmill.workspace import source
+from sightmill.workspace import dvc, source
 from sightmill.workspace.layout import TRACKED_FILES, Workspace
 
 DATABASE, ARTIFACTS = "mlflow/mlflow.db", "mlflow/artifacts/"
@@ -47,15 +46,10 @@ def hashes(files: Mapping[str, Path], memory: Path | None = None) -> dict[str, s
     found = {}
     for name, file in files.items():
         stamp = storage.stamp_of(file.stat())
-        found[name] = stamp, known[name][1] if known.get(name, ("",))[0] == stamp else md5(file)
+        found[name] = stamp, known[name][1] if known.get(name, ("",))[0] == stamp else dvc.md5(file)
     if memory:
         storage.save(memory, found)
     return {name: digest for name, (_, digest) in found.items()}
-
-
-def md5(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
 def place(root: Path, name: str) -> Path:

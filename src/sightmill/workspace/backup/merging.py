@@ -9,7 +9,7 @@ from sightmill.artifacts import BackedUp, Backup, Picks
 from sightmill.core import Failure, InputError, progress
 from sightmill.decisions.journal import Journal
 from sightmill.registry import location, merging
-from sightmill.workspace import git, source
+from sightmill.workspace import dvc, git, source
 from sightmill.workspace.backup import branch, files
 from sightmill.workspace.dvc_remote import DvcRemote, Missing
 from sightmill.workspace.layout import Workspace
@@ -116,7 +116,7 @@ def mark_champion(workspace: Workspace, name: str) -> None:
 
 def _download(root: Path, remote: DvcRemote, wanted: Mapping[str, str], scratch: Path) -> None:
     places = {files.place(root, path): md5 for path, md5 in wanted.items()}
-    places = {place: md5 for place, md5 in places.items() if not place.is_file() or files.md5(place) != md5}
+    places = {place: md5 for place, md5 in places.items() if not place.is_file() or dvc.md5(place) != md5}
     fetched = remote.fetch(places.values(), scratch)
     for place, md5 in places.items():
         files.put(fetched[md5], place)

@@ -10,7 +10,7 @@ from pathlib import Path
 from sightmill.artifacts import BackedUp, Backup
 from sightmill.core import Failure, InputError, progress, secrets, storage
 from sightmill.core.errors import some
-from sightmill.workspace import dvc_internals, git
+from sightmill.workspace import dvc, dvc_internals, git
 from sightmill.workspace.backup import branch, files, merging, originals, reminder
 from sightmill.workspace.dvc_remote import DvcRemote
 from sightmill.workspace.layout import TRACKED_FILES, Workspace
@@ -84,7 +84,7 @@ def _attempt(workspace: Workspace, remote: DvcRemote, name: str) -> list[str]:
         else:
             sent |= {listing.own[path]: file for path, file in own.items()}
         listing.write(scratch / "listing")
-        backup = replace(backup, listing=files.md5(scratch / "listing"))
+        backup = replace(backup, listing=dvc.md5(scratch / "listing"))
         remote.send(sent | {backup.listing: scratch / "listing"})
     if backup != last or not tip:
         tip = branch.commit(

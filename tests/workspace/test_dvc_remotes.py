@@ -5,11 +5,11 @@ import pytest
 from moto.server import ThreadedMotoServer
 from support import command, git, write_classes
 
+from sightmill.api import versions
 from sightmill.core import InputError, ports
 from sightmill.workspace import dvc
 from sightmill.workspace.git import tag_files
 from sightmill.workspace.layout import TRACKED_FILES
-from sightmill.workspace.versions import remote
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +25,7 @@ def versioned(workspace, images):
 
 def push(workspace, config):
     (workspace.root / ".dvc/config.local").write_text(f"[core]\nremote = store\n['remote \"store\"']\n{config}")
-    remote.push(workspace, remote.address(workspace), "classifier")
+    versions.push(workspace)
 
 
 def test_folder_must_be_mounted_and_gets_the_images_of_versions_from_before_it(versioned, tmp_path):
@@ -47,22 +47,33 @@ def test_folder_must_be_mounted_and_gets_the_images_of_versions_from_before_it(v
     assert list(disk.iterdir()) == []
 
 
-def test_s3_is_asked_what_it_has(versioned):
+@pytest.mark.parametrize("version_aware", [False, True])
+def test_s3_is_asked_what_it_has(versioned, tmp_path, monkeypatch, version_aware):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     server = ThreadedMotoServer(ports.LOOPBACK, port := ports.free(), verbose=False)
     server.start()
     try:
         address = f"http://{ports.LOOPBACK}:{port}"
         s3 = boto3.client("s3", "us-east-1", endpoint_url=address, aws_access_key_id="a", aws_secret_access_key="b")
         s3.create_bucket(Bucket="backup")
+        s3.put_bucket_versioning(Bucket="backup", VersioningConfiguration={"Status": "Enabled"})
 
         def stored():
             return {item["Key"] for item in s3.list_objects_v2(Bucket="backup")["Contents"]}
 
         keys = "access_key_id = a\nsecret_access_key = b\nregion = us-east-1"
+        keys += f"\nversion_aware = {version_aware}"
         push(versioned, config := f"url = s3://backup\nendpointurl = {address}\n{keys}")
         whole, index = stored(), dvc.current(versioned.dvc_lock)["snapshot/index.json"]
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "a")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "b")
+        versions.clone(str(versioned.root), clone := tmp_path / "clone")
+        assert len(list(clone.glob("snapshot/images/*/*"))) == 96
+        assert "access_key" not in "".join(path.read_text() for path in clone.glob(".dvc/config*"))
+
         lost = f"files/md5/{index[:2]}/{index[2:]}"
-        (versioned.root / ".dvc/cache" / lost).unlink()
+        for file in (versioned.root / ".dvc/cache" / lost, dvc.object_in(versioned.originals, index)):
+            file.unlink()
         for key in (key for key in whole if not key.endswith(".dir")):
             s3.delete_object(Bucket="backup", Key=key)
         with pytest.raises(InputError, match=r"lacks files of classifier/v2, and"):
