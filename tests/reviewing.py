@@ -1,6 +1,10 @@
 """The review page's server, as its page calls it."""
 
+import re
+import shlex
 from contextlib import contextmanager
+from copy import copy
+from pathlib import Path
 
 from starlette.testclient import TestClient
 from support import BIN, COLOURS, background, read_until, run_stages, write_image
@@ -15,8 +19,18 @@ from sightmill.workspace.source import journal_of
 
 class Tab:
     def __init__(self, workspace, *paths):
-        app = server.application(desk := Desk(workspace, list(paths)), Grid(desk))
+        self.desk = Desk(workspace, list(paths))
+        self.login = server.login_for(self.desk, has_guests=True)
+        app = server.application(self.desk, Grid(self.desk), self.login)
         self.client = TestClient(app, base_url="http://127.0.0.1:5002")
+        self.client.auth = ("", self.login.secret)
+
+    def colleague(self, name):
+        """Another person's, on the same server."""
+        other = copy(self)
+        other.client = TestClient(self.client.app, base_url=str(self.client.base_url))
+        other.client.auth = (name, self.login.guests_link("").partition("#")[2])
+        return other
 
     def next(self, pile="new", passed=()):
         return self.client.post("/next", json={"pile": pile, "passed": list(passed)}).json()
@@ -45,12 +59,23 @@ def browsing(page, *arguments, port=None, opens=True):
     port, errors = port or ports.free(), []
     page.on("pageerror", lambda error: errors.append(error))
     with background(BIN / "sightmill", "review", *arguments, "--port", port, cwd=None) as process:
-        read_until(process, "Ctrl-C stops")
+        found = links(read_until(process, "Ctrl-C stops"))
         if opens:
-            page.goto(f"http://127.0.0.1:{port}")
+            log_in(page, found[0])
             settle(page)
-        yield
+        yield found
     assert errors == []
+
+
+def links(said):
+    """Those in the file that a server's output names."""
+    [file] = shlex.split(re.search("To see how to log in: cat (.*)", said)[1])
+    return re.findall(r"http://\S+/sign-in\S+", Path(file).read_text())
+
+
+def log_in(page, link):
+    page.goto(link, wait_until="commit")
+    page.wait_for_url(lambda url: "/sign-in" not in url)
 
 
 def settle(page):

@@ -77,7 +77,8 @@ def _waiting(bench: Bench) -> Path:
 
 @contextmanager
 def _serving(root: Path, folder: Path) -> Iterator[Ask]:
-    port, fetch = ports.free(), build_opener(ProxyHandler({})).open
+    port, opener = ports.free(), build_opener(ProxyHandler({}))
+    fetch = opener.open
 
     def ask(path: str, body: object = None) -> Any:
         content = fetch(f"http://{ports.LOOPBACK}:{port}/{path}", json.dumps(body).encode() if body else None).read()
@@ -87,6 +88,7 @@ def _serving(root: Path, folder: Path) -> Iterator[Ask]:
     with Popen(command, env=processes.environment(), stdin=DEVNULL, stdout=PIPE) as server:
         try:
             server.stdout.readline()
+            opener.addheaders = [("Authorization", f"Bearer {(root / '.sightmill/logins/review').read_text().strip()}")]
             yield ask
         finally:
             server.kill()

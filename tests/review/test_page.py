@@ -9,7 +9,7 @@ import pytest
 import synthetic
 from PIL import Image
 from playwright.sync_api import expect
-from reviewing import Tab, new_image, pick, used
+from reviewing import Tab, links, log_in, new_image, pick, used
 from support import BIN, background, kill, read_until, run_stages, verdict, write_classes
 
 from sightmill.artifacts import Card
@@ -51,8 +51,7 @@ def test_labels_given_in_a_browser_survive_a_kill_and_are_the_next_versions(regi
         return background(BIN / "sightmill", "review", "--port", port, cwd=registered.root)
 
     with serving() as server:
-        read_until(server, "Ctrl-C stops")
-        page.goto(f"http://127.0.0.1:{port}")
+        log_in(page, links(read_until(server, "Ctrl-C stops"))[0])
         wait(files[0])
         press("Enter", files[1])
         press("x", files[2])

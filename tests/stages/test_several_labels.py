@@ -9,7 +9,7 @@ import pytest
 import synthetic
 import tensorflow as tf
 from playwright.sync_api import expect
-from reviewing import converted
+from reviewing import converted, links, log_in
 from samples import SAMPLES
 from several import EVERY_SET, NAMES, write_stripes
 from support import (
@@ -85,8 +85,7 @@ def test_picks_are_ticked_and_saved_in_a_browser(several, page, tmp_path):
         expect(ticked).to_have_count(2)
 
     with background(BIN / "sightmill", "review", "--port", port, cwd=several.root) as server:
-        read_until(server, "Ctrl-C stops")
-        page.goto(f"http://127.0.0.1:{port}")
+        log_in(page, links(read_until(server, "Ctrl-C stops"))[0])
         for each, keys in zip(picks, ("2\n", "13\n", "nRED\n\n"), strict=True):
             wait(each)
             page.keyboard.type(keys)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sightmill.api import outputs
 from sightmill.artifacts import count_classes
-from sightmill.core import InputError, ports, processes, progress, tables
+from sightmill.core import InputError, ports, private, processes, tables
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
@@ -66,17 +66,18 @@ def pick(workspace: Workspace, paths: Sequence[Path], count: int) -> "Chosen":
     return picking.pick(workspace, paths, count)
 
 
-def review(workspace: Workspace, paths: Sequence[Path], port: int) -> None:
-    """Serve the page until Ctrl-C."""
+def review(workspace: Workspace, paths: Sequence[Path], port: int, host: str | None = None) -> None:
+    """Serve the page until Ctrl-C. With a `host`, colleagues may use it too."""
     desk = Desk(workspace, paths)
     upgrade_if_due(workspace)
-    with ports.listen(ports.LOOPBACK, port, "--port") as listener, suppress(KeyboardInterrupt):
+    with ports.listen(host or ports.LOOPBACK, port, "--port") as listener, suppress(KeyboardInterrupt):
         processes.interrupt_on_signals()
-        progress.result(
-            f"Open http://{ports.LOOPBACK}:{port} to review. Each decision is saved at once, and the next run uses it. "
-            "Ctrl-C stops it."
-        )
-        server.serve(desk, listener)
+        login, url = server.login_for(desk, bool(host)), ports.address_of(host or ports.LOOPBACK, port)
+        own = ports.address_of(ports.LOOPBACK, port) if listener.getsockname()[0] == "0.0.0.0" else url
+        links = f"To review, open {login.link(own)}" + f"\nGive colleagues {login.guests_link(url)}" * bool(host)
+        rest = f"The page is at {url}. Each decision is saved at once, and the next run uses it. Ctrl-C stops it."
+        private.tell(workspace.logins / f"review-{port}.txt", links, rest)
+        server.serve(desk, listener, login, url)
 
 
 def import_labels(workspace: Workspace, table: Path, encoding: str | None = None) -> importing.Imported:

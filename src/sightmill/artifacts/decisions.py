@@ -42,6 +42,8 @@ class Decision(Stored):
     split: str | None = None
     # Names the page that made it, which may repeat or change it without having heard that it was saved.
     page: str = ""
+    # Who made it: the user's account, or the name that a colleague gave. Earlier releases did not record it.
+    by: str = ""
 
     @property
     def outcome(self) -> str:

@@ -73,6 +73,12 @@ def review(
     ] = None,
     folder: WorkspaceOption = Path(),
     port: Annotated[int, port_option("The port.")] = 5002,
+    host: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Let colleagues label too. 0.0.0.0 opens it to the network.", show_default=False
+        ),
+    ] = None,
     export: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Only write the labels, with the decisions, as a manifest.")
     ] = None,
@@ -84,6 +90,8 @@ def review(
     """Label new images, and decide the suspected wrong labels, on a local page. It makes the workspace if need be."""
     if export and (paths or table):
         raise InputError("--export writes every label of the workspace, so it takes no PATH or --import.")
+    if host and (export or table):
+        raise InputError("--host is for the page, which --export and --import do not serve. Leave it out.")
     settings = _parsed(overrides)
     # It is for that table alone. Saved, it would garble the next.
     encoding = settings.pop("data.encoding", None) if table else None
@@ -99,7 +107,7 @@ def review(
     elif export:
         progress.result(f"Wrote {labelling.export_labels(workspace, export):,} rows to {export}")
     else:
-        labelling.review(workspace, paths or [], port)
+        labelling.review(workspace, paths or [], port, host)
 
 
 def _parsed(overrides: list[str] | None) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from sightmill.core import InputError
 
 LOOPBACK = "127.0.0.1"
+_EVERYWHERE = ("0.0.0.0", "")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "grpc_proxy")
 
 
@@ -20,6 +21,11 @@ def listen(host: str, port: int, option: str) -> socket.socket:
             raise InputError(f"Port {port} is taken. Stop what uses it, or choose another with {option}.") from None
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise InputError(f"Cannot listen on {host}:{port} ({cause}). Choose another address.") from None
+
+
+def address_of(host: str, port: int) -> str:
+    """For a link to a server that listens there."""
+    return f"http://{socket.gethostname().lower() if host in _EVERYWHERE else host.lower()}:{port}"
 
 
 def free() -> int:

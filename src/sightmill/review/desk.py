@@ -1,6 +1,8 @@
 """Which image to show next, what to say of it, and saving what is decided."""
 
+import getpass
 import io
+import os
 import shlex
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -24,6 +26,7 @@ from sightmill.data.sources.listing import class_name
 from sightmill.decisions.journal import Change, Outdated
 from sightmill.inference import normalise
 from sightmill.inference.classifier import label_in
+from sightmill.review.leases import Leases
 from sightmill.review.state import Dataset, State, stamp_of
 from sightmill.review.suggestions import Suggester, Suggestions, merged
 from sightmill.review.waiting import Waiting, hash_of, read
@@ -59,6 +62,8 @@ class Item:
     task: Task = Task.ONE_LABEL
     # The classes that the model answers, if `top` is its.
     given: Sequence[str] = ()
+    # Who made the decision that stands.
+    by: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class Desk:
         # The source's own folder is no restriction.
         self._paths = [] if data.unlabelled and [path.resolve() for path in paths] == [self._top.resolve()] else paths
         self._shows_labelled = bool(self._paths) and all(map(Path.is_file, self._paths))
-        self.waiting = Waiting(workspace, self._paths)
+        self.waiting, self.leases, self.owner = Waiting(workspace, self._paths), Leases(), _account()
         dataset.begin_snapshot(workspace)
         self._picked, self._updating = self._journal.picks().ever, threading.Lock()
         self._state, self._read = State(Dataset(workspace, self._top), {}), list[Decision]()
@@ -120,13 +125,16 @@ class Desk:
         has_picks = not state.settled.issuperset(self.waiting.picks)
         return "grid" if self.is_unlabelled and not has_picks and not self._shows_labelled else "new"
 
-    def next(self, pile: Pile, passed: Collection[str]) -> Item | None:
-        """The first that is neither decided nor `passed`, which a page has in hand or has skipped."""
+    def next(self, pile: Pile, passed: Collection[str], person: str = "") -> Item | None:
+        """The first that is not decided, with someone else, or `passed`, which a page has in hand or has skipped."""
+        others = self.leases.of_others(person)
         for digest in self.unlabelled() if pile == "new" else self._suspects():
             with suppress(Outdated, normalise.UnreadableImage):
-                if digest not in passed and self.picture(digest):
+                is_free = digest not in passed and digest not in others and self.picture(digest)
+                # A page asks for the next while it shows one.
+                if is_free and self.leases.take(person, "single", [digest], keep=1):
                     return self.item(digest)
-        return self.next(pile, passed) if pile == "new" and self.waiting.look_again() else None
+        return self.next(pile, passed, person) if pile == "new" and self.waiting.look_again() else None
 
     def unlabelled(self, shuffled: bool = False) -> Iterator[str]:
         state = self.state()
@@ -148,7 +156,7 @@ class Desk:
             left = self.waiting.count(state.settled.union(passed), state.likely_settled)
         return Status(len(state.standing), left, len(suspects.difference(passed)))
 
-    def ending(self, pile: Pile, passed: Collection[str]) -> Iterator[str]:
+    def ending(self, pile: Pile, passed: Collection[str], person: str = "") -> Iterator[str]:
         """What is still waiting when a pile has run out, and what to do next."""
         status, unreadable = self.status(passed), sorted(Path(name).name for name in self.waiting.unreadable)
         if self._paths:
@@ -157,6 +165,9 @@ class Desk:
             yield "There are no suspects until a run has finished training."
         else:
             yield "That is all of the suspects." if pile == "suspects" else "That is all of the new images."
+        free = self.status({*passed, *self.leases.of_others(person)})
+        if (held := status.left - free.left if pile == "new" else status.suspects - free.suspects) > 0:
+            yield f"Other people have {held:,} more on their screens."
         if passed:
             yield f"You skipped {len(passed):,}."
         if unreadable:
@@ -177,7 +188,7 @@ class Desk:
     def suggest(self, digest: str) -> Suggestions:
         return self._suggester.suggest(self.content(digest), self.state().data.renames)
 
-    def decide(self, choices: Sequence[Choice], insist: bool = False, page: str = "") -> list[Item]:
+    def decide(self, choices: Sequence[Choice], insist: bool = False, page: str = "", person: str = "") -> list[Item]:
         """As one step. `insist` adds a class even if another has much the same name."""
         state, changes = self.state(), []
         classes, held_out = dict.fromkeys(state.classes), len(state.drawn)
@@ -206,16 +217,18 @@ class Desk:
                 new_class=label is None or not state.data.known_to_source.issuperset(names),
                 split=_HELD_OUT[held_out % len(_HELD_OUT)] if is_drawn else None,
                 page=page,
+                by=person or self.owner,
             )
             held_out += is_drawn
             changes.append(Change(decision, item.at, partial(self.content, item.digest)))
         times = self._journal.save(changes, state.data.stored.reviewed.decisions)
         return [replace(choice.item, at=at) for choice, at in zip(choices, times, strict=True)]
 
-    def undo(self, items: Sequence[Item], page: str = "") -> list[Item]:
+    def undo(self, items: Sequence[Item], page: str = "", person: str = "") -> list[Item]:
         """Given what `decide` returned, it returns the items to show again."""
         inherited = self.state().data.stored.reviewed.decisions
         times = self._journal.undo({item.digest: item.at for item in items}, page, inherited)
+        self.leases.take(person, "undone", [item.digest for item in items])
         return [replace(item, at=at) for item, at in zip(items, times, strict=True)]
 
     def _suspects(self) -> Iterator[str]:
@@ -266,7 +279,8 @@ class Desk:
         else:
             name = decision.name if decision else printable(str(self.waiting.found[digest]))
         at, stored = decision.at if decision else 0, data.stored_labels.get(digest, [])
-        return Item(digest, name, reason, label, top, at, stored, data.index.task, answered)
+        by = decision.by if decision else ""
+        return Item(digest, name, reason, label, top, at, stored, data.index.task, answered, by)
 
     def _render(self, digest: str, side: int) -> tuple[bytes, str]:
         try:
@@ -291,6 +305,14 @@ class Desk:
             yield Path(decision.name)
         yield self.waiting.find(digest)
         yield from (file for top in dataset.copy_folders(self.workspace) for file in top.glob(f"{digest[:16]}-*"))
+
+
+def _account() -> str:
+    """A container's user may have no name."""
+    try:
+        return getpass.getuser()
+    except KeyError:
+        return f"user {os.getuid()}"
 
 
 def _offers(*each: Label | None) -> list[tuple[str, None]]:

@@ -40,6 +40,7 @@ class Shown:
 class Grid:
     def __init__(self, desk: Desk) -> None:
         self._desk, self._pool, self._lock = desk, Pool(desk), threading.Lock()
+        self._dealing = threading.Lock()
         self._thread: threading.Thread | None = None
         self._stop, self._started, self._has_caught_up, self._fault = threading.Event(), 0.0, False, ""
 
@@ -55,12 +56,18 @@ class Grid:
         if self._thread:
             self._thread.join(5)
 
-    def screen(self, turn: int, count: int, passed: Collection[str]) -> Shown:
+    def screen(self, turn: int, count: int, passed: Collection[str], person: str = "") -> Shown:
+        # One at a time, or two people would be dealt the same screen.
+        with self._dealing:
+            return self._screen(turn, count, passed, person)
+
+    def _screen(self, turn: int, count: int, passed: Collection[str], person: str) -> Shown:
         fault, self._fault = self._fault, ""
         if fault:
             return Shown(None, lines=[f"The images cannot be compared. {fault} You can still label them one by one."])
         self.start()
-        labelling, left = self._pool.labelling(passed.__contains__), self._desk.status(passed).left
+        taken = {*passed, *self._desk.leases.of_others(person)}
+        labelling, left = self._pool.labelling(taken.__contains__), self._desk.status(taken).left
         is_ready = self._has_caught_up or len(self._pool) >= _ENOUGH or time.monotonic() > self._started + _PATIENCE
         # Random images come last only if there really are no others.
         is_behind = not labelling.waiting and not self._has_caught_up
@@ -69,11 +76,13 @@ class Grid:
             suggested = [
                 Tile(item, guess.label, guess.other) for item, guess in zip(items, screen.guesses, strict=False)
             ]
-            tiles = suggested or list(map(Tile, items))
-            return Shown(screen.kind, tiles, list(self._progress(labelling)))
+            own = self._desk.leases.take(person, "grid", screen.digests)
+            if tiles := [tile for tile in suggested or map(Tile, items) if tile.item.digest in own]:
+                return Shown(screen.kind, tiles, list(self._progress(labelling)))
+        self._desk.leases.take(person, "grid", [])
         if left or self._desk.waiting.look_again():
             return Shown(None, lines=[f"Looking at the images: {len(self._pool):,} so far…"], is_coming=True)
-        return Shown(None, lines=[*self._desk.ending("new", passed), *self._progress(labelling, is_over=True)])
+        return Shown(None, lines=[*self._desk.ending("new", passed, person), *self._progress(labelling, is_over=True)])
 
     def _progress(self, labelling: Labelling, is_over: bool = False) -> Iterator[str]:
         if found := labelling.estimate():

@@ -10,7 +10,7 @@ from sightmill.data.sources.label_cells import as_cell
 from sightmill.workspace import dataset
 from sightmill.workspace.layout import Workspace
 
-HEADER = ("path", "label", "split", "group", "decision")
+HEADER = ("path", "label", "split", "group", "decision", "decided_by")
 
 
 def rows(workspace: Workspace) -> list[tuple[Label, ...]]:
@@ -36,11 +36,16 @@ def rows(workspace: Workspace) -> list[tuple[Label, ...]]:
             return str(workspace.images / example.path)
 
         labels = {example.label for example in table.examples}
-        found = [(place(e), as_cell(e.label, labels), str(e.split), e.group or "", e.decision) for e in table.examples]
-        found += [(place(e), "", "", e.group or "", e.decision) for e in (*table.unused, *table.excluded)]
+        people = {decision.digest: decision.by for decision in table.index.reviewed.decisions}
+
+        def rest(example: Example) -> tuple[str, str, str]:
+            return example.group or "", example.decision, people.get(example.digest, "") if example.decision else ""
+
+        found = [(place(e), as_cell(e.label, labels), str(e.split), *rest(e)) for e in table.examples]
+        found += [(place(e), "", "", *rest(e)) for e in (*table.unused, *table.excluded)]
     # A new image that was only ever left out has no copy.
     present = table.index.paths
     absent = [
         decision for decision in table.index.reviewed.decisions if decision.picked and decision.digest not in present
     ]
-    return [*found, *((decision.name, "", "", "", decision.outcome) for decision in absent)]
+    return [*found, *((decision.name, "", "", "", decision.outcome, decision.by) for decision in absent)]

@@ -3,7 +3,7 @@
 import io
 import re
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.resources import files
@@ -20,9 +20,11 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from sightmill.artifacts import Task
-from sightmill.core import Failure, tables
+from sightmill.core import Failure, private, tables
 from sightmill.core.errors import explain
 from sightmill.core.guard import guarded
+from sightmill.core.login import Login, required
+from sightmill.core.ports import LOOPBACK
 from sightmill.decisions.journal import Outdated
 from sightmill.inference.normalise import UnreadableImage
 from sightmill.review import labels_csv
@@ -36,6 +38,8 @@ _FILES = {"/": "text/html", "/page.css": "text/css"} | {f"/{name}.js": "text/jav
 _MOST_TILES, _DECIDED_AT_ONCE = 100, 60
 _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _HEADERS = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+_HINT = "Open the link that `sightmill review` gave, or ask whoever started it for one."
+_REFUSAL = "This server answers only its own pages, at the address in its login link."
 _Name = Annotated[str, Field(max_length=200)]
 _ANY = TypeAdapter[Any](Any)
 
@@ -77,15 +81,21 @@ class _Undo:
     page: _Name = ""
 
 
-def serve(desk: Desk, listener: socket.socket) -> None:
+def login_for(desk: Desk, has_guests: bool = False) -> Login:
+    """It outlasts the server, so that open pages and colleagues' links work after a restart."""
+    return Login(private.lasting_secret(desk.workspace.logins / "review"), _HINT, desk.owner, has_guests)
+
+
+def serve(desk: Desk, listener: socket.socket, login: Login, url: str) -> None:
     with closing(grid := Grid(desk)):
         if desk.first_view() == "grid":
             grid.start()
-        config = uvicorn.Config(application(desk, grid), ws="none", access_log=False, timeout_graceful_shutdown=2)
+        app = application(desk, grid, login, listener.getsockname()[0], [url])
+        config = uvicorn.Config(app, ws="none", access_log=False, timeout_graceful_shutdown=2)
         uvicorn.Server(config).run([listener])
 
 
-def application(desk: Desk, grid: Grid) -> ASGIApp:
+def application(desk: Desk, grid: Grid, login: Login, address: str = LOOPBACK, origins: Sequence[str] = ()) -> ASGIApp:
     def picture(request: Request) -> Response:
         render = desk.thumbnail if "small" in request.query_params else desk.picture
         content, kind = render(_digest(request))
@@ -103,23 +113,24 @@ def application(desk: Desk, grid: Grid) -> ASGIApp:
         Route("/pictures/{digest}", picture),
         Route("/suggestions/{digest}", lambda request: _json(desk.suggest(_digest(request)))),
         Route("/labels.csv", download),
-        _post("/next", _Next, lambda asked: desk.next(asked.pile, asked.passed)),
-        _post("/status", _Next, lambda asked: desk.status(asked.passed)),
-        _post("/ending", _Next, lambda asked: list(desk.ending(asked.pile, asked.passed))),
-        _post("/screen", _Screen, lambda asked: grid.screen(asked.turn, asked.count, asked.passed)),
-        _post("/decided", _Decided, lambda asked: desk.decided(asked.name, asked.start, _DECIDED_AT_ONCE)),
-        _post("/decide", _Step, lambda step: desk.decide(step.choices, step.insist, step.page)),
-        _post("/undo", _Undo, lambda step: desk.undo(step.items, step.page)),
+        _post("/next", _Next, lambda asked, person: desk.next(asked.pile, asked.passed, person)),
+        _post("/status", _Next, lambda asked, _: desk.status(asked.passed)),
+        _post("/ending", _Next, lambda asked, person: list(desk.ending(asked.pile, asked.passed, person))),
+        _post("/screen", _Screen, lambda asked, person: grid.screen(asked.turn, asked.count, asked.passed, person)),
+        _post("/decided", _Decided, lambda asked, _: desk.decided(asked.name, asked.start, _DECIDED_AT_ONCE)),
+        _post("/decide", _Step, lambda step, person: desk.decide(step.choices, step.insist, step.page, person)),
+        _post("/undo", _Undo, lambda step, person: desk.undo(step.items, step.page, person)),
     ]
     failures = dict.fromkeys((Failure, OSError, UnreadableImage, ValidationError, Exception), _refuse)
-    return guarded(Starlette(routes=routes, exception_handlers=dict(failures.items())))
+    app = Starlette(routes=routes, exception_handlers=dict(failures.items()))
+    return guarded(required(app, login), origins, _REFUSAL, address)
 
 
-def _post(path: str, kind: type[T], work: Callable[[T], object]) -> Route:
+def _post(path: str, kind: type[T], work: Callable[[T, str], object]) -> Route:
     adapter = TypeAdapter(kind)
 
     async def answer(request: Request) -> Response:
-        return _json(await run_in_threadpool(work, adapter.validate_json(await request.body())))
+        return _json(await run_in_threadpool(work, adapter.validate_json(await request.body()), request.user))
 
     return Route(path, answer, methods=["POST"])
 

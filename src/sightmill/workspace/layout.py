@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from sightmill.core import addresses
 from sightmill.core.errors import DamagedFile, InputError
 
 FORMAT = 6
@@ -74,6 +75,8 @@ class Workspace:
     queue_lock = _UnderRoot(".sightmill/queue.lock")
     services_lock = _UnderRoot(".sightmill/up.lock")
     addresses = _UnderRoot(".sightmill/up.json")
+    # The servers' secrets and login links, which only the owner can read.
+    logins = _UnderRoot(".sightmill/logins")
     # The ids of the deployments that `up` last made from prefect.yaml.
     deployed = _UnderRoot(".sightmill/deployed.json")
     prefect = _UnderRoot(".sightmill/prefect")
@@ -138,8 +141,8 @@ class Workspace:
         return self.format_file.is_file()
 
     def resolve(self, path: str) -> Path:
-        """A path as params.yaml means it."""
-        return self.home / Path(path).expanduser()
+        """A path as params.yaml means it, or the one that stands for an address."""
+        return self.home / addresses.locate(path, self.downloads)
 
     def log(self, name: str) -> Path:
         return self.root / ".sightmill/logs" / f"{name}.log"
@@ -153,6 +156,10 @@ class Workspace:
     @property
     def caches(self) -> Path:
         return self.home / ".sightmill/cache"
+
+    @property
+    def downloads(self) -> Path:
+        return self.cache(addresses.FOLDER)
 
     @property
     def owned(self) -> frozenset[Path]:

@@ -44,7 +44,10 @@ def main(scratch):
         with subprocess.Popen([PROGRAM, *arguments, "--port", port], cwd=root, stdout=subprocess.PIPE) as process:
             process.stdout.readline()
             try:
-                yield httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120)
+                auth = (
+                    ("", secret.read_text().strip()) if (secret := root / ".sightmill/logins/review").exists() else None
+                )
+                yield httpx.Client(base_url=f"http://127.0.0.1:{port}", auth=auth, trust_env=False, timeout=120)
             finally:
                 process.terminate()
 

@@ -27,7 +27,8 @@ async function open() {
 function tile(item) {
   const picture = make("img", {src: `pictures/${item.digest}?small`, alt: item.name, title: item.name, loading: "lazy"});
   const onclick = () => act(() => single.change(item, open));
-  return make("div", {className: "tile"}, make("button", {className: "face", onclick}, picture, make("b", {}, item.label === null ? "Left out" : written(item.label))));
+  const by = make("small", {title: item.by}, item.by && `by ${item.by}`);
+  return make("div", {className: "tile"}, make("button", {className: "face", onclick}, picture, make("b", {}, item.label === null ? "Left out" : written(item.label))), by);
 }
 
 export const view = {open};
