@@ -12,7 +12,7 @@ from sightmill.core import errors, processes, progress
 from sightmill.core.params import file as params_file
 from sightmill.services import launcher
 from sightmill.workspace import dvc, dvc_internals
-from sightmill.workspace.backup import branch, merging
+from sightmill.workspace.backup import branch
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.writer import writing
 
@@ -45,6 +45,9 @@ def run_stages(workspace: Workspace, after_ingest: Callable[[], None] = lambda: 
 @task(name="take_in", cache_policy=NO_CACHE)
 def take_in(workspace: Workspace, name: str) -> None:
     """Training can go on without it. `register` asks again, and cannot."""
+    # Imported late, since it loads MLflow.
+    from sightmill.workspace.backup import merging
+
     try:
         merging.pull(workspace, name)
     except errors.Failure as error:

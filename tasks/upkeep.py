@@ -13,7 +13,6 @@ from sightmill.core.errors import explain
 from sightmill.core.params.schema import Params
 from sightmill.tasks.outcome import as_text
 from sightmill.workspace import arrivals, dvc_internals
-from sightmill.workspace.backup import pushing
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import remote
 
@@ -29,7 +28,7 @@ transfer = task(
 wait_for_images = step(arrivals.wait_until_quiet).with_options(name="wait_for_images")
 check_source = step(arrivals.check_source).with_options(name="check_source")
 check_images = step(arrivals.check_snapshot).with_options(name="check_images")
-pull, push = transfer(remote.pull), transfer(pushing.push)
+pull = transfer(remote.pull)
 
 
 def bring_images(workspace: Workspace, params: Params) -> None:
@@ -48,6 +47,13 @@ def tidy_up(workspace: Workspace, params: Params) -> None:
             push(workspace, params.registry.name)
     finally:
         prune(workspace, params)
+
+
+@transfer
+def push(workspace: Workspace, name: str) -> None:
+    from sightmill.workspace.backup import pushing
+
+    pushing.push(workspace, name)
 
 
 @step

@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def _own_services(tmp_path_factory):
     """Tests never write to servers that the developer's shell points at."""
-    for name in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL", "TF_CONFIG", "DVC_ROOT"):
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "PREFECT_API_URL", "TF_CONFIG", "DVC_ROOT"):
         os.environ.pop(name, None)
     # Prefect's command line would otherwise read and write the developer's own profile.
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))

@@ -69,3 +69,15 @@ def test_models_stay_in_the_workspace_when_the_tracking_uri_is_a_database(
     run_stages(registered, "register")
     assert open_store(registered).export_of("champion").is_relative_to(registered.store)
     assert not (tmp_path / "mlruns").exists()
+
+
+def test_versions_go_to_a_registry_of_their_own(registered, empty_store, tmp_path, monkeypatch):
+    runs, registry = (empty_store(copy_workspace(registered.root, tmp_path / name)) for name in ("runs", "registry"))
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", location.sqlite_uri(location.database(registry.store)))
+    with pytest.raises(InputError, match="Set both, or neither"):
+        open_store(registered)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", location.sqlite_uri(location.database(runs.store)))
+    run_stages(registered, "register")
+    assert open_store(registered).load(1).classes
+    stores = (Store.of_folder(each.store).named("classifier") for each in (runs, registry))
+    assert [list(store.model_versions()) for store in stores] == [[], [1]]

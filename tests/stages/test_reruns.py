@@ -138,7 +138,7 @@ def test_new_images_retrain_from_the_last_version_and_each_tag_restores_its_own(
 
 
 @pytest.mark.soak
-def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_version_takes_its_place(workspace, tmp_path):
+def test_colleague_gets_the_champion_with_git_and_dvc_alone_and_no_other_version_takes_its_place(workspace, tmp_path):
     set_params(workspace, {"export.target_recall": 0.5, "gate.manual_approval": True})
     command("dvc", "remote", "add", "--default", "store", tmp_path / "remote", cwd=workspace.root)
     command("dvc", "repro", cwd=workspace.root)
@@ -146,9 +146,12 @@ def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_versi
     tag = pygit2.Repository(str(workspace.root)).revparse_single("classifier/v2")
     assert tag.message.startswith("Version 2 of classifier: needs approval\n")
 
-    recipe = (CHECKOUT / "docs/models.md").read_text().partition("### In a fresh clone")[2].split("```")[1]
-    recipe = recipe.removeprefix("sh").replace("GIT_URL ws", f"{workspace.root} clone").replace("cd ws", "cd clone")
-    script, env = recipe.replace("REMOTE_URL", str(tmp_path / "remote")), {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    script = f"""git clone {workspace.root} clone && cd clone
+        git checkout "$(git tag --list '*champion-*' --sort=-version:refname | head -n 1)"
+        dvc remote add --local --default store {tmp_path / "remote"}
+        dvc pull
+        dvc repro --single-item register"""
+    env = {"PATH": f"{BIN}:{os.environ['PATH']}"}
     with background("bash", "-ec", script, cwd=tmp_path, env=env) as process:
         said = process.communicate(timeout=600)[0]
     assert process.returncode == 0, said
@@ -164,6 +167,5 @@ def test_colleague_gets_the_champion_by_the_documented_recipe_and_no_other_versi
     (other.images / "mine.png").write_bytes(b"the only copy")
     run_stages(other, "register")
     assert verdict(other)["version"] == 2
-    assert verdict(other)["champion"] is None
-    assert "cannot be compared with version 1" in verdict(other)["reason"]
+    assert verdict(other)["champion"] == 1
     assert [path.read_bytes() for path in other.root.glob("snapshot/not_used/*/mine.png")] == [b"the only copy"]

@@ -89,9 +89,18 @@ def register(
         store.client.create_registered_model(store.name)
     tags = {"fingerprint": card.fingerprint, "network": card.network, **scores}
     number = max(store.model_versions(), default=0)
-    # MLflow chooses the numbers, and never gives a deleted version's again.
+    # A registry of its own cannot look up a model's id.
+    is_apart = location.registry_uri() not in (None, store.uri)
+    source = store.client.get_logged_model(model_id).artifact_location if is_apart else f"models:/{model_id}"
+    # MLflow chooses the numbers, and never gives a deleted version's again. A server takes no version without a run.
     while number < taken:
-        number = int(store.client.create_model_version(store.name, f"runs:/{run_id}/none", run_id).version)
+        number = int(
+            store.client.create_model_version(
+                store.name, source if is_apart else f"runs:/{run_id}/none", run_id
+            ).version
+        )
         store.client.delete_model_version(store.name, str(number))
     with store.as_default():
-        return store.client.create_model_version(store.name, f"models:/{model_id}", run_id, tags, model_id=model_id)
+        return store.client.create_model_version(
+            store.name, source, run_id, tags, model_id=None if is_apart else model_id
+        )

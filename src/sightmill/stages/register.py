@@ -8,7 +8,6 @@ from pathlib import Path
 from sightmill.artifacts import Card, Verdict
 from sightmill.core import processes, progress, storage
 from sightmill.core.params.schema import Metric, Params
-from sightmill.workspace import dvc_internals
 from sightmill.workspace.backup import reminder
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.source import SAMPLE
@@ -38,6 +37,9 @@ def run(workspace: Workspace, params: Params) -> None:
     verdict.write(workspace.verdict)
     lines = [*_scores(scores, Card.read(workspace.export).metric), *_outcome(verdict), *_next_steps(workspace, verdict)]
     if verdict.new and verdict.version:
+        # Imported late, so that a run with nothing to do need not load DVC.
+        from sightmill.workspace import dvc_internals
+
         dvc_internals.protect_originals(workspace)
         if params.data.path != SAMPLE and (advice := reminder.due(workspace, _option(workspace))):
             lines.insert(-len(_next_steps(workspace, verdict)), f"Backup    {advice}")

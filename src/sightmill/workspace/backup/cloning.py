@@ -90,7 +90,7 @@ def _restore(workspace: Workspace, backup: Backup) -> bytes:
             storage.write_bytes(files.place(root, path), own[listing.own[path]].read_bytes())
         merging.merge(workspace, remote, listing.shared, {}, scratch)
         progress.heading("Fetching the images of every version")
-        tagged, today = originals.by_tag(root), dvc.current(workspace.dvc_lock)
+        tagged, today = originals.by_tag(workspace), dvc.current(workspace.dvc_lock)
         incomplete = remote.fetch_versioned(set(today.values()).union(*tagged.values()))
         if incomplete & {today.get(path) for path in originals.PATHS}:
             raise InputError(f"The DVC remote {remote.address} lacks some of the latest images.")

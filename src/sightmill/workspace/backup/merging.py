@@ -2,20 +2,18 @@
 
 import tempfile
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from sightmill.artifacts import BackedUp, Backup, Picks
-from sightmill.core import Failure, InputError, progress
+from sightmill.core import InputError, progress
 from sightmill.decisions.journal import Journal
 from sightmill.registry import location, merging
 from sightmill.workspace import dvc, git, source
 from sightmill.workspace.backup import branch, files
 from sightmill.workspace.dvc_remote import DvcRemote, Missing
 from sightmill.workspace.layout import Workspace
+from sightmill.workspace.versions.models import open_store
 from sightmill.workspace.versions.tags import Tags
-
-_TRIES = 20
 
 
 def pull(workspace: Workspace, name: str) -> None:
@@ -24,27 +22,6 @@ def pull(workspace: Workspace, name: str) -> None:
     if theirs.backup and not _is_merged(workspace.root, theirs.backup):
         with DvcRemote.opened(workspace.root) as remote:
             take_in(workspace, theirs, remote, name)
-
-
-def take_number(workspace: Workspace, name: str, run_id: str, taken: int) -> int:
-    """A version's number above `taken` that no other clone has, or will get."""
-    root = workspace.root
-    for _ in range(_TRIES):
-        theirs = branch.Remote(root)
-        if not (backup := branch.read(root, tip := theirs.backup or git.target(root, branch.MERGED))):
-            return taken + 1
-        known = backup.numbers.get(name, {})
-        # A crash may have come between taking it and using it.
-        if known.get(run_id, 0) > taken:
-            return known[run_id]
-        number = max(taken, *known.values(), 0) + 1
-        backup = replace(backup, numbers=backup.numbers | {name: known | {run_id: number}})
-        try:
-            theirs.push(branch.commit(root, backup, [tip], f"Take the number {number} for {name}"), with_tags=False)
-        except branch.Overtaken:
-            continue
-        return number
-    raise Failure("Other clones kept pushing at the same time.")
 
 
 def take_in(workspace: Workspace, theirs: branch.Remote, remote: DvcRemote, name: str) -> None:
@@ -108,8 +85,6 @@ def merge(
 
 
 def mark_champion(workspace: Workspace, name: str) -> None:
-    from sightmill.workspace.versions.models import open_store
-
     if location.store_exists(workspace.store) and (champion := open_store(workspace).champion()):
         Tags(workspace.root, name).mark_champion(champion)
 

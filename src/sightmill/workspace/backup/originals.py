@@ -17,17 +17,30 @@ from sightmill.workspace.layout import Workspace
 PATHS = ("snapshot/images", "snapshot/index.json", "snapshot/ledger.csv")
 
 
-def by_tag(root: Path, is_wanted: Callable[[str, str], bool] = lambda _, path: path in PATHS) -> dict[str, set[str]]:
-    """DVC's hashes of the outputs of each version."""
-    locks = git.read_everywhere(root, "dvc.lock") if git.head(root) else {}
-    outputs = {tag: dvc.outputs(locks.get(f"refs/tags/{tag}", b"")) for tag in git.version_tags(root) if locks}
-    return {tag: {md5 for path, md5 in found.items() if is_wanted(tag, path)} for tag, found in outputs.items()}
+def by_tag(
+    workspace: Workspace, is_wanted: Callable[[str, str], bool] = lambda _, path: path in PATHS
+) -> dict[str, set[str]]:
+    """DVC's hashes of the outputs of each version. They are cached, since parsing a dvc.lock takes 50 ms."""
+    root, memory = workspace.root, workspace.cache("tagged.json")
+    locks, known = (
+        git.read_everywhere(root, "dvc.lock") if git.head(root) else {},
+        storage.recall(memory, dict[str, dict[str, str]], {}),
+    )
+    found = {}
+    for tag in git.version_tags(root) if locks else ():
+        content = locks.get(f"refs/tags/{tag}", b"")
+        if (key := storage.digest(content.hex())) not in known:
+            known[key] = dvc.outputs(content)
+        found[tag] = {md5 for path, md5 in known[key].items() if is_wanted(tag, path)}
+    if known:
+        storage.save(memory, known)
+    return found
 
 
 def protect(workspace: Workspace, cache: Path) -> None:
     """Give `cache`, which is DVC's, and the workspace's own folder each what only the other has."""
     places = cache, workspace.originals
-    for md5 in set().union(*by_tag(workspace.root).values()):
+    for md5 in set().union(*by_tag(workspace).values()):
         # A folder's list goes last, so one that is in both places stands for all of its files.
         if not all(dvc.object_in(place, md5).is_file() for place in places):
             for member in [*sorted(members(md5, *places)), md5]:
@@ -38,7 +51,7 @@ def protect(workspace: Workspace, cache: Path) -> None:
 
 def given_up(workspace: Workspace) -> Iterator[Path]:
     """The links to files that no version's tag needs any more."""
-    tops = set().union(*by_tag(workspace.root).values())
+    tops = set().union(*by_tag(workspace).values())
     needed = tops.union(*(members(md5, workspace.originals) for md5 in tops))
     return (file for file in workspace.originals.glob("*/*") if file.parent.name + file.name not in needed)
 

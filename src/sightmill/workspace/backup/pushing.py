@@ -110,8 +110,8 @@ def _send_versions(workspace: Workspace, remote: DvcRemote, name: str) -> list[s
         return tag == champion and path.startswith(("outputs/", "reports/")) and path not in _UNCACHED
 
     # Its model is in MLflow's store as well, so it is no loss if these have gone from the cache.
-    remote.send_versioned(set().union(*originals.by_tag(workspace.root, is_output).values()))
-    needed = originals.by_tag(workspace.root)
+    remote.send_versioned(set().union(*originals.by_tag(workspace, is_output).values()))
+    needed = originals.by_tag(workspace)
     incomplete = remote.send_versioned(set().union(*needed.values()))
     return [tag for tag, hashes in needed.items() if hashes & incomplete]
 

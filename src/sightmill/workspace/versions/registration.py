@@ -17,7 +17,7 @@ from sightmill.data.audit import text
 from sightmill.evaluation import grades
 from sightmill.registry import champions, location, runs, versions
 from sightmill.workspace import dvc
-from sightmill.workspace.backup import branch, merging
+from sightmill.workspace.backup import branch, numbers
 from sightmill.workspace.layout import STAGES, Workspace
 from sightmill.workspace.versions import unfinished
 from sightmill.workspace.versions.judging import Judge
@@ -54,6 +54,9 @@ class Registration:
         """Also writes the report into the workspace. With nothing to do, it writes nothing to the store."""
         store = self._store
         if self._is_shared and not versions.find(store, self._card.fingerprint):
+            # Imported late, since it loads DVC.
+            from sightmill.workspace.backup import merging
+
             # So that it is measured against the team's champion.
             with _needing_the_remote():
                 merging.pull(self._workspace, store.name)
@@ -237,7 +240,7 @@ class Registration:
         if not self._is_shared:
             return taken
         with _needing_the_remote():
-            return merging.take_number(self._workspace, self._store.name, self._run.run_id, taken) - 1
+            return numbers.take(self._workspace.root, self._store.name, self._run.run_id, taken) - 1
 
 
 @contextmanager
