@@ -7,6 +7,7 @@ import pytest
 
 from sightmill.batch import sheet
 from sightmill.core import InputError, storage
+from sightmill.data.files.trees import File
 
 COLUMNS = ["path", "label", "confidence", "error", sheet.FINGERPRINT]
 
@@ -22,10 +23,17 @@ def photos(tmp_path):
 def fill(path, photos):
     """Returns the photos that it lacked."""
     with sheet.opened(path) as table:
-        if lacking := list(filter(table.lacks, photos)):
+        if lacking := [photo for photo in photos if table.lacks(File(str(photo)))]:
             table.widen(COLUMNS)
         for photo in lacking:
-            table.add({"path": str(photo), "label": "=x", "confidence": 0.5, "fingerprint": sheet.fingerprint(photo)})
+            table.add(
+                {
+                    "path": str(photo),
+                    "label": "=x",
+                    "confidence": 0.5,
+                    "fingerprint": sheet.fingerprint(File(str(photo))),
+                }
+            )
     return lacking
 
 

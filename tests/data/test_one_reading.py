@@ -8,8 +8,8 @@ import pytest
 from audits import labels, listed, mask, offered, photo, rows, said, touch, write
 from PIL import Image
 
+from sightmill.core import addresses
 from sightmill.core.params.schema import DataParams
-from sightmill.data.files.trees import Folder
 from sightmill.data.sources import readers
 
 CLASSES = ("apple", "pear", "quince")
@@ -204,8 +204,8 @@ def test_another_file_system_is_read_as_the_disk_is(tmp_path):
     put(tmp_path, "{split}/{label}/{name}.jpg")
     shutil.make_archive(tmp_path / "test", "zip", tmp_path, "test")
     shutil.rmtree(tmp_path / "test")
-    (memory := fsspec.filesystem("memory")).put(str(tmp_path), root := f"/{uuid.uuid4()}", recursive=True)
-    listing = readers.read_whole(Folder(root, system=memory), DataParams())
+    fsspec.filesystem("memory").put(str(tmp_path), root := f"/{uuid.uuid4()}", recursive=True)
+    listing = readers.read(addresses.locate(f"memory:/{root}", tmp_path / addresses.FOLDER), DataParams())
     assert found(listing) == ITEMS
     assert b"".join(listing.files[-1].content.chunks()) == (tmp_path / listing.files[-1].path).read_bytes()
 

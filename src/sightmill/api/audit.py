@@ -1,12 +1,12 @@
 """`sightmill check`: what a run on this data would find."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from sightmill.api import outputs
 from sightmill.artifacts import Findings
-from sightmill.core import InputError, progress
+from sightmill.core import InputError, addresses, progress
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
 from sightmill.data.examples import Table
@@ -17,8 +17,13 @@ from sightmill.workspace.layout import Workspace
 from sightmill.workspace.survey import survey
 
 
-def check(data: Path | None, folder: Path | None, overrides: Settings, report: Path | None = None) -> Findings:
+def check(data: str | Path | None, folder: Path | None, overrides: Settings, report: Path | None = None) -> Findings:
     """In the workspace in `folder`, or else in the current folder's, unless `data` is other than its source."""
+    with addresses.scratch() as downloads:
+        return _check(addresses.locate(data, downloads) if data else None, folder, overrides, report)
+
+
+def _check(data: Path | None, folder: Path | None, overrides: Settings, report: Path | None) -> Findings:
     workspace = Workspace.open(folder or Path()) if folder or Workspace.at(Path()).exists() else None
     if workspace and data and not folder and not source.is_source(data, workspace):
         workspace = None
@@ -34,12 +39,19 @@ def check(data: Path | None, folder: Path | None, overrides: Settings, report: P
 
 @contextmanager
 def examples(data: Path | None, workspace: Workspace | None, overrides: Settings) -> Iterator[Table]:
+    with addresses.scratch() as downloads, _examples(data, workspace, overrides, downloads) as table:
+        yield table
+
+
+def _examples(
+    data: Path | None, workspace: Workspace | None, overrides: Settings, downloads: Path
+) -> AbstractContextManager[Table]:
     if workspace:
-        plan = setup.plan(workspace, str(data) if data else None, overrides)
+        plan = setup.plan(workspace, (addresses.behind(data) or str(data)) if data else None, overrides)
         making, reading = dataset.today(workspace, params_file.check(plan.current | plan.changes)), plan.reading
     elif data:
         source.refuse_workspace(data)
-        listing = readers.read(data, params_file.check_part(overrides, "data.").data)
+        listing = readers.read(data, source.located(params_file.check_part(overrides, "data.").data, downloads))
         preset = presets.with_depth(presets.choose(survey(listing), overrides), listing, overrides)
         params = params_file.check(preset.settings | overrides)
         making, reading = dataset.elsewhere(listing, params, None), listing.description()
@@ -47,5 +59,4 @@ def examples(data: Path | None, workspace: Workspace | None, overrides: Settings
         raise InputError("Give the folder that holds your images, or name a workspace with -w DIR.")
     if reading:
         progress.heading(reading)
-    with making as table:
-        yield table
+    return making

@@ -23,7 +23,7 @@ def _check(data: str | None, workspace: str | None, params: dict[str, Any]) -> o
     from sightmill.api import audit
 
     terminal.divert_libraries(None)
-    return audit.check(Path(data) if data else None, Path(workspace) if workspace else None, params)
+    return audit.check(data, Path(workspace) if workspace else None, params)
 
 
 def _evaluate(data: str, workspace: str, params: dict[str, Any], model: str) -> object:
@@ -32,7 +32,7 @@ def _evaluate(data: str, workspace: str, params: dict[str, Any], model: str) -> 
     from sightmill.api import evaluation
     from sightmill.workspace.versions import models
 
-    result = evaluation.evaluate(Path(data), models.workspace_of(Path(workspace), model), model, params)
+    result = evaluation.evaluate(data, models.workspace_of(Path(workspace), model), model, params)
     if not result.metrics:
         raise InputError(" ".join(["No image is left to score.", *result.not_scored()]))
     for line in result.not_scored() + result.never_labelled():

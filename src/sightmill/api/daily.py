@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from sightmill.api.predictor import Asked, Predictor, Row, cells
 from sightmill.artifacts import Said
 from sightmill.batch import sheet, sorting
 from sightmill.batch.totals import Totals, needs_review
-from sightmill.core import InputError, progress
-from sightmill.data.files import trees
+from sightmill.core import InputError, addresses, progress
+from sightmill.data.files import downloads, trees
+from sightmill.data.files.trees import File
 from sightmill.data.sources.listing import is_notes
 from sightmill.inference.classifier import label_in
 from sightmill.monitoring.recording import recorder_of
@@ -32,8 +34,8 @@ class Job:
             if target and workspace:
                 outputs.require_outside(target, workspace)
         # A day may bring none. The sheet has whole paths, so that it does not matter where the job starts.
-        found = (Path(os.path.abspath(file)) for file in trees.any_files_in(paths) if not is_notes(file.name))  # noqa: PTH100
-        self._photos = list(dict.fromkeys(found))
+        found = (replace(file, text=os.path.abspath(file.text)) for file in trees.any_files_in(paths))  # noqa: PTH100
+        self._photos = list({file.text: file for file in found if not is_notes(file.text)}.values())
         self.new, self.in_sheet, self.sorted = Totals(), Totals(), ""
 
     def answers(self, asked: Asked) -> Iterator[Row]:
@@ -45,7 +47,7 @@ class Job:
             for row in table.rows if table else ():
                 self.in_sheet.add(sheet.label_in(row), row)
 
-    def _classify(self, photos: list[Path], asked: Asked, table: sheet.Sheet | None, stack: ExitStack) -> Iterator[Row]:
+    def _classify(self, photos: list[File], asked: Asked, table: sheet.Sheet | None, stack: ExitStack) -> Iterator[Row]:
         predictor, fingerprints = Predictor(self._workspace, asked), dict[Path, str]()
         sorter = stack.enter_context(sorting.opened(self._top)) if self._top else None
         recorder = recorder_of(self._workspace) if table and self._workspace else None
@@ -54,14 +56,20 @@ class Job:
         if table:
             table.widen([*predictor.columns(), "error", "version", "time", sheet.FINGERPRINT])
 
+        passing = downloads.Passing(photos)
+
         def files() -> Iterator[Path]:
             """The fingerprint is taken first, so that a photo which changes meanwhile is not taken for done."""
-            for photo in photos:
-                fingerprints[photo] = sheet.fingerprint(photo) if table else ""
+            for photo, file in zip(passing, photos, strict=True):
+                fingerprints[photo] = sheet.fingerprint(file) if table else ""
                 yield photo
 
         for photo, scores, row in predictor.rows(files(), len(photos), shows_progress=bool(table)):
             label, is_read = label_in({"label": ""} | row), not isinstance(scores, str)
+            if sorter and addresses.behind(photo):
+                # A download's time only marks its version, and would be the copy's.
+                with suppress(OSError):
+                    os.utime(photo)
             if sorter:
                 sorter.add(photo, label, needs_review(row)) if is_read else sorter.add_unreadable(photo)
             if table:
@@ -70,11 +78,12 @@ class Job:
             self.new.add(label, row)
             if isinstance(scores, str):
                 progress.heading(f"Cannot read {row['path']}: {scores}")
-                continue
-            if recorder:
+            elif recorder:
                 said = Said(label, row["confidence"], scores.familiarity, row["familiar"])
                 recorder.add(predictor.model.version, said, photo)
-            yield row
+            passing.let_go(photo)
+            if is_read:
+                yield row
         self.sorted = str(sorter or "")
 
 

@@ -20,7 +20,7 @@ from sightmill.artifacts import (
     count_classes,
     distinct,
 )
-from sightmill.core import InputError, progress
+from sightmill.core import InputError, addresses, progress
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
@@ -118,14 +118,21 @@ class Evaluation:
 
 
 def evaluate(
-    data: Path, workspace: Workspace | None, which: str, overrides: Settings, report: Path | None = None
+    data: str | Path, workspace: Workspace | None, which: str, overrides: Settings, report: Path | None = None
 ) -> Evaluation:
     """Every split counts, and one class is enough. There is no report if no image has any of the classes."""
+    with addresses.scratch() as downloads:
+        return _evaluate(addresses.locate(data, downloads), workspace, which, overrides, report, downloads)
+
+
+def _evaluate(
+    data: Path, workspace: Workspace | None, which: str, overrides: Settings, report: Path | None, downloads: Path
+) -> Evaluation:
     if report:
         outputs.require_page(report, "--report", [data])
     params_file.check(overrides)
     model = models.locate(workspace, which)
-    with _examples(data, workspace, card := Card.read(model.folder), overrides) as table:
+    with _examples(data, workspace, card := Card.read(model.folder), overrides, downloads) as table:
         # Other images need not have every class that the workspace renames.
         if "data.rename_labels" in overrides or (workspace and source.is_source(data, workspace)):
             for old in sorted(table.unmatched.keys() - {*card.classes, *card.seen}):
@@ -137,7 +144,7 @@ def evaluate(
 
 
 def _examples(
-    data: Path, workspace: Workspace | None, card: Card, overrides: Settings
+    data: Path, workspace: Workspace | None, card: Card, overrides: Settings, downloads: Path
 ) -> AbstractContextManager[Table]:
     own = params_file.read(workspace.params) if workspace else {}
     if workspace and source.is_source(data, workspace):
@@ -146,7 +153,7 @@ def _examples(
     settings = {f"image.{name}": value for name, value in card.image.items()} | _READING.get(card.task, {})
     params = params_file.check(settings | {key: own[key] for key in own.keys() & _CARRIED_OVER} | overrides)
     try:
-        listing = readers.read(data, params.data, to_train=False)
+        listing = readers.read(data, source.located(params.data, downloads), to_train=False)
     except readers.NoLabels as error:
         good = f" If they are all good, {setting('good_label', card.good_label)}." * bool(card.good_label)
         raise InputError(f"{error}{good}") from None

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-from sightmill.core import InputError
+from sightmill.core import InputError, addresses
 from sightmill.core.params.schema import DataParams
 from sightmill.data.files import trees
 from sightmill.data.sources import columns
-from sightmill.data.sources.finder import Finder, Row
+from sightmill.data.sources.finder import Finder, Found, Row, without_secrets
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -31,20 +31,32 @@ def as_csv(frame: "DataFrame") -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def images_in(frame: "DataFrame", folder: Path) -> list[Path]:
+def images_in(frame: "DataFrame", folder: Path) -> list[trees.File]:
     """A path for each row, found as a manifest's are. One that is not found is left as it was written."""
-    text, finder = _as_text(frame), Finder(trees.Folder(str(folder)), ())
+    top = trees.at(folder) if addresses.behind(folder) else None
+    text, finder = _as_text(frame), Finder(top if isinstance(top, trees.Folder) else trees.Folder(str(folder)), ())
     table = columns.Table(list(map(str, text.columns)), list(enumerate(text.to_numpy().tolist())), "row")
     try:
         place = columns.of_paths(table, _NAME, DataParams(), finder.knows)
     except InputError:
         raise InputError(
-            f"No one column of the DataFrame names images in {folder.absolute()}. Pass the `folder` that its paths "
-            f"start from, or give the column alone, as in df[{table.header[0]!r}]."
+            f"No one column of the DataFrame names images in {trees.printable(str(folder.absolute()))}. Pass the "
+            f"`folder` that its paths start from, or give the column alone, as in df[{table.header[0]!r}]."
         ) from None
     rows = [Row(f"Row {number}", cell) for number, cell in enumerate(table.cells(place))]
     found = zip(rows, finder.find_all(rows), strict=True)
-    return [folder / (posixpath.normpath(file[0]) if file else row.path or "(empty)") for row, file in found]
+    return [_file(folder, row, file) for row, file in found]
+
+
+def _file(folder: Path, row: Row, found: Found) -> trees.File:
+    if found and (origin := trees.origin_of(found[1])):
+        return trees.File(origin.path, origin)
+    path = posixpath.normpath(found[0]) if found else row.path or "(empty)"
+    # One that a bucket lacks must not be found on the disk.
+    if bucket := addresses.bucket_of(str(folder)):
+        key = addresses.relative(path, str(addresses.behind(bucket))) or addresses.escaped(path)
+        return trees.File(f"{bucket if addresses.is_address(path) else folder}/{key}")
+    return trees.File(str(folder / path))
 
 
 @contextmanager
@@ -73,4 +85,4 @@ def _cell(value: Any) -> str:
         return json.dumps(sorted(map(_cell, value)), ensure_ascii=False)
     if sys.modules["pandas"].isna(value) is True:
         return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return without_secrets(str(int(value) if isinstance(value, float) and value.is_integer() else value))

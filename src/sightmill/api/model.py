@@ -6,9 +6,9 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
@@ -19,9 +19,10 @@ from sightmill.api import frames
 from sightmill.api.answers import Prediction, Predictions
 from sightmill.api.images import ImageLike, as_file
 from sightmill.artifacts import EMBEDDED, SAVED_MODEL
-from sightmill.core import InputError, processes
+from sightmill.core import InputError, addresses, processes
 from sightmill.core.errors import some
-from sightmill.data.files import trees
+from sightmill.data.files import downloads, trees
+from sightmill.data.files.buckets import Listings
 from sightmill.data.sources.listing import is_notes
 from sightmill.exporting import loading
 
@@ -62,8 +63,8 @@ class Model:
         """Classify images, and return a prediction for each, in order. One image alone gives a list of one.
 
         Args:
-            images: A folder, a DataFrame with a column of paths, or a list. Each item is a path, a file's bytes, a
-                PIL image, or a NumPy array of height x width x RGB.
+            images: A folder, a DataFrame with a column of paths, or a list. Each item is a path, an address such
+                as s3://bucket/photos, a file's bytes, a PIL image, or a NumPy array of height x width x RGB.
             folder: Where relative paths start. It is the current folder by default.
             errors: For an image that cannot be read, "raise", or "keep" a prediction that has only its `error`.
                 The default is to keep one for a folder's or a DataFrame's, with a warning, and otherwise to raise.
@@ -124,8 +125,8 @@ class Model:
         keeps: list[bool] = []
 
         def files() -> Iterator[Path | bytes]:
-            for position, (image, is_found) in enumerate(_listed(images, Path(os.path.expanduser(folder)))):  # noqa: PTH111
-                paths.append(trees.printable(str(image)) if isinstance(image, Path) else None)
+            for position, (path, image, is_found) in enumerate(_listed(images, folder)):
+                paths.append(trees.printable(str(path)) if path else None)
                 titles.append(f"Image {position}" + f" ({paths[-1]})" * bool(paths[-1]))
                 keeps.append(errors == "keep" or (errors is None and is_found))
                 try:
@@ -150,19 +151,35 @@ class Model:
             warnings.warn(f"{len(unread):,} of the images cannot be read: {some(unread)}", stacklevel=4)
 
 
-def _listed(images: Any, folder: Path) -> Iterator[tuple[ImageLike, bool]]:
-    """Each image, and whether it was found in a folder or a DataFrame and not given by itself."""
-    if frames.is_frame(images):
-        yield from ((path, True) for path in frames.images_in(images, folder))
-        return
-    is_one = isinstance(images, str | bytes | bytearray | memoryview | io.IOBase) or not isinstance(images, Iterable)
-    for image in [images] if is_one or (isinstance(images, np.ndarray) and images.ndim != 4) else images:
-        if not isinstance(image, str | os.PathLike):
-            yield image, False
-        elif (path := folder / os.path.expanduser(image)).is_dir() and os.fspath(image):  # noqa: PTH111
-            yield from ((file, True) for file in trees.files_in([path]) if not is_notes(file.name))
-        else:
-            yield path, False
+def _listed(images: Any, start: Folder) -> Iterator[tuple[Path | None, ImageLike, bool]]:
+    """Each image, after its path, and whether it was found in a folder or a DataFrame and not given by itself."""
+    with ExitStack() as stack:
+        scratch, listings = cache(lambda: stack.enter_context(addresses.scratch())), Listings()
+
+        def locate(given: Folder) -> Path:
+            return addresses.locate(given, scratch() if addresses.is_address(given) else Path())
+
+        if frames.is_frame(images):
+            yield from _read(frames.images_in(images, locate(start)), True)
+            return
+        bare = str | bytes | bytearray | memoryview | io.IOBase
+        is_one = isinstance(images, bare) or not isinstance(images, Iterable)
+        for image in [images] if is_one or (isinstance(images, np.ndarray) and images.ndim != 4) else images:
+            if not isinstance(image, str | os.PathLike):
+                yield None, image, False
+            elif addresses.behind(path := locate(start) / locate(image)) or (path.is_dir() and os.fspath(image)):
+                is_found = (files := trees.files_in([path], listings=listings))[0].text != str(path)
+                yield from _read([file for file in files if not (is_found and is_notes(file.text))], is_found)
+            else:
+                yield path, path, False
+
+
+def _read(files: Sequence[trees.File], is_found: bool) -> Iterator[tuple[Path, ImageLike, bool]]:
+    """A download is handed on as bytes, and deleted."""
+    for file, path in zip(files, passing := downloads.Passing(files), strict=True):
+        image: Path | bytes = path.read_bytes() if file.origin and file.origin.is_here() else path
+        passing.let_go(path)
+        yield path, image, is_found
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from pathlib import Path
 from sightmill.api import outputs
 from sightmill.api.predictor import Asked, Predictor, Row
 from sightmill.artifacts import Card, Skipped, classes_in
-from sightmill.core import InputError, progress
-from sightmill.data.files import trees
+from sightmill.core import InputError, addresses, progress
+from sightmill.data.files import downloads, trees
 from sightmill.data.files.trees import printable
 from sightmill.inference.classifier import Scores, is_familiar, rule_of
 from sightmill.workspace.layout import Workspace
@@ -18,9 +18,14 @@ _RUNNERS_UP = 2
 _MOST_EXPLAINED = 200
 
 
-def predict(paths: Sequence[Path], workspace: Workspace | None, asked: Asked, page: Path | None) -> Iterator[Row]:
+def predict(given: Sequence[str], workspace: Workspace | None, asked: Asked, page: Path | None) -> Iterator[Row]:
     """A row for each file that can be read, of which there is at least one. The page is written after the last."""
-    count = sum(1 for _ in trees.files_in(paths))
+    with addresses.scratch() as folder:
+        yield from _predict([addresses.locate(path, folder) for path in given], workspace, asked, page)
+
+
+def _predict(paths: Sequence[Path], workspace: Workspace | None, asked: Asked, page: Path | None) -> Iterator[Row]:
+    count, files = len(found := trees.files_in(paths)), downloads.Passing(found)
     if page:
         _require_explainable(page, paths, count, workspace)
     model = (predictor := Predictor(workspace, asked)).model
@@ -30,7 +35,9 @@ def predict(paths: Sequence[Path], workspace: Workspace | None, asked: Asked, pa
             "Train a new version with `sightmill run`."
         )
     explained, skipped, is_empty = {}, [], True
-    for file, answer, row in predictor.rows(trees.files_in(paths), count, shows_progress=False):
+    for file, answer, row in predictor.rows(files, count, shows_progress=False):
+        if not page:
+            files.let_go(file)
         if isinstance(answer, str):
             progress.heading(f"Skipped {row['path']}: {answer}")
             skipped += [Skipped(row["path"], answer)] if page else []

@@ -15,7 +15,7 @@ from sightmill.api.answers import Prediction as Prediction
 from sightmill.api.answers import Predictions as Predictions
 from sightmill.api.model import Model
 from sightmill.artifacts import Exported, Findings, ModelFormat, Verdict
-from sightmill.core import Failure, InputError, processes, progress, storage
+from sightmill.core import Failure, InputError, addresses, processes, progress, storage
 from sightmill.core.params.file import flatten, not_one_of
 from sightmill.workspace.layout import Workspace
 
@@ -106,7 +106,7 @@ def evaluate(
         InputError: The data cannot be read, there is no such model, or no image is left to score.
     """
     place = _path(workspace, "workspace")
-    with _source(data if frames.is_frame(data) else _path(data, "data"), folder, params) as (source, settings):
+    with _source(data if frames.is_frame(data) else _place(data, "data"), folder, params) as (source, settings):
         return Evaluation(**_call(dict, "evaluate", data=source, workspace=place, params=settings, model=str(model)))
 
 
@@ -164,13 +164,14 @@ def load(path: StrPath = ".", model: int | StrPath = "champion") -> Model:
 @contextmanager
 def _source(
     data: object, folder: StrPath | None, params: Mapping[str, Any] | None, keeper: Workspace | None = None
-) -> Iterator[tuple[Path | None, dict[str, Any]]]:
+) -> Iterator[tuple[Path | str | None, dict[str, Any]]]:
     """A path and settings for the data. A DataFrame becomes a file, which `keeper` keeps for its later runs."""
     settings = _settings(params)
     if folder is not None or frames.is_frame(data):
-        settings["data.images"] = _path(folder or settings.get("data.images") or ".", "folder").absolute()
+        images = _place(folder or settings.get("data.images") or ".", "folder")
+        settings["data.images"] = images.absolute() if isinstance(images, Path) else images
     if not frames.is_frame(data):
-        yield None if data is None else _path(data, "data"), settings
+        yield None if data is None else _place(data, "data"), settings
         return
     content = frames.as_csv(data)
     with tempfile.TemporaryDirectory(prefix="sightmill-") as scratch:
@@ -190,6 +191,12 @@ def _source(
                     for path in made:
                         path.unlink() if path == file else path.rmdir()
             raise
+
+
+def _place(given: object, name: str) -> Path | str:
+    """A path, or an address."""
+    addresses.require_no_secret(given)
+    return str(given) if addresses.is_address(given) else _path(given, name)
 
 
 def _path(given: object, name: str) -> Path:

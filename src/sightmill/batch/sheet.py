@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from sightmill.artifacts import Label
-from sightmill.core import InputError, locks, storage, tables
-from sightmill.data.files.trees import printable
+from sightmill.core import InputError, addresses, locks, storage, tables
+from sightmill.data.files.content import Unreadable
+from sightmill.data.files.trees import File, printable
 from sightmill.data.sources import delimited
 from sightmill.data.sources.listing import is_image
 
@@ -50,9 +51,9 @@ class Sheet:
         for row in self.rows:
             self._known[_place(row["path"])].append(row.get(FINGERPRINT, ""))
 
-    def lacks(self, photo: Path) -> bool:
+    def lacks(self, photo: File) -> bool:
         """Cameras use names again, so a photo whose size or time has changed is opened, to see if it is another."""
-        known = self._known.get(_place(printable(str(photo))), [])
+        known = self._known.get(_place(printable(photo.text)), [])
         # A row that has no fingerprint goes by its path alone.
         if not known or "" in known:
             return not known
@@ -112,7 +113,7 @@ class Sheet:
         row, text = dict(zip(self._header, ends[-1][1], strict=False)), "".join(self._lines[ends[-2][0] :])
         is_ended = text.endswith(("\n", "\r")) and text.count('"') % 2 == 0
         is_whole = len(ends[-1][1]) >= len(self._header) and len(row[FINGERPRINT]) == 2 * _LENGTH + 1
-        is_ours = row.get("path", "").startswith("/") or text == '"'
+        is_ours = row.get("path", "").startswith("/") or addresses.is_address(row.get("path")) or text == '"'
         return ends[-2][0] if is_ours and not is_ended and not is_whole else len(self._lines)
 
 
@@ -126,11 +127,11 @@ def opened(path: Path) -> Iterator[Sheet]:
         yield Sheet(real)
 
 
-def fingerprint(photo: Path) -> str:
+def fingerprint(photo: File) -> str:
     stamp = _stamp(photo)
     try:
-        return f"{stamp}_{storage.file_digest(photo)[:_LENGTH]}"
-    except OSError:
+        return f"{stamp}_{storage.file_digest(photo.fetch())[:_LENGTH]}"
+    except (OSError, Unreadable):
         return f"{stamp}_{_UNOPENED}"
 
 
@@ -140,14 +141,18 @@ def label_in(row: Cells) -> Label:
     return row.get("label", "")
 
 
-def _stamp(photo: Path) -> str:
+def _stamp(photo: File) -> str:
+    if photo.origin:
+        return storage.digest(photo.origin.stamp)[:_LENGTH]
     try:
-        return storage.digest((status := photo.stat()).st_size, status.st_mtime_ns)[:_LENGTH]
+        return storage.digest((status := Path(photo.text).stat()).st_size, status.st_mtime_ns)[:_LENGTH]
     except OSError:
         return _UNOPENED
 
 
 def _place(path: str) -> str:
     """The same however the folder was named. A cell is read without the spaces around it."""
+    if addresses.is_address(path.strip()):
+        return path.strip()
     folder, name = os.path.split(path.strip())
     return f"{_real_folder(os.path.abspath(folder))}/{name}"  # noqa: PTH100, since Path is slow for many rows.

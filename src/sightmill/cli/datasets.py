@@ -31,7 +31,7 @@ _WORKSPACE = "Show what the next run there would find, with its params, decision
 
 def check(
     data: Annotated[
-        Path | None, typer.Argument(metavar="[DATA]", help=DATA_HELP, show_default="the workspace's own")
+        str | None, typer.Argument(metavar="[DATA]", help=DATA_HELP, show_default="the workspace's own")
     ] = None,
     folder: Annotated[Path | None, typer.Option("--workspace", "-w", metavar="DIR", help=_WORKSPACE)] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
@@ -42,7 +42,7 @@ def check(
     from sightmill.api import audit
     from sightmill.core.params.file import parse_overrides
 
-    findings = audit.check(data and data.expanduser(), folder, parse_overrides(overrides or ()), report)
+    findings = audit.check(data, folder, parse_overrides(overrides or ()), report)
     if as_json:
         progress.result(json.dumps(asdict(findings), indent=1))
     else:
@@ -54,7 +54,7 @@ def check(
 
 
 def evaluate(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help=DATA_HELP)],
+    data: Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)],
     folder: WorkspaceOption = Path(),
     model: ModelOption = "champion",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every mistake.")] = False,
@@ -66,7 +66,7 @@ def evaluate(
     from sightmill.api import evaluation
     from sightmill.core.params.file import parse_overrides
 
-    result = evaluation.evaluate(data.expanduser(), workspace, model, parse_overrides(overrides or ()), report)
+    result = evaluation.evaluate(data, workspace, model, parse_overrides(overrides or ()), report)
     if as_json:
         progress.result(json.dumps(result.plain(), indent=1))
     elif result.metrics:

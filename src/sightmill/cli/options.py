@@ -13,7 +13,9 @@ from typer.core import TyperCommand
 from sightmill.core import InputError, terminal
 from sightmill.workspace.layout import Workspace
 
-DATA_HELP = "A folder of class folders, a CSV or TSV manifest, or an archive."
+DATA_HELP = (
+    "A folder of class folders, a CSV or TSV manifest, or an archive, here or at an address such as s3://bucket/photos."
+)
 
 
 class Command(TyperCommand):

@@ -11,7 +11,7 @@ import typer
 from rich.table import Column
 
 from sightmill.cli.options import FormatOption, ModelOption, WorkspaceOption, open_for_model, print_table
-from sightmill.core import InputError, progress, tables, terminal
+from sightmill.core import InputError, addresses, progress, tables, terminal
 
 if TYPE_CHECKING:
     from sightmill.api.daily import Job
@@ -21,7 +21,7 @@ _CONFIDENCE = "CONFIDENCE", "confidence", "10.1%"
 
 
 def predict(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders to search for them.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Images or folders, here or in a bucket.")],
     folder: WorkspaceOption = Path(),
     model: ModelOption = "champion",
     output: FormatOption = "table",
@@ -63,11 +63,13 @@ def predict(
     if not sheet and not sort:
         _print(_counted(prediction.predict(paths, workspace, asked, explain)), output)
         return
-    job = daily.Job(paths, workspace, sheet and sheet.expanduser(), sort and sort.expanduser())
-    if sheet and output == "table":
-        deque(job.answers(asked), 0)
-    else:
-        _print(job.answers(asked), output)
+    with addresses.scratch() as downloads:
+        places = [addresses.locate(path, downloads) for path in paths]
+        job = daily.Job(places, workspace, sheet and sheet.expanduser(), sort and sort.expanduser())
+        if sheet and output == "table":
+            deque(job.answers(asked), 0)
+        else:
+            _print(job.answers(asked), output)
     _print_totals(job, sheet, terminal.stdout() if output == "table" else terminal.stderr())
 
 

@@ -13,8 +13,9 @@ from sightmill.core import progress, storage
 from sightmill.core.errors import some
 from sightmill.core.storage import stamp_of
 from sightmill.data import rereading
+from sightmill.data.files import downloads
 from sightmill.data.files.content import Content, Unreadable
-from sightmill.data.files.trees import File, on_disk
+from sightmill.data.files.trees import File, on_disk, origin_of
 from sightmill.data.sources.listing import Listing, SourceFile
 
 # What was true of each file when it was last copied: source stamp, copy stamp, content hash.
@@ -56,6 +57,12 @@ class Snapshot:
         seen, now = storage.recall(self.memory, _Memory, _Memory({})).seen, _Seen()
         wanted = {file.path for file in listing.files} | {entry.path for entry in reviewed.files}
         self.set_aside_strays(wanted)
+
+        def is_copied(file: SourceFile, stamp: str) -> bool:
+            return file.path in seen and seen[file.path][:2] == (stamp, _stamp(self.images / file.path))
+
+        # First, so that a download which fails leaves the snapshot as it was.
+        downloads.fetch(f.content for f in listing.files if (o := origin_of(f.content)) and not is_copied(f, o.stamp))
         removed = _remove_all_but(wanted, self.images)
 
         def place(file: SourceFile) -> str:
@@ -63,10 +70,12 @@ class Snapshot:
             try:
                 # Stamped before copying, so that a write during the copy is noticed next time.
                 stamp = file.content.stamp()
-                if file.path in seen and seen[file.path][:2] == (stamp, _stamp(copy)):
+                if is_copied(file, stamp):
                     now[file.path] = seen[file.path]
                 else:
                     digest = _write(file.content, copy)
+                    if origin := origin_of(file.content):
+                        origin.keep_as(copy)
                     now[file.path] = (stamp, _stamp(copy), digest)
             except Unreadable:
                 if _stamp(copy):
@@ -133,13 +142,16 @@ class Snapshot:
 
 def look_at(listing: Listing, links: Path | None, seen: _Seen | None = None) -> Index:
     """For a look that is soon over. The files appear in `links`, where those that are on disk are not copied."""
+    known = {path: stamp for path, (stamp, _, _) in (seen or {}).items() if not links}
+    downloads.fetch(f.content for f in listing.files if (o := origin_of(f.content)) and known.get(f.path) != o.stamp)
 
     def place(file: SourceFile) -> str:
-        location = on_disk(file.content.file if isinstance(file.content, _Copy) else file.content)
+        current = file.content.stamp()
+        location = on_disk(file.content.file if isinstance(file.content, _Copy) else file.content) if links else None
         if links and not location:
             return _write(file.content, links / file.path)
         stamp, _, digest = (seen or {}).get(file.path, ("", "", ""))
-        digest = digest if stamp == file.content.stamp() else _hash(file.content)
+        digest = digest if stamp == current else _hash(file.content)
         if links and location:
             (links / file.path).parent.mkdir(parents=True, exist_ok=True)
             (links / file.path).symlink_to(location.absolute())

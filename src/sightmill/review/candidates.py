@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sightmill.core import storage
 from sightmill.core.params import file as params_file
-from sightmill.data.files import archives, trees
+from sightmill.data.files import archives, downloads, trees
 from sightmill.data.files.content import Content, Unreadable
 from sightmill.data.sources import readers
 from sightmill.workspace import source
@@ -15,7 +15,10 @@ from sightmill.workspace.layout import Workspace
 
 def files(workspace: Workspace, paths: Sequence[Path]) -> Iterator[Path]:
     """Those in `paths`, or else those that `serve` kept and the source's unlabelled images. None is opened."""
-    return trees.files_in(paths, workspace.owned) if paths else filter(Path.is_file, _waiting(workspace))
+    if not paths:
+        return filter(Path.is_file, _waiting(workspace))
+    downloads.fetch(found := trees.files_in(paths, workspace.owned))
+    return (Path(file.text) for file in found)
 
 
 def _waiting(workspace: Workspace) -> Iterator[Path]:
@@ -26,6 +29,7 @@ def _waiting(workspace: Workspace) -> Iterator[Path]:
         return
     top = workspace.resolve(data.path)
     waiting = (readers.read(top, data) if archives.is_archive(top) else source.scan(data, workspace)).to_label
+    downloads.fetch(waiting.values())
     for name, content in sorted(waiting.items(), key=lambda item: item[1].position):
         with suppress(Unreadable):
             yield trees.on_disk(content) or _unpacked(workspace, name, content)

@@ -5,10 +5,10 @@ from contextlib import suppress
 from time import sleep
 
 from sightmill.artifacts import Example, Index, by_class, count_classes
-from sightmill.core import InputError, storage
+from sightmill.core import InputError, addresses, storage
 from sightmill.core.params.schema import Params
 from sightmill.data import rereading
-from sightmill.data.files import archives
+from sightmill.data.files import archives, trees
 from sightmill.data.files.content import Unreadable
 from sightmill.evaluation import comparison
 from sightmill.workspace import source
@@ -78,9 +78,13 @@ def _check_removed_images(workspace: Workspace, files: list[Example], max_remove
 
 def _stamps(workspace: Workspace, params: Params) -> dict[str, str]:
     top, stamps = workspace.resolve(params.data.path), {}
+    if addresses.behind(top) and (found := trees.at(top)):
+        if isinstance(found, trees.Folder):
+            return {path: file.version()[0] for path, file in found.walk()}
+        stamps[top.name] = found.version()[0]
     # What is half written may not parse, and what is being synced may go between listing and looking.
     with suppress(OSError, InputError):
-        if top.is_file():
+        if top.is_file() and not stamps:
             stamps[top.name] = storage.stamp_of(top.stat())
         elif top.is_dir():
             stamps |= {path.name: storage.stamp_of(path.stat()) for path in top.glob("[!.]*") if path.is_file()}

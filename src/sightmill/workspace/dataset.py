@@ -15,6 +15,7 @@ from sightmill.core import InputError, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import DataParams, Params
 from sightmill.data import rereading, snapshot
+from sightmill.data.files.trees import printable
 from sightmill.data.pixels import PixelCache
 from sightmill.data.sources.file_names import match_in
 from sightmill.data.sources.listing import Listing
@@ -85,7 +86,7 @@ def bring_in(workspace: Workspace, data: DataParams, group_pattern: str | None, 
         is_known = copy.is_file() and checked.get(name) == storage.stamp_of(copy.stat())
         if is_known or _place(copy, decision.digest, [folder / name for folder in origins]):
             stamps[name] = storage.stamp_of(copy.stat())
-            path = decision.name.removeprefix(f"{workspace.resolve(data.path)}/")
+            path = decision.name.removeprefix(f"{printable(str(workspace.resolve(data.path)))}/")
             group = match_in(path, pattern) if (pattern := data.group_pattern or group_pattern) else None
             files.append(Example(f"{REVIEWED}/{name}", decision.digest, label, None, group))
         else:
@@ -160,7 +161,8 @@ def _table(index: Index, images: Path, cache: Path, splits: Mapping[str, str], p
     # Imported late: `ingest` and the review page have no use for SciPy.
     from sightmill.data.examples import assemble
 
-    return assemble(index, images, PixelCache(cache, params.image), splits, params.split, params.data.max_skipped)
+    pixels = PixelCache(cache, params.image, cluster=params.runtime.cluster)
+    return assemble(index, images, pixels, splits, params.split, params.data.max_skipped)
 
 
 @contextmanager

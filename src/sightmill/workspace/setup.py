@@ -1,13 +1,14 @@
 """Make a workspace, or bring one up to date with a command's options. Nothing is written until all is checked."""
 
 import os
+import shutil
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sightmill.core import InputError, progress, storage
+from sightmill.core import InputError, addresses, progress, storage
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
@@ -44,7 +45,8 @@ def prepared(folder: Path, data: str | None, overrides: Settings, network: str |
     """As `prepare`, holding the workspace. If the block finds bad input, the changes to params.yaml are taken back."""
     workspace = Workspace.at(folder)
     with writing(Workspace.open(folder)) if workspace.exists() else nullcontext():
-        changed = _prepare(workspace, data, overrides, network)
+        with addresses.scratch() as downloads:
+            changed = _prepare(workspace, data, overrides, network, downloads)
         with writing(workspace):
             try:
                 yield workspace
@@ -65,10 +67,13 @@ def require_plain_path(root: Path, is_new: bool) -> None:
         )
 
 
-def _prepare(workspace: Workspace, data: str | None, overrides: Settings, network: str | None) -> Changes:
+def _prepare(
+    workspace: Workspace, data: str | None, overrides: Settings, network: str | None, downloads: Path
+) -> Changes:
+    """`downloads` holds what is read from a bucket until there is a workspace."""
     is_new = not workspace.exists()
     require_plain_path(workspace.root, is_new)
-    current, changes, reading, preset = plan(workspace, data, overrides, network)
+    current, changes, reading, preset = plan(workspace, data, overrides, network, downloads if is_new else None)
     params = params_file.check(current | changes)
     if params.race.choose:
         # What this command sets, or was edited into a new workspace before its first run, is not raced.
@@ -82,6 +87,9 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
         progress.heading(reading)
     if is_new:
         _create(workspace)
+        if downloads.is_dir():
+            workspace.caches.mkdir(exist_ok=True)
+            shutil.move(downloads, workspace.downloads)
         progress.heading(f"Made a workspace in {workspace.root}")
     with writing(workspace):
         params_file.add_missing(workspace.params)
@@ -105,8 +113,16 @@ def _prepare(workspace: Workspace, data: str | None, overrides: Settings, networ
     }
 
 
-def plan(workspace: Workspace, data: str | None, overrides: Settings, network: str | None = None) -> Plan:
-    """Nothing is written."""
+def plan(
+    workspace: Workspace,
+    data: str | None,
+    overrides: Settings,
+    network: str | None = None,
+    downloads: Path | None = None,
+) -> Plan:
+    """Nothing is written but downloads."""
+    for given in (data, overrides.get("data.path"), overrides.get("data.images")):
+        addresses.require_no_secret(given)
     is_new = not workspace.exists()
     current = params_file.defaults() if is_new else params_file.read(workspace.params)
     if data is not None:
@@ -131,7 +147,7 @@ def plan(workspace: Workspace, data: str | None, overrides: Settings, network: s
     elif "data.path" not in overrides and source.snapshot_stands_in(wanted, workspace):
         return Plan(current, overrides)
     else:
-        found, needs_preset = survey(listing := source.scan(wanted, workspace)), is_first
+        found, needs_preset = survey(listing := source.scan(wanted, workspace, downloads)), is_first
 
     if network:
         preset = presets.choose(found, overrides | {"model.name": network})
@@ -165,7 +181,9 @@ def _data_path(workspace: Workspace, data: str) -> str:
     """Relative if the data is inside the workspace, so that the two can move together."""
     if data == source.SAMPLE:
         return data
-    path = Path(os.path.normpath(Path(data).expanduser().absolute()))
+    if address := addresses.behind(path := addresses.locate(data, workspace.downloads)):
+        return address
+    path = Path(os.path.normpath(path.absolute()))
     return str(path.relative_to(workspace.root) if path.is_relative_to(workspace.root) else path)
 
 

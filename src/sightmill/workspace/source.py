@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from sightmill.artifacts import Index
-from sightmill.core import InputError, storage
+from sightmill.core import InputError, addresses, storage
 from sightmill.core.params import file as params_file
 from sightmill.core.params.schema import DataParams, Params
-from sightmill.data.files import archives
-from sightmill.data.files.trees import on_disk
+from sightmill.data.files import archives, trees
+from sightmill.data.files.trees import File
 from sightmill.data.snapshot import Snapshot
 from sightmill.data.sources.listing import Listing
 from sightmill.data.sources.readers import read
@@ -33,11 +33,14 @@ def journal_of(workspace: Workspace) -> Journal:
 
 
 def is_source(path: Path, workspace: Workspace) -> bool:
-    return workspace.resolve(params_file.load_part(workspace.params, "data.path").data.path).resolve() == path.resolve()
+    own = workspace.resolve(params_file.load_part(workspace.params, "data.path").data.path)
+    return (addresses.behind(own) or own.resolve()) == (addresses.behind(path) or path.resolve())
 
 
 def is_absent(data: DataParams, workspace: Workspace) -> bool:
-    return data.path != SAMPLE and not workspace.resolve(data.path).exists()
+    """A bucket never is. One that cannot be read is an error, since it is likely to have images that are newer."""
+    top = workspace.resolve(data.path)
+    return data.path != SAMPLE and not addresses.behind(top) and not top.exists()
 
 
 def snapshot_stands_in(data: DataParams, workspace: Workspace) -> bool:
@@ -50,13 +53,13 @@ def snapshot_stands_in(data: DataParams, workspace: Workspace) -> bool:
     return same and all((workspace.images / e.path).is_file() for e in Index.read(workspace.index).files)
 
 
-def scan(data: DataParams, workspace: Workspace) -> Listing:
-    """The dataset that a workspace's params name."""
+def scan(data: DataParams, workspace: Workspace, downloads: Path | None = None) -> Listing:
+    """The dataset that a workspace's params name. `downloads` is for a workspace that has yet to be made."""
     if data.path == SAMPLE:
         write_digits(workspace.cache("digits"))
         return read(workspace.cache("digits"), data)
-    top = workspace.resolve(data.path)
-    owned = workspace.owned
+    downloads, owned = downloads or workspace.downloads, workspace.owned
+    top = workspace.home / addresses.locate(data.path, downloads)
     if top.is_dir() and workspace.home.is_relative_to(top.resolve()):
         raise InputError(
             f"The workspace {workspace.home} would be inside the images, where Sightmill never writes. "
@@ -65,16 +68,24 @@ def scan(data: DataParams, workspace: Workspace) -> Listing:
     _refuse_owned({top}, owned)
     if is_absent(data, workspace) and workspace.dvc_lock.is_file() and not workspace.index.is_file():
         raise InputError(f"{top} does not exist. In a clone, fetch the snapshot with `dvc pull`; or set data.path.")
-    if archives.is_archive(top) and not data.unlabelled:
+    if archives.SUFFIX.search(top.name) and not data.unlabelled and isinstance(archive := trees.at(top), File):
         code = fingerprints.code("sightmill.data.sources.readers")
-        key = storage.digest(storage.stamp_of(top.stat()), data.model_dump(exclude=_NOT_FOR_READING), code)
+        stamp = (data.path, archive.origin.stamp) if archive.origin else storage.stamp_of(top.stat())
+        key = storage.digest(stamp, data.model_dump(exclude=_NOT_FOR_READING), code)
         return snapshot_of(workspace).recall(key) or replace(read(top, data), key=key)
     refuse_workspace(top)
-    listing = read(top, data, owned)
-    folders = {path.parent for file in listing.files if (path := on_disk(file.content))}
+    listing = read(top, located(data, downloads), owned)
+    folders = {Path(file.content.text).parent for file in listing.files if isinstance(file.content, File)}
     # A manifest from `review --export` names the copies of picked images, which are never overwritten.
     _refuse_owned(folders - {journal_of(workspace).images}, owned)
     return listing
+
+
+def located(data: DataParams, downloads: Path) -> DataParams:
+    """As a reader takes them, where data.images is an address."""
+    if not data.images or not addresses.is_address(data.images):
+        return data
+    return data.model_copy(update={"images": str(addresses.locate(data.images, downloads))})
 
 
 def refuse_workspace(source: Path) -> None:
@@ -85,7 +96,7 @@ def refuse_workspace(source: Path) -> None:
 def _refuse_owned(places: set[Path], owned: frozenset[Path]) -> None:
     for place in sorted(places):
         real = place.resolve()
-        if any(real.is_relative_to(folder) for folder in owned):
+        if not addresses.behind(place) and any(real.is_relative_to(folder) for folder in owned):
             raise InputError(f"{place} {_OVERWRITTEN}")
 
 

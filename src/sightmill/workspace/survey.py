@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sightmill.artifacts import Task, as_given
 from sightmill.core import InputError, progress
 from sightmill.data.audit import depth
+from sightmill.data.files import downloads
 from sightmill.data.files.content import Unreadable
 from sightmill.data.sources.listing import Listing, SourceFile
 from sightmill.inference import normalise
@@ -44,6 +45,7 @@ def survey(listing: Listing) -> Survey:
     while len(looks) < _LOOKS and tried < len(files):
         # Each round is one pass through an archive, so the rounds grow.
         batch = files[tried : 4 * tried + _LOOKS]
+        downloads.fetch(file.content for file in batch)
         for file in sorted(batch, key=lambda file: file.content.position):
             try:
                 looks.append(normalise.describe(b"".join(file.content.chunks())))
@@ -77,6 +79,7 @@ def depth_settings(listing: Listing) -> dict[str, int]:
 
 
 def _peaks(files: Sequence[SourceFile]) -> Iterator[int]:
+    downloads.fetch(file.content for file in files)
     for file in sorted(files, key=lambda file: file.content.position):
         peaks = None
         with suppress(Unreadable, normalise.UnreadableImage):

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sightmill.core import InputError
+from sightmill.data.files import trees
 from sightmill.data.files.content import Unreadable
 from sightmill.data.files.trees import CHUNK_BYTES, File, is_ignored, printable
 from sightmill.inference.normalise import MOST_BYTES, TOO_LARGE
@@ -61,7 +62,7 @@ class Member:
 
 
 def is_archive(path: Path) -> bool:
-    return bool(SUFFIX.search(path.name)) and path.is_file()
+    return bool(SUFFIX.search(path.name)) and isinstance(trees.at(path), File)
 
 
 def members(archive: File | Member, path: str, encoding: str | None) -> dict[str, Member]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from sightmill.data.files import downloads
 from sightmill.data.files.content import Content
 from sightmill.inference import normalise
 
@@ -22,8 +23,9 @@ class Glance(NamedTuple):
 
 def at(files: Mapping[str, Content], paths: Iterable[str]) -> dict[str, Glance]:
     """In one pass through an archive. A file that cannot be read is left out here, and reported later."""
-    found = {}
-    for path in sorted(files.keys() & set(paths), key=lambda path: files[path].position):
+    found, wanted = {}, sorted(files.keys() & set(paths), key=lambda path: files[path].position)
+    downloads.fetch(files[path] for path in wanted)
+    for path in wanted:
         with suppress(Exception):
             image = Image.open(io.BytesIO(b"".join(files[path].chunks())), formats=normalise.FORMATS)
             size, _ = image.size, image.draft("L", (4 * SIDE, 4 * SIDE))

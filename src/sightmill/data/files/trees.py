@@ -1,4 +1,4 @@
-"""Files by relative path, on any file system that fsspec has or in an archive, so that one reader serves all."""
+"""Files by relative path, on disk, in a bucket or in an archive, so that one reader serves all."""
 
 import os
 import posixpath
@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from sightmill.core import InputError
+from sightmill.core import InputError, addresses
+from sightmill.data.files.buckets import Listings, Object
 from sightmill.data.files.content import Content, Unreadable
 from sightmill.inference.normalise import MOST_BYTES, TOO_LARGE
 
@@ -28,13 +28,16 @@ _OF_FILE_SERVERS = {"@eadir", "#recycle", "#snapshot", "@recycle", "@recently-sn
 class File:
     # Text, since a Path for each of many files would be much of ingest's memory.
     text: str
-    system: AbstractFileSystem = DISK
+    # In a bucket, what is downloaded to that path when it is opened.
+    origin: Object | None = None
     position: int = 0
 
     def version(self) -> tuple[str, int]:
         """Its stamp and size. The time that fsspec calls created catches tools that restore the modification time."""
+        if self.origin:
+            return self.origin.stamp, self.origin.size or 0
         try:
-            status = self.system.info(self.text)
+            status = DISK.info(self.text)
         except OSError as error:
             raise Unreadable(f"cannot be read: {error.strerror}") from None
         # Opening a pipe would wait for ever.
@@ -49,7 +52,12 @@ class File:
         return stamp
 
     def open(self) -> IO[bytes]:
-        return self.system.open(self.text)
+        return DISK.open(str(self.fetch()))
+
+    def fetch(self) -> Path:
+        if self.origin:
+            self.origin.fetch()
+        return Path(self.text)
 
     def chunks(self) -> Iterator[bytes]:
         self.stamp()
@@ -61,8 +69,12 @@ class File:
             raise Unreadable(f"cannot be read: {error.strerror}") from None
 
 
+def origin_of(content: Content) -> Object | None:
+    return content.origin if isinstance(content, File) else None
+
+
 def on_disk(content: Content) -> Path | None:
-    return Path(content.text) if isinstance(content, File) and content.system is DISK else None
+    return content.fetch() if isinstance(content, File) else None
 
 
 @dataclass(frozen=True)
@@ -72,21 +84,43 @@ class Folder:
     root: str
     # Real paths of folders never to search: those that Sightmill writes.
     avoid: frozenset[Path] = frozenset()
-    system: AbstractFileSystem = DISK
+    listings: Listings = field(default_factory=Listings, compare=False)
 
     @cached_property
     def files(self) -> dict[str, Content]:
-        start, found = len(self.root.rstrip("/")) + 1, _walk(self.system, self.root, frozenset(map(str, self.avoid)))
-        return {printable(path[start:]): File(path, self.system) for path in found}
+        return {printable(path): file for path, file in self.walk()}
+
+    def walk(self) -> Iterator[tuple[str, File]]:
+        """The visible files, in name order."""
+        if address := addresses.behind(self.root):
+            for path, found in sorted(self.listings.under(self.root).items(), key=lambda item: item[0].split("/")):
+                if not any(map(is_ignored, str(addresses.behind(found.path))[len(address) :].split("/"))):
+                    yield path, File(found.path, found)
+        else:
+            start = len(self.root.rstrip("/")) + 1
+            yield from ((path[start:], File(path)) for path in _walk(self.root, frozenset(map(str, self.avoid))))
 
     def get(self, path: str) -> Content | None:
-        return File(text, self.system) if self.system.isfile(text := posixpath.join(self.root, path)) else None
+        if place := self._in_bucket(path):
+            return File(place, found) if (found := self.listings.get(place, self.root)) else None
+        text = posixpath.join(self.root, path)
+        return File(text) if not addresses.behind(self.root) and DISK.isfile(text) else None
 
     def children(self, folder: str) -> Collection[str]:
         """The names of the files and folders directly in it."""
+        if place := self._in_bucket(folder):
+            return self.listings.children(place, self.root)
         with suppress(OSError, ValueError):
-            return list(map(posixpath.basename, self.system.ls(posixpath.join(self.root, folder), detail=False)))
+            if not addresses.behind(self.root):
+                return list(map(posixpath.basename, DISK.ls(posixpath.join(self.root, folder), detail=False)))
         return []
+
+    def _in_bucket(self, path: str) -> str | None:
+        """No path leads out of a bucket, to another or to the disk."""
+        if addresses.FOLDER not in (joined := posixpath.join(self.root, path)):
+            return None
+        bucket = addresses.bucket_of(place := posixpath.normpath(joined))
+        return place if bucket and addresses.bucket_of(self.root) in (None, bucket) else None
 
     def under(self, folder: str) -> "Folder":
         return replace(self, root=posixpath.normpath(posixpath.join(self.root, folder))) if folder else self
@@ -130,8 +164,7 @@ class Listed:
         return replace(self, folder=joined) if joined != self.folder else self
 
     def name(self, path: str = "") -> str:
-        inner = self._joined(path)
-        return posixpath.normpath(posixpath.join(self.source, inner))
+        return printable(posixpath.normpath(posixpath.join(self.source, self._joined(path))))
 
     def _joined(self, path: str) -> str:
         joined = posixpath.normpath(posixpath.join(self.folder, path))
@@ -139,6 +172,15 @@ class Listed:
 
 
 Tree = Folder | Listed
+
+
+def at(path: Path, avoid: frozenset[Path] = frozenset(), listings: Listings | None = None) -> Folder | File | None:
+    """What the user has named."""
+    listings = listings or Listings()
+    if addresses.behind(path):
+        found = listings.at(str(path))
+        return File(str(path), found) if found else Folder(str(path), avoid, listings)
+    return Folder(str(path), avoid) if path.is_dir() else File(str(path)) if path.exists() else None
 
 
 def read(tree: Tree, path: str, most: int = MOST_BYTES) -> bytes:
@@ -163,18 +205,18 @@ def start_of(content: Content) -> bytes:
         return b""
 
 
-def _walk(system: AbstractFileSystem, folder: str, avoid: frozenset[str]) -> Iterator[str]:
+def _walk(folder: str, avoid: frozenset[str]) -> Iterator[str]:
     """The visible files, in name order, following links but not their loops."""
     if (real := os.path.realpath(folder)) in avoid:
         return
     try:
         # With details, fsspec would not say which links are to folders.
-        paths = sorted(system.ls(folder, detail=False))
+        paths = sorted(DISK.ls(folder, detail=False))
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}. Make it readable, or move it away.") from None
     for name in (name for name in map(posixpath.basename, paths) if not is_ignored(name)):
         path = posixpath.join(folder, name)
-        yield from _walk(system, path, avoid | {real}) if system.isdir(path) else [path]
+        yield from _walk(path, avoid | {real}) if DISK.isdir(path) else [path]
 
 
 def is_ignored(name: str) -> bool:
@@ -182,23 +224,30 @@ def is_ignored(name: str) -> bool:
 
 
 def printable(name: str) -> str:
-    """A file name as valid text, even if its bytes are not UTF-8."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    """A file name as valid text, even if its bytes are not UTF-8. For a download, it is the address."""
+    return (addresses.behind(name) or name).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def walk(folder: Path, avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    return map(Path, _walk(DISK, str(folder), frozenset(map(str, avoid))))
+def walk(folder: Path) -> Iterator[Path]:
+    return map(Path, _walk(str(folder), frozenset()))
 
 
-def any_files_in(paths: Sequence[Path], avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """The files that a command is given, and those in the folders that it is given."""
-    if missing := [path for path in paths if not path.exists()]:
-        raise InputError(f"{missing[0]} does not exist. Give image files, or a folder of them.")
-    return (file for path in paths for file in (walk(path, avoid) if path.is_dir() else [path]) if file.is_file())
+def any_files_in(
+    paths: Sequence[Path], avoid: frozenset[Path] = frozenset(), listings: Listings | None = None
+) -> list[File]:
+    """The files that a command is given, and those in the folders that it is given. None is downloaded yet."""
+    files, listings = list[File](), listings or Listings()
+    for path in paths:
+        if (found := at(path, avoid, listings)) is None:
+            raise InputError(f"{path} does not exist. Give image files, or a folder of them.")
+        files += [file for _, file in found.walk()] if isinstance(found, Folder) else [found]
+    return [file for file in files if file.origin or Path(file.text).is_file()]
 
 
-def files_in(paths: Sequence[Path], avoid: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def files_in(
+    paths: Sequence[Path], avoid: frozenset[Path] = frozenset(), listings: Listings | None = None
+) -> list[File]:
     """As `any_files_in`, where there must be at least one."""
-    if (first := next(found := any_files_in(paths, avoid), None)) is None:
-        raise InputError(f"{paths[0]} holds no files. Give image files, or a folder of them.")
-    return chain([first], found)
+    if not (files := any_files_in(paths, avoid, listings)):
+        raise InputError(f"{printable(str(paths[0]))} holds no files. Give image files, or a folder of them.")
+    return files

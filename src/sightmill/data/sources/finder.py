@@ -11,7 +11,8 @@ from itertools import filterfalse
 from urllib.parse import unquote
 
 from sightmill.artifacts import Label
-from sightmill.core import InputError
+from sightmill.core import InputError, addresses
+from sightmill.core.secrets import without_passwords
 from sightmill.data.files.content import Content
 from sightmill.data.files.trees import Tree
 from sightmill.data.sources import words
@@ -45,7 +46,7 @@ class Finder:
 
     def knows(self, cell: str) -> bool:
         """Whether an image has this name. It is a quick test of a column, so the folders do not count."""
-        path = _path(Row("", cell))
+        path = self._at_address(cell) or _path(Row("", cell))
         if (self.tree.get(path) and is_image(path) and path not in self._aside) or _UPLOAD.search(path):
             return True
         return any(p not in self._aside for p in self._by_ending.get(_folded(posixpath.basename(path)), ()))
@@ -64,8 +65,12 @@ class Finder:
                     found[number] = file
         return found
 
+    def _at_address(self, cell: str) -> str | None:
+        """The path of an address in the tree's own bucket."""
+        return addresses.relative(cell, self.tree.name()) if "://" in cell else None
+
     def _at_its_path(self, row: Row) -> Found:
-        for path in dict.fromkeys((posixpath.normpath(row.path), _path(row))):
+        for path in dict.fromkeys((self._at_address(row.path) or posixpath.normpath(row.path), _path(row))):
             if content := self.tree.get(path):
                 return path, content
         # A folder at a time, since the manifest may be beside far more than the dataset.
@@ -150,6 +155,16 @@ class Finder:
         for path in self.tree.files:
             paths[_as_uploaded(posixpath.basename(path))].append(path)
         return paths
+
+
+def without_secrets(cell: str) -> str:
+    """A web address without its login and its signed query, since reports quote the rows that are not found."""
+    if not addresses.is_address(cell):
+        return cell
+    cell = re.sub(r"^(https?://)[^/]*@", r"\1", without_passwords(cell), flags=re.IGNORECASE)
+    if local := _LOCAL_FILE.search(cell):
+        return cell[: local.end()]
+    return cell.partition("?")[0] if cell.lower().startswith("http") else cell
 
 
 def _split_of(path: str) -> str | None:

@@ -22,9 +22,9 @@ _COMPARED = 12
 def take(source: Folder | File, data: DataParams) -> tuple[Listed, dict[str, str]]:
     """Also why each file that is to be set aside is no example."""
     if isinstance(source, Folder):
-        tree = Listed(source.name(), source.files, source)
+        tree = Listed(source.root, source.files, source)
     else:
-        tree = Listed(name := trees.printable(source.text), archives.members(source, name, data.encoding))
+        tree = Listed(source.text, archives.members(source, trees.printable(source.text), data.encoding))
     tree = Listed(tree.source, _with_archives_opened(tree, data), tree.outside)
     aside = ignored(tree.files, data)
     aside |= _copies({path: file for path, file in tree.files.items() if path not in aside})

@@ -14,7 +14,7 @@ from sightmill.data.files import trees
 from sightmill.data.files.trees import Tree
 from sightmill.data.sources import boxes, columns, cvat, delimited, json_records, label_cells, label_studio, lists
 from sightmill.data.sources.columns import Evidence, Table
-from sightmill.data.sources.finder import Finder, Row
+from sightmill.data.sources.finder import Finder, Row, without_secrets
 from sightmill.data.sources.listing import NAMES_IMAGE, naming_splits, setting, undecided
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".xml")
@@ -190,7 +190,16 @@ def _rows(
                 ("the column holds no splits", setting("split_column", "null")),
             )
         group = unicodedata.normalize("NFC", tables.as_written(value["group"])) or None
-        rows.append(Row(place, value["path"], label, splits[value["split"]] or None, group, value["within"] or None))
+        rows.append(
+            Row(
+                place,
+                without_secrets(value["path"]),
+                label,
+                splits[value["split"]] or None,
+                group,
+                value["within"] or None,
+            )
+        )
     return rows
 
 

@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from sightmill.artifacts import classes_in, in_snapshot
-from sightmill.core import InputError
+from sightmill.core import InputError, addresses
 from sightmill.core.errors import some
 from sightmill.core.params.schema import DataParams
 from sightmill.data.files import archives, trees
+from sightmill.data.files.buckets import Listings
 from sightmill.data.files.content import Content
 from sightmill.data.files.trees import File, Folder
 from sightmill.data.sources import (
@@ -41,31 +42,36 @@ class NoLabels(InputError):
 
 def read(source: Path, data: DataParams, avoid: frozenset[Path] = frozenset(), to_train: bool = True) -> Listing:
     """The dataset in a folder, manifest or archive."""
-    if not source.exists():
-        raise InputError(f"{source} does not exist. Give the folder that holds your images, as DATA or data.path.")
-    if source.is_dir() or archives.is_archive(source):
-        return read_whole(Folder(str(source), avoid) if source.is_dir() else File(str(source)), data, to_train)
+    listings, name = Listings(), trees.printable(str(source))
+    if (top := trees.at(source, avoid, listings)) is None:
+        raise InputError(f"{name} does not exist. Give the folder that holds your images, as DATA or data.path.")
+    if data.images and addresses.behind(data.images):
+        listings.at(data.images)
+    if isinstance(top, Folder) or archives.SUFFIX.search(source.name):
+        return _read_whole(replace(top, listings=listings) if isinstance(top, Folder) else top, data, to_train)
     if binaries.is_binary(source.name):
-        raise InputError(f"{source} is one part of a dataset. Give the folder that holds it.")
+        raise InputError(f"{name} is one part of a dataset. Give the folder that holds it.")
     if source.suffix.lower() not in manifest.SUFFIXES:
         raise InputError(
-            f"{source} is a file, and not a manifest (.csv, .tsv, .txt, .json, .jsonl, .xml) or a .zip, .tar or "
+            f"{name} is a file, and not a manifest (.csv, .tsv, .txt, .json, .jsonl, .xml) or a .zip, .tar or "
             f".tar.gz archive. {_LAYOUT}"
         )
-    found = tables.read(tree := Folder(str(source.parent), avoid), (), data, only=source.name)
+    found = tables.read(tree := Folder(str(source.parent), avoid, listings), (), data, only=source.name)
     for table in found.others.values():
         raise table.lack or InputError(_LAYOUT)
     # A manifest may lie anywhere, so only the folders that it takes images from are its own.
     labelled = {file.path for file in found.labelled.files}
     near = sorted(set(map(posixpath.dirname, labelled)))
-    paths = [posixpath.join(folder, name) for folder in near for name in sorted(tree.children(folder))]
-    files = {path: File(tree.name(path)) for path in paths if not trees.is_ignored(posixpath.basename(path))}
-    folders, aside = Folders(labelled, str(source), data), inventory.ignored(files, data)
+    paths = [
+        posixpath.join(f, child) for f in near for child in sorted(tree.children(f)) if not trees.is_ignored(child)
+    ]
+    files = {path: tree.get(path) or File(posixpath.join(tree.root, path)) for path in paths}
+    folders, aside = Folders(labelled, name, data), inventory.ignored(files, data)
     return _finished(found.labelled, files, aside, folders, found, data, to_train)
 
 
-def read_whole(source: Folder | File, data: DataParams, to_train: bool = True) -> Listing:
-    """A folder or an archive, on any file system."""
+def _read_whole(source: Folder | File, data: DataParams, to_train: bool = True) -> Listing:
+    """A folder or an archive."""
     tree, aside = inventory.take(source, data)
     if data.unlabelled:
         return _unlabelled({path: file for path, file in tree.files.items() if path not in aside}, tree.name(), data)
@@ -127,7 +133,8 @@ def _finished(
     start = f"{posixpath.normpath(data.images or '.')}/" if listing.tables else "./"
     places = ((file, in_snapshot(file.path.removeprefix(start))) for file in listing.files)
     moved = (replace(file, path=path) if path != file.path else file for file, path in places)
-    return replace(listing, files=list(moved))
+    unlabelled = [replace(file, path=addresses.behind(file.path) or file.path) for file in listing.unlabelled]
+    return replace(listing, files=list(moved), unlabelled=unlabelled)
 
 
 def _say_what_is_aside(listing: Listing, aside: Mapping[str, str]) -> None:
