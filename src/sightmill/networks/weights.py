@@ -2,8 +2,13 @@
 
 import re
 from pathlib import Path
+from time import sleep
 
 from sightmill.core import InputError, progress, storage
+
+# The hub's client retries a broken connection itself, but not these answers once the file is asked for.
+_PASSING = (500, 502, 503, 504)
+_PAUSES = (1, 4, 15)
 
 
 def local_file(path: Path) -> Path:
@@ -18,7 +23,7 @@ def local_file(path: Path) -> Path:
 
 def download(name: str, repository: str, revision: str, thorough: bool = True) -> Path:
     """A damaged copy in the cache is replaced. Unless `thorough`, only its header and length are checked."""
-    from huggingface_hub import hf_hub_download, logging, try_to_load_from_cache
+    from huggingface_hub import logging, try_to_load_from_cache
 
     cached = try_to_load_from_cache(repository, "model.safetensors", revision=revision)
     if isinstance(cached, str) and _is_whole(Path(cached), thorough):
@@ -28,10 +33,10 @@ def download(name: str, repository: str, revision: str, thorough: bool = True) -
     # Its retries and notices would come on top of the one message below.
     logging.set_verbosity(logging.CRITICAL)
     try:
-        path = Path(hf_hub_download(repository, "model.safetensors", revision=revision, force_download=damaged))
+        path = _fetch(repository, revision, anew=damaged)
         # The client may have linked to a copy that it had already.
         if not _is_whole(path):
-            path = Path(hf_hub_download(repository, "model.safetensors", revision=revision, force_download=True))
+            path = _fetch(repository, revision, anew=True)
         if not _is_whole(path):
             raise OSError("the file arrived damaged")
         return path
@@ -43,6 +48,20 @@ def download(name: str, repository: str, revision: str, thorough: bool = True) -
             f"https://huggingface.co/{repository}/resolve/{revision}/model.safetensors elsewhere "
             "and set model.weights to that file."
         ) from None
+
+
+def _fetch(repository: str, revision: str, anew: bool) -> Path:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError
+
+    pauses = list(_PAUSES)
+    while True:
+        try:
+            return Path(hf_hub_download(repository, "model.safetensors", revision=revision, force_download=anew))
+        except HfHubHTTPError as error:
+            if not pauses or error.response.status_code not in _PASSING:
+                raise
+        sleep(pauses.pop(0))
 
 
 def _is_whole(cached: Path, thorough: bool = True) -> bool:
