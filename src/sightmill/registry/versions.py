@@ -15,7 +15,7 @@ from mlflow.types.schema import Array, Map
 
 from sightmill.artifacts import Card, Task
 from sightmill.core import storage
-from sightmill.inference import classifier
+from sightmill.inference import classifier, cores
 from sightmill.registry import location
 from sightmill.registry.store import Store
 
@@ -53,7 +53,7 @@ def find_or_log(store: Store, run_id: str, export: Path, card: Card) -> str:
         model_id = mlflow.pyfunc.log_model(
             name="model",
             python_model=str(Path(__file__).with_name("pyfunc.py")),
-            artifacts={"export": str(export), "classifier": classifier.__file__},
+            artifacts={"export": str(export), "classifier": classifier.__file__, "cores": cores.__file__},
             signature=_signature(card),
             pip_requirements=[f"{name}=={installed(name)}" for name in REQUIREMENTS if any(distributions(name=name))],
             tags={IDENTITY: card.identity},
