@@ -9,5 +9,6 @@ RUN pip install --no-cache-dir -c /opt/sightmill/constraints.txt /opt/sightmill
 
 # The container may run as any user, who needs a name, and a home for downloaded weights.
 ENV HOME=/work/.home USER=sightmill DVC_SITE_CACHE_DIR=/tmp/dvc
+# `serve --host 0.0.0.0` needs a token. Pass it with `docker run -e SIGHTMILL_TOKEN`, and never build it in.
 WORKDIR /work
 ENTRYPOINT ["sightmill"]

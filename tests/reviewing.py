@@ -21,7 +21,8 @@ class Tab:
     def __init__(self, workspace, *paths):
         self.desk = Desk(workspace, list(paths))
         self.login = server.login_for(self.desk, has_guests=True)
-        app = server.application(self.desk, Grid(self.desk), self.login)
+        self.grid = Grid(self.desk)
+        app = server.application(self.desk, self.grid, self.login)
         self.client = TestClient(app, base_url="http://127.0.0.1:5002")
         self.client.auth = ("", self.login.secret)
 

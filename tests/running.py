@@ -4,8 +4,10 @@ import base64
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from subprocess import Popen
 
+from dotenv import dotenv_values
 from ruamel.yaml import YAML
 from support import BIN, background, command, read_until, request, wait_for
 
@@ -19,11 +21,19 @@ class Up:
     process: Popen
     api: str
     said: str
+    root: Path
+    # Those with which Prefect's clients reach it.
+    settings: dict[str, str]
+
+    def with_login(self, address):
+        """Unchanged, if the server is the user's own."""
+        login = self.settings.get("PREFECT_API_AUTH_STRING")
+        return address.replace("//", f"//{login}@", 1) if login else address
 
     def ask(self, path, body=None):
         # A busy database answers 503, and Prefect's own client then asks again.
         for _ in range(10):
-            status, answer = request(f"{self.api}/{path}", body)
+            status, answer = request(self.with_login(f"{self.api}/{path}"), body)
             if status != 503:
                 break
             time.sleep(2)
@@ -31,7 +41,8 @@ class Up:
         return answer
 
     def prefect(self, *arguments):
-        return command("prefect", *arguments, env={"PREFECT_API_URL": self.api})
+        """With no set-up."""
+        return command("prefect", *arguments, cwd=self.root)
 
     def start(self, name, **parameters):
         deployment = self.ask(f"deployments/name/{name}")["id"]
@@ -61,7 +72,8 @@ def up(workspace, env=None):
     env = {"PREFECT_WORKER_QUERY_SECONDS": "2", "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "10", **(env or {})}
     with background(BIN / "sightmill", "up", *options, cwd=workspace.root, env=env) as process:
         said = read_until(process, "Ctrl-C stops")
-        yield Up(process, env.get("PREFECT_API_URL", f"http://127.0.0.1:{port}/api"), said)
+        settings = dotenv_values(workspace.root / ".env")
+        yield Up(process, env.get("PREFECT_API_URL", f"http://127.0.0.1:{port}/api"), said, workspace.root, settings)
 
 
 def schedule(workspace, cron):

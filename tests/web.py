@@ -12,10 +12,10 @@ from sightmill.serving.answers import Answerer
 
 
 class Running(connections.Server):
-    def __init__(self, model, recorder=None):
+    def __init__(self, model, recorder=None, login=None):
         self.answerer = Answerer(model, recorder and recorder.add)
         self.listener = ports.listen(ports.LOOPBACK, 0, "")
-        super().__init__(server.application(self.answerer))
+        super().__init__(server.application(self.answerer, login=login))
         self.address = self.listener.getsockname()
         self.url = f"http://{ports.LOOPBACK}:{self.address[1]}/"
 
@@ -28,8 +28,8 @@ class Running(connections.Server):
 
 
 @contextmanager
-def running(model, recorder=None):
-    web = Running(model, recorder)
+def running(model, recorder=None, login=None):
+    web = Running(model, recorder, login)
     (thread := threading.Thread(target=web.run, args=[[web.listener]], daemon=True)).start()
     try:
         yield web

@@ -147,6 +147,7 @@ def test_two_runs_by_any_two_routes_make_one_version(workspace, images):
     routes["deployment"] = [BIN / "prefect", "deployment", "run", "train/default", "--watch"]
     pairs = [(first, second) for first in routes for second in routes if first <= second]
     with up(workspace) as services:
+        # As a user of an earlier release still has it.
         env = {"PREFECT_API_URL": services.api}
         for number, (first, second) in enumerate(pairs, start=1):
             add_images(images, number)

@@ -7,7 +7,7 @@ import io
 import httpx
 import pytest
 from playwright.sync_api import expect
-from reviewing import Tab, browsing, converted, log_in, new_image, settle
+from reviewing import Tab, browsing, converted, new_image, settle
 from support import make_workspace, run_stages
 
 from sightmill.api import labelling
@@ -94,5 +94,6 @@ def test_links_let_in_the_user_and_a_named_colleague_and_nobody_else(workspace, 
         assert answer.value.status == 403
         assert seen
         assert not any("authorization" in headers or "cookie" in headers for headers in seen)
-        log_in(page, own)
+        page.evaluate("url => { location = url }", address)
+        expect(settle(page).locator("#count")).to_contain_text("2 decided")
     assert not any(secret in log.read_text() for log in workspace.log("any").parent.iterdir())

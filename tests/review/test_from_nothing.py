@@ -3,6 +3,8 @@
 import csv
 import io
 import shutil
+import time
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -199,6 +201,18 @@ def test_random_images_get_no_suggestion_and_a_run_says_when_it_needs_more(bare)
 
 
 @pytest.mark.slow
+def test_two_people_are_dealt_different_screens(bare):
+    def screen(tab):
+        shown = tab.client.post("/screen", json={"turn": 0, "count": 12, "passed": []}).json()
+        return time.sleep(0.2) or screen(tab) if shown["is_coming"] else {t["item"]["digest"] for t in shown["tiles"]}
+
+    ana = (own := Tab(bare)).colleague("Ana")
+    with closing(own.grid):
+        first, second = screen(own), screen(ana)
+        assert first and second and first.isdisjoint(second)
+        assert first.isdisjoint(item["digest"] for item in ana.all())
+
+
 def test_pool_looks_past_reserved_images_and_forgets_those_that_have_gone(bare):
     pool, shown = Pool(desk := Desk(bare, [])), []
     while pool.grow(3) or pool.labelling().waiting:

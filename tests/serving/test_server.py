@@ -18,8 +18,8 @@ from PIL import Image
 from support import COLOURS
 from web import running
 
-from sightmill.core import progress
-from sightmill.serving import answers, connections, server
+from sightmill.core import InputError, progress
+from sightmill.serving import answers, connections, server, tokens
 from sightmill.serving.champion import Champion
 from sightmill.serving.questions import MOST_BYTES, MOST_IMAGES
 from sightmill.workspace.versions.models import open_store
@@ -333,6 +333,40 @@ def test_page_names_the_cause_of_each_failure_and_shows_the_newest_answer(web, p
 def test_other_sites_pages_are_refused(web):
     for headers in ({"Origin": "http://other.example"}, {"Host": "other.example"}):
         assert httpx.post(f"{web.url}predict", content=b"x", headers=headers, trust_env=False).status_code == 403
+
+
+def test_token_is_needed_for_all_but_the_health_checks(model, page, monkeypatch):
+    monkeypatch.setenv(tokens.VARIABLE, token := "with/every+kind:of%41#sign=")
+    with running(lambda: model, login=tokens.token_for("127.0.0.1", None).login) as web:
+        asked = [("POST", "invocations", BODY), ("POST", "predict", base64.b64decode(BLUE))]
+        asked += [("GET", path, None) for path in ("", "metrics", "version", "ping", "health")]
+        for given, status in (("", 401), ("Basic é", 401), (f"Bearer {token}x", 401), (f"Bearer {token}", 200)):
+            headers = {"Authorization": given.encode(), "Content-Type": "application/json"}
+            with httpx.Client(base_url=web.url, headers=headers, trust_env=False) as client:
+                found = [client.request(method, path, content=body).status_code for method, path, body in asked]
+            assert found == [status] * 5 + [200] * 2
+        page.goto(web.url)
+        page.fill("#secret", token)
+        page.keyboard.press("Enter")
+        page.set_input_files("#files", {"name": "a.png", "mimeType": "image/png", "buffer": base64.b64decode(BLUE)})
+        page.wait_for_selector("article h2:text-is('blue')")
+
+
+def test_beyond_loopback_a_token_is_kept_or_must_be_given(tmp_path, monkeypatch):
+    kept = tmp_path / "logins/serve"
+    assert tokens.token_for("127.0.0.1", kept) is None
+    token = tokens.token_for("0.0.0.0", kept)
+    assert token == tokens.token_for("0.0.0.0", kept)
+    assert (kept.read_text().strip(), kept.stat().st_mode & 0o777) == (token.login.secret, 0o600)
+    assert token.login.secret not in token.curl_option + token.place + token.login.hint
+    kept.chmod(0o644)
+    assert tokens.token_for("0.0.0.0", kept) != token
+    with pytest.raises(InputError, match="--no-token"):
+        tokens.token_for("0.0.0.0", None)
+    for weak in ("", "short"):
+        monkeypatch.setenv(tokens.VARIABLE, weak)
+        with pytest.raises(InputError, match="16 or more"):
+            tokens.token_for("0.0.0.0", kept)
 
 
 def test_following_outlives_a_terminal_that_cannot_be_written_to(store, monkeypatch):

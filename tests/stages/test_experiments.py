@@ -53,7 +53,9 @@ def test_sweep_is_compared_in_mlflow_and_its_winner_goes_through_the_gate(
         BIN / "mlflow", "--env-file", "mlflow/server.env", "server", "--port", port, cwd=workspace.root
     ) as ui:
         wait_for(lambda: answers(port, "/health"), ui, 0.5)
-        page.goto(f"http://127.0.0.1:{port}/#/experiments/{store.experiment_id()}/runs")
+        assert page.goto(f"http://127.0.0.1:{port}/#/experiments/{store.experiment_id()}/runs").status == 401
+        page.fill("#secret", (workspace.logins / "mlflow").read_text().strip())
+        page.keyboard.press("Enter")
         for run in runs:
             row = page.locator("[role=row]", has_text=run.info.run_name).first
             row.locator("input[type=checkbox]").first.check()

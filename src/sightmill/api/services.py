@@ -3,12 +3,14 @@
 import os
 import shlex
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
-from sightmill.core import InputError, locks, ports, processes, progress, secrets, storage, terminal
+from sightmill.core import InputError, locks, ports, private, processes, progress, secrets, storage, terminal
 from sightmill.registry.location import server_uri
-from sightmill.services import addresses
-from sightmill.services.servers import API_VARIABLE, Services, answers, prefect_command, using
+from sightmill.services import addresses, logins, users_prefect
+from sightmill.services.servers import Services, answers, prefect_command, using
+from sightmill.services.users_prefect import API_VARIABLE, LOGIN_VARIABLE
 from sightmill.workspace import setup
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import open_store
@@ -36,9 +38,11 @@ def _start(
     workspace: Workspace, stack: ExitStack, services: Services, prefect_port: int, mlflow_port: int | None
 ) -> None:
     setup.bring_up_to_date(workspace)
-    own_api, given = f"http://{ports.LOOPBACK}:{prefect_port}/api", os.environ.get(API_VARIABLE)
-    # The line that this prints may still be set in the shell from the last time.
-    own_prefect = not given or (given.rstrip("/") == own_api and not answers(prefect_port, "/api/health"))
+    users = users_prefect.settings(workspace)
+    own_api, given = f"http://{ports.LOOPBACK}:{prefect_port}/api", users.get(API_VARIABLE)
+    login = logins.login_from(users)
+    # Its own address may still be set in the shell from the last time, or be in a profile.
+    own_prefect = not given or (users_prefect.is_same(given, own_api) and not answers(prefect_port, "/api/health"))
     mlflow_port = None if server_uri() else mlflow_port or addresses.mlflow_port(workspace)
     if own_prefect:
         if locks.is_held(workspace.lock):
@@ -51,9 +55,11 @@ def _start(
 
     progress.heading("Starting; this takes up to a minute")
     api = own_api if own_prefect else str(given)
-    settings = addresses.prefect_settings(workspace) | {API_VARIABLE: api} if own_prefect else {}
+    client = logins.for_clients(api, login) if own_prefect else {}
+    is_in_env_file = stack.enter_context(logins.offered(workspace, client))
+    settings = addresses.prefect_settings(workspace) | client if own_prefect else users
     if own_prefect:
-        services.start("prefect", prefect_command(prefect_port), settings)
+        services.start("prefect", prefect_command(prefect_port), logins.for_prefect(settings))
     # Imported late, so that the server starts meanwhile.
     from sightmill.services import deployments
 
@@ -62,7 +68,7 @@ def _start(
     experiment = store.experiment_id()
     if mlflow_port:
         server = ["mlflow", "--env-file", str(workspace.server_settings), "server", "--port", str(mlflow_port)]
-        services.start("mlflow", server, {})
+        services.start("mlflow", server, logins.for_mlflow(workspace, login))
     if own_prefect:
         services.wait_for("prefect", prefect_port, "/api/health")
         if not locks.is_held(workspace.lock):
@@ -76,16 +82,34 @@ def _start(
 
     first = next((name for name in names if name.startswith("train/")), names[0])
     mlflow = f"http://{ports.LOOPBACK}:{mlflow_port}" if mlflow_port else secrets.without_passwords(str(server_uri()))
-    found = addresses.Addresses(api, mlflow)
-    bypass = f"  export no_proxy={shlex.quote(os.environ['no_proxy'])}\n" if ports.proxy_bypass(os.environ) else ""
-    login = f"  export {deployments.LOGIN_VARIABLE}=USER:PASSWORD\n" if deployments.LOGIN_VARIABLE in os.environ else ""
-    storage.save(workspace.addresses, found)
+    storage.save(workspace.addresses, addresses.Addresses(api, mlflow))
+    prefect, route = api.removesuffix("/api"), addresses.mlflow_route(experiment)
     progress.result(
-        f"Prefect      {api.removesuffix('/api')}\n"
-        f"MLflow       {addresses.mlflow_page(found.mlflow, experiment)}\n"
-        f"Deployments  {', '.join(names)}\n\n"
-        "To train now, paste into another terminal that has Sightmill's environment:\n\n"
-        f"{bypass}{login}  export {API_VARIABLE}={shlex.quote(api)}\n"
-        f"  prefect deployment run {first.partition(' (')[0]} --watch\n\n"
-        "Ctrl-C stops all of it."
+        f"Prefect      {prefect}\n"
+        f"MLflow       {addresses.mlflow_page(mlflow, experiment)}\n"
+        f"Deployments  {', '.join(names)}\n"
     )
+    steps = [*_set_up(workspace, own_prefect, is_in_env_file), f"prefect deployment run {first.split(' (')[0]} --watch"]
+    rest = "To train now, paste into another terminal that has Sightmill's environment:\n\n"
+    rest += "".join(f"  {step}\n" for step in steps) + "\nCtrl-C stops all of it."
+    links = [f"Log in to Prefect  {login.link(prefect)}"] * own_prefect
+    links += [f"Log in to MLflow   {login.link(mlflow, route)}"] * bool(mlflow_port)
+    if links:
+        private.tell(workspace.logins / logins.LINKS, "\n".join(links), rest)
+    else:
+        progress.result(rest)
+
+
+def _set_up(workspace: Workspace, own_prefect: bool, is_in_env_file: bool) -> Iterator[str]:
+    """What another terminal needs before Prefect's commands work in it. None of it is secret."""
+    yield f"cd {shlex.quote(str(workspace.root))}"
+    if ports.proxy_bypass(os.environ):
+        yield f"export no_proxy={shlex.quote(os.environ['no_proxy'])}"
+    if not own_prefect:
+        if LOGIN_VARIABLE in os.environ:
+            yield f"export {LOGIN_VARIABLE}=USER:PASSWORD"
+        if os.environ.get(API_VARIABLE):
+            yield f"export {API_VARIABLE}={shlex.quote(os.environ[API_VARIABLE])}"
+    # The environment's own values would come before those of .env.
+    elif not is_in_env_file or LOGIN_VARIABLE in os.environ:
+        yield f". {(workspace.logins / logins.SETTINGS).relative_to(workspace.root)}"

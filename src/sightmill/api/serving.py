@@ -14,6 +14,7 @@ from sightmill.artifacts import SAVED_MODEL
 from sightmill.core import InputError, ports, processes, progress, storage
 from sightmill.exporting import loading
 from sightmill.monitoring.recording import recorder_of
+from sightmill.serving import tokens
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import models
 
@@ -22,7 +23,13 @@ if TYPE_CHECKING:
 
 
 def serve(
-    workspace: Workspace | None, which: str, host: str, port: int, gpu: bool, origins: Sequence[str] = ()
+    workspace: Workspace | None,
+    which: str,
+    host: str,
+    port: int,
+    gpu: bool,
+    origins: Sequence[str] = (),
+    no_token: bool = False,
 ) -> None:
     """Until Ctrl-C."""
     origins = [origin.rstrip("/").lower() for origin in origins]
@@ -30,6 +37,8 @@ def serve(
         raise InputError(f"--origin is {odd[0]}. Give a site's address with no path, such as https://models.example.")
     with ports.listen(host, port, "--port") as listener, suppress(KeyboardInterrupt), ExitStack() as stack:
         processes.interrupt_on_signals()
+        kept = workspace.logins / "serve" if workspace else None
+        token = None if no_token else tokens.token_for(listener.getsockname()[0], kept)
         # TensorFlow's own allocator would never give back the memory of a model that has been replaced.
         os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
         # Or the processes that decode images would import from the folder that the server was started in.
@@ -51,13 +60,15 @@ def serve(
         else:
             in_service = repeat(Model(located.version, loading.load(located.folder, located.version))).__next__
             gc.freeze()
-        url = f"http://{host}:{port}"
+        url, header = ports.address_of(host, port), f" {token.curl_option}" if token else ""
         progress.result(
             f"Serving version {in_service().version}. Open {url} to drop a photo on it, or send one:\n\n"
-            f"  curl --data-binary @photo.jpg {url}/predict\n\n"
-            f"MLflow's clients can use {url}/invocations. Ctrl-C stops it."
+            f"  curl{header} --data-binary @photo.jpg {url}/predict\n\n"
+            + (f"Every request but a health check needs the token in {token.place}.\n" if token else "")
+            + f"MLflow's clients can use {url}/invocations. Ctrl-C stops it."
         )
-        server.serve(in_service, listener, stack.enter_context(recorder.running()).add if recorder else None, origins)
+        record = stack.enter_context(recorder.running()).add if recorder else None
+        server.serve(in_service, listener, record, origins, token.login if token else None)
 
 
 def monitor(workspace: Workspace) -> "tuple[Watched | None, bool]":

@@ -16,19 +16,22 @@ def serve(
     model: ModelOption = "champion",
     port: Annotated[int, port_option("The port.")] = 5001,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="0.0.0.0 opens it to the network, with no authentication.")
+        str, typer.Option(metavar="ADDRESS", help="0.0.0.0 opens it to the network, for those who have its token.")
     ] = ports.LOOPBACK,
     gpu: Annotated[bool, typer.Option("--gpu", help="Use a GPU, which training may then not have to itself.")] = False,
     origin: Annotated[
         list[str] | None,
         typer.Option(metavar="URL", help="Also answer at this address, as behind a proxy. Repeatable."),
     ] = None,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Answer anyone who can reach it, even beyond this machine.")
+    ] = False,
 ) -> None:
     """Serve a model over HTTP. With the champion, it follows promotions and rollbacks."""
     workspace = open_for_model(folder, model, f"serve-{port}", gpu)
     from sightmill.api import serving
 
-    serving.serve(workspace, model, host, port, gpu, origin or ())
+    serving.serve(workspace, model, host, port, gpu, origin or (), no_token)
 
 
 def monitor(folder: WorkspaceOption = Path(), as_json: JsonOption = False) -> None:

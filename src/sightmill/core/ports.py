@@ -43,6 +43,15 @@ def proxy_bypass(variables: Mapping[str, str]) -> dict[str, str]:
     return {"no_proxy": hosts, "NO_PROXY": hosts} | grpc
 
 
+def websocket_proxies(variables: Mapping[str, str]) -> dict[str, str]:
+    """Prefect's WebSockets overlook ALL_PROXY, and its server would get no task runs or cancellations."""
+    given = {name.lower(): value for name, value in sorted(variables.items()) if value}
+    if "all_proxy" not in given or given.keys() & {"socks_proxy", "https_proxy"}:
+        return {}
+    wanted = ["wss_proxy"] if "http_proxy" in given else ["wss_proxy", "ws_proxy"]
+    return {name: given.get(name, given["all_proxy"]) for name in wanted}
+
+
 def without_proxies(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name.lower() not in _PROXIES}
 

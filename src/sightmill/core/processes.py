@@ -143,7 +143,8 @@ def main(work: Callable[[], object]) -> None:
 
     def run() -> None:
         set_defaults()
-        os.environ.update(ports.proxy_bypass(os.environ) | secrets.logins_moved(os.environ))
+        os.environ.update(ports.proxy_bypass(os.environ) | ports.websocket_proxies(os.environ))
+        os.environ.update(secrets.logins_moved(os.environ))
         work()
 
     # Imports make many objects and no garbage. At the usual threshold, looking for any takes a tenth of their time.

@@ -39,8 +39,12 @@ def mlflow_ui(workspace: Workspace) -> str:
 
 
 def mlflow_page(ui: str, experiment_id: str, run_id: str = "") -> str:
+    return f"{ui}/#{mlflow_route(experiment_id, run_id)}"
+
+
+def mlflow_route(experiment_id: str, run_id: str = "") -> str:
     """A run, or the list of runs. Without the query, MLflow opens its menus for language models."""
-    return f"{ui}/#/experiments/{experiment_id}/runs{f'/{run_id}' if run_id else ''}?workflowType=machine_learning"
+    return f"/experiments/{experiment_id}/runs{f'/{run_id}' if run_id else ''}?workflowType=machine_learning"
 
 
 def prefect_settings(workspace: Workspace) -> dict[str, str]:

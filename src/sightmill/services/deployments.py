@@ -1,13 +1,17 @@
 """Put a workspace's deployments on a Prefect server."""
 
 import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.sorting import DeploymentSort, FlowRunSort
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectAlreadyExists, PrefectHTTPStatusError
 from prefect.logging.handlers import APILogWorker
@@ -15,9 +19,10 @@ from prefect.states import Crashed
 from ruamel.yaml import YAML, YAMLError
 
 from sightmill.core import InputError, processes, progress, secrets, storage
+from sightmill.services.users_prefect import LOGIN_VARIABLE
 from sightmill.workspace.layout import Workspace
 
-LOGIN_VARIABLE = "PREFECT_API_AUTH_STRING"
+T = TypeVar("T")
 
 
 def require_server() -> None:
@@ -35,7 +40,10 @@ def require_server() -> None:
                 f"Set {LOGIN_VARIABLE} to USER:PASSWORD, or PREFECT_API_KEY for Prefect Cloud."
             )
         if error is not None:
-            raise InputError(f"No Prefect server answers at {address}. Start it, or unset PREFECT_API_URL.")
+            raise InputError(
+                f"No Prefect server answers at {address}. Start it, or unset PREFECT_API_URL, which is in the "
+                "environment, the workspace's .env or Prefect's active profile."
+            )
 
 
 def flush() -> None:
@@ -78,7 +86,7 @@ def deploy(workspace: Workspace, own_server: bool) -> list[str]:
             + "".join(
                 f" (cron {s.schedule.cron})" for s in deployment.schedules if s.active and hasattr(s.schedule, "cron")
             )
-            for deployment in client.read_deployments()
+            for deployment in _deployments(client)
             if deployment.work_pool_name in pools(workspace)
         )
 
@@ -89,7 +97,7 @@ def remove_dropped(client: SyncPrefectClient, workspace: Workspace, own_server: 
         return
     before = storage.recall(workspace.deployed, list[str], [])
     here = {"prefect.deployments.steps.set_working_directory": {"directory": str(workspace.root)}}
-    for deployment in client.read_deployments():
+    for deployment in _deployments(client):
         is_dropped = str(deployment.id) in before and str(deployment.id) not in made
         # On a shared server, a copy of a workspace must leave the original's alone.
         if is_dropped and (own_server or here in (deployment.pull_steps or ())):
@@ -102,5 +110,20 @@ def close_abandoned_runs() -> None:
     """On a workspace's own server, as it starts: whatever was under way was killed with the last one."""
     under_way = {"type": {"any_": [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]}}
     with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate({"state": under_way})):
+        only, order = FlowRunFilter.model_validate({"state": under_way}), FlowRunSort.ID_DESC
+        for run in _every(lambda offset: client.read_flow_runs(flow_run_filter=only, sort=order, offset=offset)):
             client.set_flow_run_state(run.id, Crashed(message="It was killed while it ran."), force=True)
+
+
+def _deployments(client: SyncPrefectClient) -> list[DeploymentResponse]:
+    """Not in the order of their names, which repeat. One that is made meanwhile shifts another onto two pages."""
+    found = _every(lambda offset: client.read_deployments(sort=DeploymentSort.CREATED_DESC, offset=offset))
+    return list({deployment.id: deployment for deployment in found}.values())
+
+
+def _every(page: Callable[[int], Sequence[T]]) -> list[T]:
+    """A server gives a listing in pages, of a size that it chooses."""
+    found = list[T]()
+    while more := page(len(found)):
+        found += more
+    return found

@@ -11,16 +11,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 
 import psutil
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sightmill.core import Failure, ports, processes, progress
+from sightmill.core import Failure, locks, ports, processes, progress
 from sightmill.core.errors import DamagedFile
 from sightmill.core.guard import guarded
+from sightmill.core.login import required
 from sightmill.core.ports import LOOPBACK
-from sightmill.services import addresses
+from sightmill.services import addresses, env_file, logins, users_prefect
+from sightmill.services.users_prefect import API_VARIABLE, KEY_VARIABLE, LOGIN_VARIABLE
 from sightmill.workspace.layout import Workspace
 
-API_VARIABLE = "PREFECT_API_URL"
 ORIGINS_VARIABLE = "PREFECT_SERVER_CORS_ALLOWED_ORIGINS"
 _REFUSAL = f"This server answers only its own pages, at {LOOPBACK} or localhost, and those in {ORIGINS_VARIABLE}."
 _SECONDS_TO_START = 300
@@ -96,12 +97,18 @@ def _stop(process: subprocess.Popen[str]) -> None:
 def prefect_server(workspace: Workspace) -> Iterator[None]:
     """The user's, that of `sightmill up`, or a temporary one, which starts while Prefect is being imported."""
     with Services(workspace) as services:
-        settings, port = {}, None
-        if not os.environ.get(API_VARIABLE):
-            running = addresses.of_running(workspace)
-            port = None if running else _start_temporary(services, addresses.prefect_settings(workspace))
-            api = running.prefect_api if running else f"http://{LOOPBACK}:{port}/api"
-            settings = addresses.prefect_settings(workspace) | {API_VARIABLE: api}
+        settings, port = users_prefect.settings(workspace), None
+        given, running = settings.get(API_VARIABLE), addresses.of_running(workspace)
+        if running and (not given or users_prefect.is_same(given, running.prefect_api)):
+            offered = logins.on_offer(workspace)
+            settings |= addresses.prefect_settings(workspace) | offered if offered else {}
+            settings.setdefault(API_VARIABLE, running.prefect_api)
+        elif not given:
+            own = logins.for_clients(f"http://{LOOPBACK}:{(port := ports.free())}/api", logins.login_from({}))
+            _start_temporary(services, port, settings := addresses.prefect_settings(workspace) | own)
+        # Left by an `up` that was killed.
+        if not locks.is_held(workspace.services_lock):
+            env_file.withdraw(workspace)
         from sightmill.services import deployments
 
         if port:
@@ -119,7 +126,8 @@ def using(settings: dict[str, str]) -> Iterator[None]:
     """Give these Prefect settings to this process's clients and to its children, for the length of the block."""
     import prefect.settings
 
-    own = {getattr(prefect.settings, name): settings[name] for name in settings.keys() & {API_VARIABLE, "PREFECT_HOME"}}
+    names = settings.keys() & {API_VARIABLE, LOGIN_VARIABLE, KEY_VARIABLE, "PREFECT_HOME"}
+    own = {getattr(prefect.settings, name): settings[name] for name in names}
     with prefect.settings.temporary_settings(own), processes.passing_on(settings):
         yield
 
@@ -129,15 +137,13 @@ def prefect_command(port: int) -> list[str]:
     return ["uvicorn", *app, "--log-level", "warning", "--host", LOOPBACK, "--port", str(port)]
 
 
-def _start_temporary(services: Services, settings: dict[str, str]) -> int:
+def _start_temporary(services: Services, port: int, settings: dict[str, str]) -> None:
     """As Prefect's client would itself, but so that it outlives a Ctrl-C and does not outlive a kill."""
     progress.heading("Starting a temporary Prefect server")
-    port = ports.free()
-    settings |= {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
+    settings = logins.for_prefect(settings) | {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
     # A block registers its own type when it is saved, and `up` registers them all for its UI.
     settings["PREFECT_API_BLOCKS_REGISTER_ON_START"] = "false"
     services.start("temporary-prefect", prefect_command(port), settings)
-    return port
 
 
 def create_app() -> ASGIApp:
@@ -146,4 +152,12 @@ def create_app() -> ASGIApp:
     from prefect.server.api import server
 
     trusted = os.environ.get(ORIGINS_VARIABLE, "").replace(",", " ").split()
-    return guarded(server.create_app(final=True), [origin.rstrip("/") for origin in trusted], _REFUSAL)
+    app = server.create_app(final=True)
+    # Prefect's own check leaves out the UI's routes, and has no link that logs a browser in.
+    closed = required(app, logins.login_from(os.environ), ["/api/health"], stored_as="prefect-password")
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        # On a WebSocket, its clients give the login in their first message, which Prefect checks.
+        await (app if scope["type"] == "websocket" else closed)(scope, receive, send)
+
+    return guarded(answer, [origin.rstrip("/") for origin in trusted], _REFUSAL)

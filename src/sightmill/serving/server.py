@@ -14,23 +14,32 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from sightmill.core.guard import guarded
+from sightmill.core.login import Login, required
 from sightmill.core.ports import LOOPBACK
 from sightmill.serving import connections, invocations, questions
 from sightmill.serving.answers import Answerer, Record
 from sightmill.serving.champion import Model
 from sightmill.serving.questions import MOST_BYTES, Refusal
 
+_HEALTH = ("/ping", "/health")
 _REFUSAL = "This server does not answer other sites' pages, or under other names. To allow one, start it with --origin."
 
 
 def serve(
-    model: Callable[[], Model], listener: socket.socket, record: Record | None, origins: Sequence[str] = ()
+    model: Callable[[], Model],
+    listener: socket.socket,
+    record: Record | None,
+    origins: Sequence[str],
+    login: Login | None,
 ) -> None:
     """Until SIGINT or SIGTERM. Requests that are under way are finished first."""
-    connections.Server(application(Answerer(model, record), listener.getsockname()[0], origins)).run([listener])
+    app = application(Answerer(model, record), listener.getsockname()[0], origins, login)
+    connections.Server(app).run([listener])
 
 
-def application(answerer: Answerer, address: str = LOOPBACK, origins: Sequence[str] = ()) -> ASGIApp:
+def application(
+    answerer: Answerer, address: str = LOOPBACK, origins: Sequence[str] = (), login: Login | None = None
+) -> ASGIApp:
     async def invoke(request: Request) -> Response:
         read = invocations.reader(request.headers.get("content-type", ""))
         return read if isinstance(read, Response) else await answerer.respond(request, read)
@@ -48,14 +57,13 @@ def application(answerer: Answerer, address: str = LOOPBACK, origins: Sequence[s
             Route("/predict", predict, methods=["POST"]),
             Route("/invocations", invoke, methods=["POST"]),
             Route("/metrics", metrics),
-            Route("/ping", _ping),
-            Route("/health", _ping),
+            *(Route(path, _ping) for path in _HEALTH),
             Route("/version", _version),
         ],
         max_body_size=MOST_BYTES,
         exception_handlers={Refusal: _refuse, HTTPException: _refuse},
     )
-    return guarded(app, origins, _REFUSAL, address)
+    return guarded(required(app, login, _HEALTH) if login else app, origins, _REFUSAL, address)
 
 
 async def _page(_: Request) -> Response:

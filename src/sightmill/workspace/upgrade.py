@@ -5,9 +5,12 @@ after it, and an interrupted one runs again. Models and other artifacts are neve
 """
 
 import io
+import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from dotenv import dotenv_values
 from ruamel.yaml import YAML, YAMLError
 
 from sightmill.core import InputError, progress, storage
@@ -56,10 +59,26 @@ def _to_format_5(workspace: Workspace) -> None:
 
 
 def _to_format_6(workspace: Workspace) -> None:
-    _refresh_pipeline(workspace, {})
+    _refresh_pipeline(workspace, {"train": ["runtime"]})
+    if b"/.env" not in _content(ignored := workspace.root / ".gitignore").splitlines():
+        _append(ignored, "# Prefect's settings, which hold a secret while `sightmill up` runs.\n/.env")
+    name, settings = "MLFLOW_UVICORN_OPTS", workspace.server_settings
+    login = str(dotenv_values(TEMPLATE / "server.env")[name])
+    if settings.is_file() and login not in (own := dotenv_values(settings).get(name) or ""):
+        # Of two lines with one name, the later counts.
+        options = json.dumps(f"{own} {login}".strip(), ensure_ascii=False)
+        _append(settings, f"# This asks for a login.\n{name}={options}")
 
 
 MIGRATIONS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5, 6: _to_format_6}
+
+
+def _content(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _append(path: Path, lines: str) -> None:
+    storage.write_bytes(path, _content(path) + f"\n{lines}\n".encode())
 
 
 def _refresh_pipeline(workspace: Workspace, retired: Mapping[str, Sequence[str]]) -> None:
