@@ -6,16 +6,20 @@ import uuid
 from types import SimpleNamespace
 
 import buckets
+import pandas as pd
 import pytest
 from moto.server import ThreadedMotoServer
-from support import make_workspace, run_stages, write_classes, write_image
+from support import COLOURS, make_workspace, run_stages, write_classes, write_image
 
-from sightmill.api import audit
+from sightmill.api import audit, daily
+from sightmill.api.model import Model
+from sightmill.api.predictor import Asked
 from sightmill.artifacts import Index
 from sightmill.core import Failure, InputError, addresses, ports
 from sightmill.core.params import file as params_file
 from sightmill.workspace import arrivals
 from sightmill.workspace.setup import prepare
+from sightmill.workspace.versions import models
 
 
 @pytest.fixture(scope="module")
@@ -211,3 +215,30 @@ def test_snapshot_does_not_stand_in_for_a_bucket_that_cannot_be_read(bucket, tmp
     for attempt in (lambda: prepare(workspace.root, None, {}), lambda: ingest(workspace)):
         with pytest.raises(InputError, match=f"No access to {bucket.photos}"):
             attempt()
+
+
+def test_daily_job_downloads_only_new_photos_and_keeps_none(bucket, registered, tmp_path):
+    def job():
+        with addresses.scratch() as folder:
+            paths = [addresses.locate(bucket.photos, folder)]
+            rows = list(daily.Job(paths, registered, tmp_path / "sheet.csv", tmp_path / "sorted").answers(Asked()))
+            assert list(folder.rglob("*.png")) == []
+        return {row["path"].removeprefix(f"{bucket.photos}/"): row["label"] for row in rows}
+
+    assert job() == {f"{name}/{number}.png": name for name in COLOURS for number in range(4)}
+    assert (tmp_path / "sorted/red/1.png").read_bytes() == (bucket.local / "red/1.png").read_bytes()
+    assert f"\n{bucket.photos}/red/1.png,red," in (tmp_path / "sheet.csv").read_text()
+    bucket.watcher.take()
+    bucket.put("photos/red/0.png", write_image(tmp_path / "other.png", COLOURS["blue"]).read_bytes())
+    assert (job(), job(), bucket.watcher.take()[0]) == ({"red/0.png": "blue"}, {}, ["photos/red/0.png"])
+
+
+def test_model_takes_a_folder_an_object_and_a_frame(bucket, registered):
+    found = models.locate(registered, "champion")
+    model, red = Model(found.folder, found.version), f"{bucket.photos}/red/0.png"
+    answers = [(answer.path, answer.label) for answer in model.predict([f"{bucket.photos}/blue", red, red])]
+    assert answers == [*((f"{bucket.photos}/blue/{n}.png", "blue") for n in range(4)), (red, "red"), (red, "red")]
+    frame = pd.DataFrame({"path": [red, "green/0.png", "red/0.png", f"{bucket.photos}/gone.png"]})
+    answers = model.predict(frame, bucket.photos, errors="keep")
+    assert [answer.label for answer in answers] == ["red", "green", "red", ""]
+    assert answers[-1].path == f"{bucket.photos}/gone.png"
