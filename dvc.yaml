@@ -85,7 +85,17 @@ stages:
     params:
       - model
       - train
-      - runtime
+      - runtime.strategy
+      - runtime.replicas
+      - runtime.gpus
+      - runtime.gpu_memory_fraction
+      - runtime.device
+      - runtime.precision
+      - runtime.inter_op_threads
+      - runtime.intra_op_threads
+      - runtime.soft_placement
+      - runtime.log_placement
+      - runtime.checkpoint_seconds
       - retrain.warm_start
       - retrain.base
     outs:

@@ -122,6 +122,9 @@ race:
   choose: []
 
 runtime:
+  # A Dask scheduler's address, such as tls://host:8786. Its workers then decode the images, run the frozen layers
+  # and predict. null keeps to this machine. Changing it trains nothing again.
+  cluster: null
   # single, mirrored, multi_worker, or auto (mirrored if there are several GPUs).
   strategy: auto
   # How many GPUs or logical CPUs mirrored uses, or how many local workers multi_worker starts.

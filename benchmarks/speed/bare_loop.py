@@ -23,7 +23,9 @@ def main() -> None:
     x = network.frozen(
         params.model, Layers(training=False), tf.random.normal([size, params.image.height, params.image.width, 3])
     )
-    if params.model.trainable == "last_stage":
+    if params.model.trainable == "last_stage" and x.shape.rank == 3 and network.map_crop:
+        x = tf.gather(x, augment.crop_tokens(x.shape[1], network.map_crop, tf.constant([0, 0])), axis=1)
+    elif params.model.trainable == "last_stage":
         x = augment.crop_maps(x, network.map_crop, tf.constant([0, 0]))
     x = tf.cast(x, devices.precision(params.runtime.precision, network, devices.place(params.runtime, 0)))
     labels = tf.range(size) % classes

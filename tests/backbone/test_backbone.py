@@ -47,18 +47,18 @@ class Passes:
     """Counts the images that go through frozen layers: the network's, an export's, or in a plain prediction."""
 
     def __init__(self, patch):
-        self._counts, run, answer = Counter(), Backbone._run, Classifier.answers
+        self._counts, run, score = Counter(), Backbone._run, Classifier.score
 
         def counted_run(backbone, device, pngs, *rest):
             self._counts[type(backbone).__name__] += len(pngs)
             return run(backbone, device, pngs, *rest)
 
-        def counted_answers(classifier, images):
-            self._counts["Classifier"] += len(images := list(images))
-            return answer(classifier, images)
+        def counted_score(classifier, pngs):
+            self._counts["Classifier"] += len(pngs)
+            return score(classifier, pngs)
 
         patch.setattr(Backbone, "_run", counted_run)
-        patch.setattr(Classifier, "answers", counted_answers)
+        patch.setattr(Classifier, "score", counted_score)
 
     def take(self):
         counts, self._counts = dict(self._counts), Counter()
@@ -177,7 +177,7 @@ def test_damaged_features_or_no_room_for_them_change_only_the_time(workspace, mo
 
 def test_head_standardises_with_the_statistics_of_the_training_images_alone(workspace):
     backbone = Training.read(workspace.training).backbone
-    stored = cache.FeatureCache(workspace.cache("features") / backbone.key, backbone.shape)
+    stored = cache.FeatureCache(workspace.cache("features") / backbone.key, backbone.shape, backbone.bits)
     pngs = [record["image"] for record in read_records(shards(workspace.records, "train"))]
     tokens = stored.read([key_of(png) for png in pngs])[:, ::8].astype(np.float32)
     found = weights(workspace)
@@ -290,7 +290,7 @@ def test_network_and_export_give_the_same_features_on_any_device_and_mirror_as_p
 
 def test_features_that_do_not_give_the_exports_answers_are_discarded(workspace, capsys):
     before, backbone = read_json(workspace.metrics), Card.read(workspace.export).backbone
-    stored = cache.FeatureCache(workspace.cache("features") / backbone.key, backbone.shape)
+    stored = cache.FeatureCache(workspace.cache("features") / backbone.key, backbone.shape, backbone.bits)
     for file in list(stored.folder.iterdir()):
         stored.write(file.name, np.zeros(backbone.shape, np.float16))
     shutil.rmtree(workspace.cache("predictions"))

@@ -46,6 +46,7 @@ def test_unknown_param_suggests_the_nearest(key, meant):
         ("gate.margin=1", "0.01 is one point"),
         ("train.optimizer=adam", "one of adamw, sgd. Did you mean adamw"),
         ("runtime.gpus=first", "auto, or a list"),
+        ("runtime.cluster=http://host:8787/status", "a Dask scheduler's address"),
         ("registry.name=a' or '1", "letters, digits"),
         ("train=3", "is a section"),
         ("train.epochs", "key=value"),
@@ -157,6 +158,8 @@ def test_every_param_is_listed_by_a_stage_but_those_that_only_flows_read():
     stages = YAML(typ="safe").load(CHECKOUT / "dvc.yaml")["stages"].values()
     listed = {name for stage in stages for name in stage.get("params", ())}
     unlisted = [key for key in params_file.defaults() if not {key, key.partition(".")[0]} & listed]
+    # It says only where the work is done.
+    unlisted.remove("runtime.cluster")
     assert {key.partition(".")[0] for key in unlisted} == {"race", "retrain", "monitor", "prune", "notify"}
 
 

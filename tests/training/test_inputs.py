@@ -83,11 +83,10 @@ def test_map_crops_are_windows_at_every_offset():
 
 
 def test_token_crops_are_a_random_half():
-    batch = tf.reshape(tf.range(2 * 40, dtype=tf.float32), [2, 40, 1])
-    first, second = (set(augment.crop_maps(batch, 0.5, tf.constant([n, 0], tf.int64))[1, :, 0].numpy()) for n in (1, 2))
+    first, second = (set(augment.crop_tokens(40, 0.5, tf.constant([n, 0], tf.int64)).numpy()) for n in (1, 2))
     assert len(first) == 20
     assert len(second) == 20
-    assert min(first | second) >= 40
+    assert first | second <= set(range(40))
     assert first != second
 
 

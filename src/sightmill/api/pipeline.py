@@ -1,6 +1,5 @@
 """The commands that make a workspace and run its pipeline."""
 
-import os
 import platform
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any
 from sightmill.artifacts import Verdict
 from sightmill.core import InputError, processes, progress, terminal
 from sightmill.core.params import file as params_file
+from sightmill.inference import cores
 from sightmill.services import launcher
 from sightmill.services.servers import prefect_server
 from sightmill.training import tf_config
@@ -68,7 +68,7 @@ def diagnose(folder: Path) -> Iterator[tuple[str, object]]:
     yield "python", f"{platform.python_version()} on {platform.system()} {platform.machine()}"
     yield from ((name, version(name)) for name in _PACKAGES)
     yield "built with CUDA", devices.cuda_build() or "no"
-    yield "CPU cores", len(os.sched_getaffinity(0))
+    yield "CPU cores", cores.usable()
     yield "GPUs", ", ".join(f"{number}: {name}" for number, name in enumerate(gpus)) or "none that TensorFlow can use"
     if warning := devices.unusable_card_warning(len(gpus)):
         progress.heading(f"{warning} Its reasons are in {log}.")

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from sightmill.core import progress, terminal
+from sightmill.core.params import file as params_file
 from sightmill.data.files.trees import printable
-from sightmill.exporting import loading
+from sightmill.exporting import answering, loading
 from sightmill.inference.classifier import Scores
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions import models
@@ -29,12 +30,13 @@ class Asked:
 class Predictor:
     def __init__(self, workspace: Workspace | None, asked: Asked) -> None:
         self.model, self._asked = models.locate(workspace, asked.model), asked
+        self._cluster = _cluster(workspace, asked)
         self._classifier = loading.load(self.model.folder, self.model.version)
 
     def rows(self, files: Iterable[Path], count: int, shows_progress: bool) -> Iterator[tuple[Path, Scores | str, Row]]:
         """For a file that cannot be read, the reason stands for its scores, and is its row's `error`."""
         ahead, behind = tee(files)
-        answers = self._classifier.answers(ahead)
+        answers = answering.answers(self.model.folder, ahead, self._cluster, self._classifier)
         # On a terminal the rows themselves show the progress.
         if shows_progress or not terminal.stdout().isatty():
             answers = progress.track(answers, "Classifying", count)
@@ -53,6 +55,13 @@ class Predictor:
         if (least := self._asked.min_confidence) is not None:
             row["review"] = row.get("review", False) or row["confidence"] < least
         return row
+
+
+def _cluster(workspace: Workspace | None, asked: Asked) -> str | None:
+    """Only this param is read, so that a mistake elsewhere in params.yaml does not stop predictions."""
+    if asked.cluster is not None:
+        return params_file.check(params_file.parse_overrides([f"runtime.cluster={asked.cluster}"])).runtime.cluster
+    return params_file.load_part(workspace.params, "runtime.cluster").runtime.cluster if workspace else None
 
 
 def cells(row: Row) -> Row:

@@ -41,6 +41,8 @@ class BackboneInfo:
     shape: tuple[int, ...]
     # Marks the files that training made in bfloat16. Test scores never use those.
     suffix: str
+    # Of each value. Tokens for a head have 6; all others, and all of earlier releases, are float16.
+    bits: int = 16
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
-"""The frozen layers' outputs: for each image a file of float16 and its CRC-32, named by the normalised pixels' hash."""
+"""The frozen layers' outputs: for each image a file of them and its CRC-32, named by the normalised pixels' hash."""
 
-import math
 import shutil
 import zlib
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sightmill.backbone import neighbours
+from sightmill.backbone import formats, neighbours
 from sightmill.core import storage
 
 # Left free for checkpoints, the export and their copies in DVC and MLflow.
@@ -24,10 +23,15 @@ class FeatureCache:
     folder: Path
     # Of one image's features.
     shape: tuple[int, ...]
+    bits: int = 16
+
+    @cached_property
+    def format(self) -> formats.Float16:
+        return formats.of(self.shape, self.bits)
 
     @property
     def image_bytes(self) -> int:
-        return 2 * math.prod(self.shape)
+        return self.format.size
 
     def has_room(self, images: int) -> bool:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -40,14 +44,17 @@ class FeatureCache:
         return (self.folder / name).exists()
 
     def checked(self, name: str) -> np.ndarray | None:
+        return None if (packed := self.packed(name)) is None else self.format.unpack(packed)
+
+    def packed(self, name: str) -> bytes | None:
         """One image's features, from here or else from another workspace. A damaged file here is deleted."""
         if (own := self.folder / name).exists():
-            if (features := self._whole(own)) is not None:
-                return features
+            if packed := self._whole(own):
+                return packed
             own.unlink(missing_ok=True)
         for theirs in (folder / name for folder in self._neighbours):
-            if (features := self._whole(theirs)) is not None and self._adopt(theirs, features):
-                return features
+            if (packed := self._whole(theirs)) and self._adopt(theirs, packed):
+                return packed
         return None
 
     def discard(self) -> None:
@@ -63,16 +70,15 @@ class FeatureCache:
     def _fits(self, images: int) -> bool:
         return images * self.image_bytes + SPARE_BYTES <= shutil.disk_usage(self.folder).free
 
-    def _whole(self, file: Path) -> np.ndarray | None:
+    def _whole(self, file: Path) -> bytes | None:
         try:
-            content = memoryview(file.read_bytes())
+            content = file.read_bytes()
         except OSError:
             return None
-        if content[self.image_bytes :] != _checksum(content[: self.image_bytes]):
-            return None
-        return np.frombuffer(content[: self.image_bytes], np.float16).reshape(self.shape)
+        packed = content[: self.image_bytes]
+        return packed if content[self.image_bytes :] == _checksum(packed) else None
 
-    def _adopt(self, theirs: Path, features: np.ndarray) -> bool:
+    def _adopt(self, theirs: Path, packed: bytes) -> bool:
         """As a hard link, which takes no space, or from another disk as a copy."""
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -80,20 +86,22 @@ class FeatureCache:
                 (self.folder / theirs.name).hardlink_to(theirs)
             except OSError:
                 if self._fits(1):
-                    self.write(theirs.name, features)
+                    self.store(theirs.name, packed)
         return self.has(theirs.name)
 
-    def read(self, names: Sequence[str]) -> np.ndarray:
-        """For files that have been checked. Each image's features are one read, straight into the batch."""
-        batch = np.empty([len(names), *self.shape], np.float16)
-        for name, row in zip(names, batch, strict=True):
-            with (self.folder / name).open("rb") as file:
-                file.readinto(row.data)
+    def read(self, names: Sequence[str], rows: formats.Rows = slice(None)) -> np.ndarray:
+        """For files that have been checked. Only these `rows` of each are unpacked, straight into the batch."""
+        batch = np.empty([len(names), len(np.arange(self.shape[0])[rows]), *self.shape[1:]], self.format.dtype)
+        for name, out in zip(names, batch, strict=True):
+            self.format.unpack((self.folder / name).read_bytes(), rows, out)
         return batch
 
     def write(self, name: str, features: np.ndarray) -> None:
-        storage.write_bytes(self.folder / name, features.tobytes() + _checksum(features.tobytes()), durable=False)
+        self.store(name, self.format.pack(features))
+
+    def store(self, name: str, packed: bytes) -> None:
+        storage.write_bytes(self.folder / name, packed + _checksum(packed), durable=False)
 
 
-def _checksum(content: bytes | memoryview) -> bytes:
+def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4)

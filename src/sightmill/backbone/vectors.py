@@ -21,7 +21,8 @@ class Vectors:
         """Both are by the file's hash. With `keep`, all of the features are cached too, which spares a run the work."""
         keep = keep and self._backbone.cache.has_room(len(pngs))
         # The first token stands for the whole image.
-        found = {d: x[0].copy() for d, x in zip(pngs, self._backbone.features(pngs.values(), keep=keep), strict=True)}
+        features = self._backbone.features(pngs.values(), keep=keep)
+        found = {digest: x[0].astype(np.float16) for digest, x in zip(pngs, features, strict=True)}
         for digest, vector in found.items() if self._cache.has_room(len(found)) else ():
             self._cache.write(digest, vector)
         return found

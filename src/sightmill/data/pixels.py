@@ -1,31 +1,37 @@
 """Normalised images, cached by content, so that each is decoded once."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import distributions, version
-from os import SEEK_END, sched_getaffinity
+from itertools import chain
+from os import SEEK_END
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from PIL import ExifTags, Image
 
 from sightmill.artifacts import Example
 from sightmill.core import progress, storage
 from sightmill.core.params.schema import ImageParams
+from sightmill.data import mapping
 from sightmill.inference import normalise
 
 T = TypeVar("T")
+# A file, its contents, or the reason that it cannot be read.
+Source = Path | bytes | str
 
-_QUEUED = 512
+_BATCH, _FEWEST_BATCHES = 16, 64
 _PNG_END = b"IEND\xaeB`\x82"
 
 
 class PixelCache:
-    def __init__(self, cache: Path, image: ImageParams, code_file: Path = Path(normalise.__file__)) -> None:
-        """To read what an earlier model would have made, give its copy of the code."""
-        self.image, code = image, storage.code_digest(code_file)
+    def __init__(
+        self, cache: Path, image: ImageParams, code_file: Path = Path(normalise.__file__), cluster: str | None = None
+    ) -> None:
+        """To read what an earlier model would have made, give its copy of the code. `cluster` does the decoding."""
+        self.image, self.cluster, code = image, cluster, storage.code_digest(code_file)
         decoders = version("pillow"), version("pi-heif"), [each.version for each in distributions(name="pydicom")]
         self.folder = cache / storage.digest(code, *decoders, image.model_dump())
 
@@ -38,8 +44,14 @@ class PixelCache:
         # `prune` keeps the folder that was used last.
         self.folder.touch()
         missing = {entry.digest: entry.path for entry in entries if not self.has(entry.digest)}
-        reasons = for_each(lambda digest: self._add(digest, images / missing[digest]), list(missing), "Reading images")
-        return {digest: reason for reason, digest in zip(reasons, missing, strict=True) if reason}
+        work, files = partial(_normalised, self.image.model_dump()), [images / path for path in missing.values()]
+        reasons = {}
+        for made, digest in zip(for_each(work, files, "Reading images", self.cluster), missing, strict=True):
+            if isinstance(made, str):
+                reasons[digest] = made
+            else:
+                storage.write_bytes(self.path(digest), made, durable=False)
+        return reasons
 
     def has(self, digest: str) -> bool:
         """A file that was cut short has lost its last chunk."""
@@ -50,13 +62,12 @@ class PixelCache:
         except OSError:
             return False
 
-    def _add(self, digest: str, source: Path) -> str | None:
-        try:
-            png = normalise.normalise(source, **self.image.model_dump())
-        except normalise.UnreadableImage as error:
-            return str(error)
-        storage.write_bytes(self.path(digest), png, durable=False)
-        return None
+
+def _normalised(image: dict[str, Any], source: Source) -> bytes | str:
+    try:
+        return source if isinstance(source, str) else normalise.normalise(source, **image)
+    except normalise.UnreadableImage as error:
+        return str(error)
 
 
 def upright_size(source: Path | bytes) -> tuple[int, int]:
@@ -72,8 +83,26 @@ def upright_size(source: Path | bytes) -> tuple[int, int]:
     return height, width
 
 
-def for_each(work: Callable[[str], T], digests: Sequence[str], activity: str) -> Iterator[T]:
-    """On every core, since Pillow lets other threads run while it decodes. The queue stays short."""
-    with ThreadPoolExecutor(len(sched_getaffinity(0))) as pool:
-        batches = (pool.map(work, digests[start : start + _QUEUED]) for start in range(0, len(digests), _QUEUED))
-        yield from progress.track((result for batch in batches for result in batch), activity, len(digests))
+def for_each(work: Callable[[Any], T], items: Sequence[Any], activity: str, cluster: str | None = None) -> Iterator[T]:
+    """On every core. For a cluster the items are files, and `work` is given each as a `Source`."""
+    batches = mapping.batched(sources(items, cluster), max(1, min(_BATCH, len(items) // _FEWEST_BATCHES)))
+    results = chain.from_iterable(mapping.apply(partial(_each, work), batches, cluster))
+    return progress.track(results, activity, len(items))
+
+
+def _each(work: Callable[[Any], T], batch: list[Any]) -> list[T]:
+    return list(map(work, batch))
+
+
+def sources(files: Iterable[Path], cluster: str | None) -> Iterable[Source]:
+    """A cluster is sent their contents. Here a decoder reads only as much of a file as it needs."""
+    return map(_contents, files) if cluster else files
+
+
+def _contents(file: Path) -> bytes | str:
+    try:
+        # A pipe has no size, and reading it would never end.
+        size = file.stat().st_size
+        return normalise.TOO_LARGE if size > normalise.MOST_BYTES else file.read_bytes() if size else b""
+    except OSError as error:
+        return error.strerror or str(error)

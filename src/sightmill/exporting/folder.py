@@ -12,7 +12,7 @@ from pathlib import Path
 from sightmill.artifacts import Card, Exported, ModelFormat, Training
 from sightmill.core import InputError, storage
 from sightmill.core.errors import some
-from sightmill.inference import classifier, lite_runtime, onnx_runtime, predict
+from sightmill.inference import classifier, cores, lite_runtime, onnx_runtime, predict
 
 _SCRATCH = ".partial-export-"
 _RUNTIMES = {"onnx": onnx_runtime, "tflite": lite_runtime}
@@ -23,7 +23,12 @@ def furnish(folder: Path, export: Path, model_format: ModelFormat) -> None:
     """`export` is the version's own, whose way of reading images goes with it."""
     for name in (Card.FILE, Training.FILE, "normalise.py"):
         shutil.copyfile(export / name, folder / name)
-    code = {"classifier.py": classifier, "predict.py": predict, "runtime.py": _RUNTIMES.get(model_format)}
+    code = {
+        "classifier.py": classifier,
+        "cores.py": cores,
+        "predict.py": predict,
+        "runtime.py": _RUNTIMES.get(model_format),
+    }
     for name, module in code.items():
         if module:
             shutil.copyfile(str(module.__file__), folder / name)

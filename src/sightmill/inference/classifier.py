@@ -5,7 +5,6 @@ The MLflow model and every exported folder carry a copy of this file, so it impo
 
 import io
 import json
-import os
 import runpy
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ import numpy as np
 from PIL import Image
 
 _BATCH_PIXELS = 16 * 224 * 224
+_cores = runpy.run_path(str(Path(__file__).with_name("cores.py")))
 
 
 class Scores(NamedTuple):
@@ -123,7 +123,7 @@ class Classifier:
     def answers(self, images: Iterable[Path | str | bytes]) -> Iterator[Scores | str]:
         """For each image in turn, what `describe` takes, or the reason that it cannot be read."""
         remaining = iter(images)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(_cores["usable"]()) as pool:
             ahead: deque[Future[bytes | str]] = deque()
             while True:
                 # One batch is decoded while the one before it is scored.
@@ -166,6 +166,7 @@ class Classifier:
 def _saved_model(export: Path) -> Callable[[list[bytes]], list[Scores]]:
     import tensorflow as tf
 
+    _cores["limit_tensorflow"]()
     model = tf.saved_model.load(str(export / "servo"))
     # Called directly, an Estimator's signature first prints every image into an error that it then discards.
     call = tf.function(

@@ -1,6 +1,6 @@
 """Run model.tflite. An exported folder has this as runtime.py."""
 
-import os
+import runpy
 import threading
 from importlib import import_module
 from importlib.util import find_spec
@@ -16,7 +16,7 @@ class Runtime:
             lite = import_module("ai_edge_litert.interpreter")
         else:
             lite = import_module("tensorflow").lite
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        cores = runpy.run_path(str(Path(__file__).with_name("cores.py")))["usable"]()
         self._turn = threading.Lock()
         self._interpreter = lite.Interpreter(str(folder / "model.tflite"), num_threads=cores)
         self._interpreter.allocate_tensors()

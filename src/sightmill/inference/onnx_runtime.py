@@ -1,6 +1,7 @@
 """Run model.onnx. An exported folder has this as runtime.py."""
 
 import os
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,7 @@ class Runtime:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # Its own count is of the machine's cores, and not of those that this process may use.
-        if hasattr(os, "sched_getaffinity"):
-            options.intra_op_num_threads = len(os.sched_getaffinity(0))
+        options.intra_op_num_threads = runpy.run_path(str(Path(__file__).with_name("cores.py")))["usable"]()
         # Threads that wait by spinning make it many times slower on a machine that has other work.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(str(folder / "model.onnx"), options, ["CPUExecutionProvider"])

@@ -18,7 +18,8 @@ def run(workspace: Workspace, params: Params) -> None:
     examples, checked = dataset.examples, set(dataset.checked)
     card = Card.read(workspace.export)
     tests = _tests(dataset, card)
-    answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True)
+    cluster = params.runtime.cluster
+    answers = score(workspace.export, tests, workspace.images, workspace.caches, check=True, cluster=cluster)
     kind, view, order = task.of(card.task), views.of(card.task), dataset.order
     results = Results(answers, metrics.by_class(answers), view.matrix_classes(answers, order), order=order)
     results = replace(results, slices=slices.score(answers), advice=alarms.advice(answers, dataset.unlearned))

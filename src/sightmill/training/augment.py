@@ -16,14 +16,16 @@ def crop_images(batch: tf.Tensor, margin: int | None, seed: tf.Tensor) -> tf.Ten
 
 
 def crop_maps(batch: tf.Tensor, share: float | None, seed: tf.Tensor) -> tf.Tensor:
-    """Keep `share` of each side of a map, and at least three cells. Of a list of tokens, keep `share` of them."""
+    """Keep `share` of each side of a map, and at least three cells."""
     if share is None:
         return _shift(batch, seed)
-    if batch.shape.rank == 3:
-        order = tf.argsort(tf.random.stateless_uniform(batch.shape[1:2], seed))
-        return tf.gather(batch, order[: math.ceil(share * batch.shape[1])], axis=1)
     height, width = (max(min(side, 3), round(side * share)) for side in batch.shape[1:3])
     return _crop(batch, height, width, seed)
+
+
+def crop_tokens(count: int, share: float, seed: tf.Tensor) -> tf.Tensor:
+    """The numbers of those to keep, in every image of a batch."""
+    return tf.argsort(tf.random.stateless_uniform([count], seed))[: math.ceil(share * count)]
 
 
 def _shift(batch: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

@@ -82,7 +82,10 @@ def _input(plan: Plan, owners: np.ndarray, first_step: int) -> Callable[[], tf.d
         for x, owner in zip(backbone.features(pngs, keep=plan.is_cached), owners[start:], strict=True):
             yield {"x": x, "owner": owner}
 
-    signature = {"x": tf.TensorSpec(backbone.info.shape, tf.float16), "owner": tf.TensorSpec([], tf.int32)}
+    signature = {
+        "x": tf.TensorSpec(backbone.info.shape, backbone.cache.format.dtype),
+        "owner": tf.TensorSpec([], tf.int32),
+    }
     return lambda: tf.data.Dataset.from_generator(rows, output_signature=signature).batch(plan.train.batch_size)
 
 

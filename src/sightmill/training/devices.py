@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from sightmill.core import InputError
 from sightmill.core.params.schema import RuntimeParams
+from sightmill.inference import cores
 from sightmill.networks.spec import Network
 from sightmill.training import tf_config
 
@@ -116,6 +117,7 @@ def claim(runtime: RuntimeParams, gpus: Sequence[int]) -> None:
         tf.config.threading.set_inter_op_parallelism_threads(runtime.inter_op_threads)
     if runtime.intra_op_threads:
         tf.config.threading.set_intra_op_parallelism_threads(runtime.intra_op_threads)
+    cores.limit_tensorflow()
     # Features that a GPU caches must be those that the export makes on a CPU.
     tf.config.experimental.enable_tensor_float_32_execution(False)
     if cards := tf.config.list_physical_devices("GPU"):
@@ -133,8 +135,8 @@ def claim(runtime: RuntimeParams, gpus: Sequence[int]) -> None:
 def session_config(runtime: RuntimeParams, placement: Placement) -> tf.compat.v1.ConfigProto:
     return tf.compat.v1.ConfigProto(
         device_count={"CPU": 1 if placement.gpus else len(placement.devices), "GPU": len(placement.gpus)},
-        inter_op_parallelism_threads=runtime.inter_op_threads,
-        intra_op_parallelism_threads=runtime.intra_op_threads,
+        inter_op_parallelism_threads=runtime.inter_op_threads or tf.config.threading.get_inter_op_parallelism_threads(),
+        intra_op_parallelism_threads=runtime.intra_op_threads or tf.config.threading.get_intra_op_parallelism_threads(),
         allow_soft_placement=runtime.soft_placement,
         log_device_placement=runtime.log_placement,
         gpu_options=tf.compat.v1.GPUOptions(

@@ -64,7 +64,7 @@ def _network(plan: Plan) -> tuple[tf.Tensor, Layers]:
     """Its input is the backbone's features, or PNGs if nothing is frozen."""
     layers = Layers(training=False)
     if plan.backbone:
-        x = given = tf.compat.v1.placeholder(tf.float16, [None, *plan.backbone.info.shape])
+        x = given = tf.compat.v1.placeholder(plan.backbone.cache.format.dtype, [None, *plan.backbone.info.shape])
     else:
         given = tf.compat.v1.placeholder(tf.string, [None])
         x = as_transformed(plan, given)

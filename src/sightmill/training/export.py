@@ -11,6 +11,8 @@ import tensorflow as tf
 
 from sightmill.artifacts import EMBEDDED, EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Card
 from sightmill.artifacts.reference import Reference, exposure_limit
+from sightmill.backbone import formats
+from sightmill.backbone.features import rounded
 from sightmill.core.params.schema import ModelParams
 from sightmill.inference.classifier import rule_of
 from sightmill.networks import catalogue
@@ -41,8 +43,9 @@ def export(
         return _Receiver({"pixels": pixels}, {"image": encoded})
 
     def cached_features() -> _Receiver:
-        shape = card.backbone.shape if card.backbone else ()
-        features = {FEATURES: tf.compat.v1.placeholder(tf.float16, [None, *shape], FEATURES)}
+        assert card.backbone
+        kept = formats.of(card.backbone.shape, card.backbone.bits)
+        features = {FEATURES: tf.compat.v1.placeholder(kept.dtype, [None, *kept.shape], FEATURES)}
         return _Receiver(features, features)
 
     def model_fn(features: dict[str, tf.Tensor], mode: str) -> tf.estimator.EstimatorSpec:
@@ -102,7 +105,7 @@ def export(
 
 
 def _frozen(model: ModelParams, layers: Layers, pixels: tf.Tensor) -> tf.Tensor:
-    """From standardised pixels. It rounds as the cache does, so that an answer is the same by either way."""
+    """From standardised pixels."""
     if model.trainable == "all":
         return pixels
-    return tf.identity(tf.cast(catalogue.find(model.name).frozen(model, layers, pixels), tf.float16), FEATURES)
+    return tf.identity(rounded(model, catalogue.find(model.name).frozen(model, layers, pixels)), FEATURES)

@@ -1,5 +1,6 @@
 """Give a training its backbone, and have the features of all its images in the cache before the first step."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from sightmill.training.plan import Plan
 from sightmill.training.tf_config import Member
 
 # For the statistics of the features. Records are in the order of their hashes, so the first are a random sample.
-_SAMPLE_BYTES = 100 << 20
+_SAMPLE_VALUES = 50 << 20
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def with_cache(plan: Plan) -> Plan:
 def lacking(plan: Plan, backbone: Backbone) -> tuple[int, int]:
     """How many features have yet to be made, and how many the cache has whole."""
     names = {name for each in _passes(plan) for name, _ in each.images(backbone)}
-    missing = sum(backbone.cache.checked(name) is None for name in names)
+    missing = sum(backbone.cache.packed(name) is None for name in names)
     return missing, len(names) - missing
 
 
@@ -81,7 +82,8 @@ def fill(plan: Plan, member: Member | None = None) -> int:
     own = {name for name in chain(*missing.values()) if int(name[:8], 16) % member.size == member.rank}
     meter = progress.Meter("Frozen layers", len(own))
     for each in [each for each, names in missing.items() if names & own]:
-        for _ in backbone.features(each.only(own, backbone), rough=each.rough, mirrored=each.mirrored):
+        pngs = each.only(own, backbone)
+        for _ in backbone.features(pngs, rough=each.rough, mirrored=each.mirrored, cluster=plan.runtime.cluster):
             meter.update(done := done + 1)
     for name in chain(*missing.values()):
         while member.size > 1 and not cache.has(name):
@@ -96,9 +98,10 @@ def with_head(plan: Plan, start: Arrays) -> Arrays:
         return start
 
     def sample() -> np.ndarray:
-        size = max(1, min(1000, _SAMPLE_BYTES // backbone.cache.image_bytes))
+        size = max(1, min(1000, _SAMPLE_VALUES // math.prod(backbone.info.shape)))
         pngs = (record["image"] for record in islice(read_records(shards(plan.records, "train")), size))
-        return np.stack(list(backbone.features(pngs, rough=True, keep=plan.is_cached)))
+        rows = backbone.features(pngs, rough=True, keep=plan.is_cached)
+        return np.fromiter(rows, np.dtype((backbone.cache.format.dtype, backbone.info.shape)))
 
     return start | plan.network.head_start(sample)
 

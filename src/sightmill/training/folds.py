@@ -19,7 +19,7 @@ from sightmill.artifacts.records import shards
 from sightmill.core import progress
 from sightmill.networks.layers import Layers
 from sightmill.networks.weight_files import Arrays
-from sightmill.training import augment, devices, inputs, optimizer
+from sightmill.training import devices, inputs, optimizer
 from sightmill.training.features import read_records
 from sightmill.training.hooks import diverged
 from sightmill.training.model import load
@@ -196,15 +196,11 @@ def _batches(plan: Plan, images: _Images, rows: tf.data.Dataset, training: bool)
     """The next one's number, its images' rows, and their features."""
 
     def prepare(step: tf.Tensor, batch: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        assert plan.backbone
         seed = tf.stack([tf.constant(plan.train.seed, tf.int64), step])
         flipped = tf.random.stateless_uniform(tf.shape(batch), tf.random.fold_in(seed, 0)) < 0.5
         given = tf.numpy_function(images.inputs.take, [batch], tf.string, stateful=False)
-        x = inputs.features_of(
-            plan.backbone, plan.is_cached, {images.field: given}, flipped & (training and plan.train.flip)
-        )
-        if training and plan.train.crop and x.shape.rank > 2:
-            x = augment.crop_maps(x, plan.network.map_crop, seed)
+        flipped &= training and plan.train.flip
+        x = inputs.features_of(plan, {images.field: given}, flipped, seed if training else None)
         return step, batch, tf.cast(x, tf.float32)
 
     batches = inputs.ahead(rows.batch(plan.train.batch_size).enumerate(), prepare)

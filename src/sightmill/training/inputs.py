@@ -1,6 +1,5 @@
 """The Estimator's input functions."""
 
-import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,8 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from sightmill.artifacts.records import features, shards
-from sightmill.backbone.features import Backbone
+from sightmill.backbone.formats import Rows
+from sightmill.inference import cores
 from sightmill.preprocessing.transform import decode, standardise
 from sightmill.training import augment
 from sightmill.training.plan import Plan
@@ -52,7 +52,7 @@ def shuffled_records(plan: Plan, context: tf.distribute.InputContext, seed: int)
 def validation_input(plan: Plan) -> Callable[[], tf.data.Dataset]:
     def prepare(records: Batch) -> tuple[Batch, tf.Tensor]:
         if plan.backbone:
-            x = features_of(plan.backbone, plan.is_cached, records, tf.zeros_like(records["label"], tf.bool))
+            x = features_of(plan, records, tf.zeros_like(records["label"], tf.bool))
         else:
             x = as_transformed(plan, records["image"])
         return {"x": x, "digest": records["digest"]}, plan.task.encode(records["label"])
@@ -71,7 +71,7 @@ def ahead(batches: tf.data.Dataset, prepare: Callable[..., object]) -> tf.data.D
     options = tf.data.Options()
     # A closing session can wait up to a minute for each tuner's thread to wake.
     options.autotune.enabled = False
-    prepared = batches.map(tf.autograph.experimental.do_not_convert(prepare), len(os.sched_getaffinity(0)))
+    prepared = batches.map(tf.autograph.experimental.do_not_convert(prepare), cores.usable())
     return prepared.prefetch(2).with_options(options)
 
 
@@ -92,31 +92,41 @@ def _augmented(
     transformed = transform({name: value for name, value in records.items() if name in ("image", "label")})
     flipped = tf.random.stateless_uniform(tf.shape(records["label"]), tf.random.fold_in(seed, 0)) < 0.5
     if plan.backbone:
-        x = features_of(plan.backbone, plan.is_cached, records, flipped & plan.train.flip)
+        x = features_of(plan, records, flipped & plan.train.flip, seed)
     else:
         x = augment.flip(transformed["pixels"], flipped) if plan.train.flip else transformed["pixels"]
     if plan.train.crop and plan.model.trainable == "all":
         x = augment.crop_images(x, plan.network.crop_margin, seed)
     labels, weights = plan.task.read(transformed, plan.data.counts["train"])
-    return {"x": x, "digest": records["digest"], "seed": seed, "class_weight": weights}, labels
+    return {"x": x, "digest": records["digest"], "class_weight": weights}, labels
 
 
-def features_of(backbone: Backbone, is_cached: bool, records: Batch, flipped: tf.Tensor) -> tf.Tensor:
-    """Only a few batches are in memory at a time. TensorFlow's own file reading would copy each three times."""
+def features_of(plan: Plan, records: Batch, flipped: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
+    """With a seed they are cropped, if the plan says so. Tokens are cropped first, so that fewer are unpacked.
 
-    def read(keys: np.ndarray, flips: np.ndarray) -> np.ndarray:
+    Only a few batches are in memory at a time. TensorFlow's own file reading would copy each three times.
+    """
+    assert plan.backbone
+    backbone, shape, share = plan.backbone, plan.backbone.info.shape, plan.network.map_crop
+
+    def read(keys: np.ndarray, flips: np.ndarray, rows: Rows = slice(None)) -> np.ndarray:
         pairs = zip(keys.astype(str), flips.tolist(), strict=True)
-        return backbone.cache.read([backbone.name(key, rough=True, mirrored=flip) for key, flip in pairs])
+        return backbone.cache.read([backbone.name(key, rough=True, mirrored=flip) for key, flip in pairs], rows)
 
-    def compute(pngs: np.ndarray, flips: np.ndarray) -> np.ndarray:
+    def compute(pngs: np.ndarray, flips: np.ndarray, rows: Rows = slice(None)) -> np.ndarray:
         sides = [
             backbone.features(pngs[flips == flip], rough=True, mirrored=flip, keep=False) for flip in (False, True)
         ]
-        return np.stack([next(sides[flip]) for flip in flips.tolist()])
+        return np.stack([next(sides[flip])[rows] for flip in flips.tolist()])
 
-    function, given = (read, records["key"]) if is_cached else (compute, records["image"])
-    batch = tf.numpy_function(function, [given, flipped], tf.float16, stateful=False)
-    return tf.ensure_shape(batch, [None, *backbone.info.shape])
+    crops, tokens = seed is not None and plan.train.crop, []
+    if crops and len(shape) == 2 and share:
+        tokens = [augment.crop_tokens(shape[0], share, seed)]
+        shape = tokens[0].shape[0], shape[1]
+    function, given = (read, records["key"]) if plan.is_cached else (compute, records["image"])
+    batch = tf.numpy_function(function, [given, flipped, *tokens], backbone.cache.format.dtype, stateful=False)
+    batch = tf.ensure_shape(batch, [None, *shape])
+    return augment.crop_maps(batch, share, seed) if crops and len(shape) == 3 else batch
 
 
 def transform_layer(folder: Path) -> Callable[[Mapping[str, tf.Tensor]], dict[str, tf.Tensor]]:

@@ -132,6 +132,9 @@ def _fit_after_folds(
 
 def _fit_on_workers(plan: Plan, placement: Placement, start: Arrays, writer: HistoryWriter) -> None:
     """A cluster's own evaluator would see only the latest checkpoint, so the epochs are validated here."""
+    if plan.runtime.cluster:
+        # Local workers are in a network of their own, from which they cannot reach Dask.
+        features.fill(plan)
     # Other hosts share this folder, but not the place where the weights were downloaded to.
     save_file({name: np.ascontiguousarray(array) for name, array in start.items()}, plan.workers_start)
     cluster.run_workers(replace(plan, backbone=None), placement, writer.add_step)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from sightmill.core import InputError
 from sightmill.networks.layers import Layers
 from sightmill.networks.weight_files import Arrays, fitting
-from sightmill.training import augment, optimizer
+from sightmill.training import optimizer
 from sightmill.training.inputs import Batch
 from sightmill.training.plan import Plan
 
@@ -27,7 +27,7 @@ def model_function(plan: Plan, start: Arrays) -> Callable[[Batch, tf.Tensor, str
         training = mode == Modes.TRAIN
         trained = Layers(training=training, seed=plan.train.seed)
         with tf.variable_creator_scope(_read_without_other_workers):
-            logits = _logits(plan, features, trained, training)
+            logits = _logits(plan, features, trained)
         kind, smoothing = plan.task, plan.train.label_smoothing
         believed, doubted, rivals = kind.doubts(labels, logits, plan.data)
         answers = {"digests": features["digest"], "believed": believed, "doubted": doubted, "rivals": rivals}
@@ -61,12 +61,9 @@ def out_of_memory(plan: Plan) -> InputError:
     )
 
 
-def _logits(plan: Plan, features: Batch, trained: Layers, training: bool) -> tf.Tensor:
-    network, x = plan.network, features["x"]
-    if training and plan.train.crop and plan.model.trainable != "all" and x.shape.rank > 2:
-        x = augment.crop_maps(x, network.map_crop, features["seed"])
-    x = tf.cast(x, tf.float32 if plan.model.trainable == "head" else plan.precision)
-    return network.logits(plan.model, trained, x, len(plan.analysis.classes), plan.data.task)
+def _logits(plan: Plan, features: Batch, trained: Layers) -> tf.Tensor:
+    x = tf.cast(features["x"], tf.float32 if plan.model.trainable == "head" else plan.precision)
+    return plan.network.logits(plan.model, trained, x, len(plan.analysis.classes), plan.data.task)
 
 
 def _read_without_other_workers(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:

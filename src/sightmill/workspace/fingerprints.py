@@ -18,7 +18,8 @@ _LIBRARIES = {"PIL": "pillow", "sklearn": "scikit-learn"} | {
 }
 # These store, report, fetch or start processes. What they pass on is hashed as data or as params.
 _NO_EFFECT = (
-    *("core", "decisions", "registry", "networks.catalogue"),
+    *("core", "decisions", "registry", "networks.catalogue", "inference.cores"),
+    *(f"data.{name}" for name in ("cluster", "mapping", "visiting")),
     *(f"workspace.{name}" for name in ("fingerprints", "layout", "source", "weights")),
     *(f"workspace.versions.{name}" for name in ("models", "unfinished")),
     *(f"training.{name}" for name in ("cluster", "devices", "tf_config")),

@@ -98,7 +98,7 @@ def _attempt(
     recipe: Recipe,
 ) -> Trial:
     image = params.image.model_copy(update={"height": recipe.height, "width": recipe.width})
-    (pixels := PixelCache(table.pixels.folder.parent, image)).fill(sample, table.images)
+    (pixels := PixelCache(table.pixels.folder.parent, image, cluster=params.runtime.cluster)).fill(sample, table.images)
     epochs = math.ceil(_STEPS * params.train.batch_size / len(sample))
     schedule = {"crop": recipe.crop, "flip": False, "folds": _FOLDS, "epochs": epochs, "max_steps": _STEPS}
     train, network = params.train.model_copy(update=schedule), catalogue.find(params.model.name)

@@ -66,6 +66,7 @@ Portion = Annotated[float, _number, Field(gt=0, le=1)]
 _Limit = Annotated[float, _number, Field(gt=0, le=0.5)]
 GpuNumber = Annotated[int, _number, Field(ge=0)]
 Device = Annotated[str, Field(pattern=r"^/(cpu:0|gpu:\d+)$")]
+Address = Annotated[str, Field(pattern=r"^((tcp|tls)://)?[^\s/@]+:\d{1,5}$")]
 Block = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
 # It is also part of git tags and of models:/ addresses.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")]
@@ -156,6 +157,7 @@ class TrainParams(Section):
 
 
 class RuntimeParams(Section):
+    cluster: Annotated[Address | None, _is("a Dask scheduler's address, such as tls://host:8786, or null")] = None
     strategy: Annotated[Literal["auto", "single", "mirrored", "multi_worker"], _any_case] = "auto"
     replicas: Annotated[Auto | Annotated[Count, Field(le=64)], _any_case, _whole(1, 64, ", or auto")] = "auto"
     gpus: Annotated[Auto | list[GpuNumber], _any_case, _is("auto, or a list such as [0, 2]")] = "auto"

@@ -14,6 +14,7 @@ from sightmill.artifacts import Label, count_filed, filed_under
 from sightmill.data.audit.thumbnails import LUMA_CHROMA, Thumbnails, shrunk, signatures_of
 from sightmill.data.pixels import PixelCache
 from sightmill.data.splits.ties import connected
+from sightmill.inference import cores
 
 # More look-alikes than this, or than half of their class, are one scene and not copies of one image.
 MOST_COPIES = 32
@@ -63,13 +64,13 @@ class Distinct:
 
 def _candidates(signatures: np.ndarray, most: np.ndarray) -> list[tuple[int, int]]:
     tree, pairs = KDTree(signatures), set[tuple[int, int]]()
-    reach = _CROWD_RATIO * (_CLOSE + _ROUNDING)
+    reach, jobs = _CROWD_RATIO * (_CLOSE + _ROUNDING), cores.usable()
     for start in range(0, len(signatures), _QUERIES):
         # In a crowd an exact search visits every image, so a rough one first picks those that may have a copy.
         batch = signatures[start : start + _QUERIES]
-        rough, _ = tree.query(batch, [2, MOST_COPIES + 1], eps=_ROUGHNESS, distance_upper_bound=reach, workers=-1)
+        rough, _ = tree.query(batch, [2, MOST_COPIES + 1], eps=_ROUGHNESS, distance_upper_bound=reach, workers=jobs)
         rows = start + np.flatnonzero(_stands_out(rough[:, 0], rough[:, 1]))
-        distances, others = tree.query(signatures[rows], MOST_COPIES + 1, distance_upper_bound=reach, workers=-1)
+        distances, others = tree.query(signatures[rows], MOST_COPIES + 1, distance_upper_bound=reach, workers=jobs)
         crowd = distances[np.arange(len(rows)), most[rows], None]
         for row, rank in np.argwhere(_stands_out(distances, crowd)):
             a, b = sorted((int(rows[row]), int(others[row, rank])))

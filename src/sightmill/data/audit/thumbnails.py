@@ -1,5 +1,6 @@
 """What images are compared by: a thumbnail of each, which is cached, and its signature."""
 
+import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -29,7 +30,7 @@ _BATCH = 2048
 class Thumbnails:
     def __init__(self, digests: Iterable[str], pixels: PixelCache) -> None:
         def make(missing: list[str]) -> Iterator[np.ndarray]:
-            return for_each(lambda digest: shrunk(pixels.path(digest)), missing, "Comparing images")
+            return for_each(shrunk, list(map(pixels.path, missing)), "Comparing images", pixels.cluster)
 
         self.digests, self.pixels = sorted(digests), pixels
         # A row for each of the digests.
@@ -39,8 +40,8 @@ class Thumbnails:
         self.signatures = np.concatenate([signatures_of(batch) for batch in batches])
 
 
-def shrunk(png: Path, height: int = SIDE, width: int = SIDE) -> np.ndarray:
-    with Image.open(png, formats=["PNG"]) as image:
+def shrunk(png: Path | bytes, height: int = SIDE, width: int = SIDE) -> np.ndarray:
+    with Image.open(io.BytesIO(png) if isinstance(png, bytes) else png, formats=["PNG"]) as image:
         return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
 
 

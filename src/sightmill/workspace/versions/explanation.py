@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sightmill.artifacts import EXPLAINING, FEATURES, HEAD_MODEL, SAVED_MODEL, Card, Explanation, Results
 from sightmill.core import progress
+from sightmill.inference import cores
 
 _BATCH = 4
 
@@ -32,6 +33,7 @@ def explain(export: Path, files: Sequence[Path], caches: Path | None = None) -> 
 
     from sightmill.backbone.features import ExportedBackbone
 
+    cores.limit_tensorflow()
     card, normalise = Card.read(export), runpy.run_path(str(export / "normalise.py"))["normalise"]
     pngs = [normalise(file, **card.image) for file in files]
     # Features that are pooled have lost their places.

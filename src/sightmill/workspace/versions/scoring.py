@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from sightmill.artifacts import HEAD_MODEL, Answer, BackboneInfo, Card, Example
+from sightmill.artifacts import HEAD_MODEL, Answer, Card, Example
 from sightmill.artifacts.reference import exposure_limit
 from sightmill.core import progress, storage
 from sightmill.core.errors import DamagedFile
@@ -15,7 +15,8 @@ from sightmill.core.params.schema import ImageParams
 from sightmill.data.arrays import cached
 from sightmill.data.pixels import PixelCache
 from sightmill.evaluation import task
-from sightmill.inference.classifier import Classifier, Scores, by_image, is_familiar, needs_review, rule_of
+from sightmill.exporting import answering
+from sightmill.inference.classifier import Scores, by_image, is_familiar, needs_review, rule_of
 
 _BATCH, _BATCH_BYTES = 8, 4 << 20
 # This many images also go through the whole export, and no probability may differ by more than the tolerance.
@@ -23,11 +24,18 @@ _CHECKED, _TOLERANCE = 4, 1e-3
 
 
 def score(
-    export: Path, examples: Sequence[Example], images: Path, caches: Path, *, check: bool = False, rough: bool = False
+    export: Path,
+    examples: Sequence[Example],
+    images: Path,
+    caches: Path,
+    *,
+    check: bool = False,
+    rough: bool = False,
+    cluster: str | None = None,
 ) -> list[Answer]:
     """`check` holds cached features to the whole export. `rough` also takes those that training made in bfloat16."""
     card, files = Card.read(export), {example.digest: images / example.path for example in examples}
-    scores = by_digest(export, card, files, caches, check=check, rough=rough)
+    scores = by_digest(export, card, files, caches, check=check, rough=rough, cluster=cluster)
     # No answer counts as a mistake, which is fair only where the file is whole and the model cannot decode it.
     if failed := {digest: file for digest, file in files.items() if not scores[digest].probabilities.any()}:
         if damaged := [file for digest, file in failed.items() if storage.file_digest(file) != digest]:
@@ -37,15 +45,24 @@ def score(
 
 
 def by_digest(
-    export: Path, card: Card, files: Mapping[str, Path], caches: Path, *, check: bool = False, rough: bool = False
+    export: Path,
+    card: Card,
+    files: Mapping[str, Path],
+    caches: Path,
+    *,
+    check: bool = False,
+    rough: bool = False,
+    cluster: str | None = None,
 ) -> dict[str, Scores]:
     """A file that cannot be read has a probability of 0 for every class, and is tried again next time."""
     measures, count = (card.familiar_from is not None) + (card.alarm is not None), len(card.classes)
 
     def ask(missing: list[str]) -> Iterator[np.ndarray]:
-        known = _from_features(export, card, card.backbone, missing, caches, check, rough) if card.backbone else {}
+        known = _from_features(export, card, missing, caches, check, rough, cluster)
         if rest := [digest for digest in missing if digest not in known]:
-            answers = progress.track(Classifier(export).answers(files[d] for d in rest), "Scoring", len(rest))
+            answers = progress.track(
+                answering.answers(export, map(files.__getitem__, rest), cluster), "Scoring", len(rest)
+            )
             for answer, digest in zip(answers, rest, strict=True):
                 known[digest] = Scores(np.zeros(count), 0, 0) if isinstance(answer, str) else answer
         # The familiarity and the anomaly score go last, if the model measures them.
@@ -67,9 +84,11 @@ def answer_of(example: Example, scores: Scores, card: Card) -> Answer:
 
 
 def _from_features(
-    export: Path, card: Card, info: BackboneInfo, digests: Sequence[str], caches: Path, check: bool, rough: bool
+    export: Path, card: Card, digests: Sequence[str], caches: Path, check: bool, rough: bool, cluster: str | None
 ) -> dict[str, Scores]:
     """By digest. It leaves out the images that no run has normalised as this export does."""
+    if not (info := card.backbone):
+        return {}
     # Imported late: where every answer is cached, TensorFlow is not needed.
     import tensorflow as tf
 
@@ -81,11 +100,11 @@ def _from_features(
     backbone, model = ExportedBackbone(export, info, card.image, caches), tf.saved_model.load(str(export / HEAD_MODEL))
     head = tf.function(
         lambda features: model.signatures["serving_default"](features=features),
-        input_signature=[tf.TensorSpec([None, *info.shape], tf.float16)],
+        input_signature=[tf.TensorSpec([None, *info.shape], backbone.cache.format.dtype)],
         autograph=False,
     )
     pngs = (pixels.path(digest).read_bytes() for digest in ready)
-    features = backbone.features(pngs, rough=rough, keep=backbone.cache.has_room(len(ready)))
+    features = backbone.features(pngs, rough=rough, keep=backbone.cache.has_room(len(ready)), cluster=cluster)
     remaining, scores = progress.track(features, "Scoring", len(ready)), []
     size = max(1, min(_BATCH, _BATCH_BYTES // backbone.cache.image_bytes))
     while batch := list(islice(remaining, size)):
