@@ -46,6 +46,9 @@ def postgres():
 def test_workspace_on_a_bucket_is_lost_and_cloned(tmp_path):
     photos, ws = write_classes(tmp_path / "photos", 90), tmp_path / "ws"
     with seaweed(tmp_path / "weed") as env:
+        # DVC wants a file there.
+        (config := tmp_path / "aws").touch()
+        env["AWS_CONFIG_FILE"] = str(config)
 
         def sightmill(*arguments):
             return command("sightmill", *arguments, cwd=tmp_path, env=env).stdout
@@ -110,6 +113,5 @@ def test_workspace_moves_to_an_mlflow_server_on_postgresql_and_then_to_a_registr
     command("sightmill", "run", images, "-w", ws := tmp_path / "ws", *QUICK)
     with postgres() as database, mlflow_server(database, tmp_path / "runs") as runs:
         moves(2, {"MLFLOW_TRACKING_URI": runs})
-        with mlflow_server("sqlite:///mlflow.db", tmp_path / "registry") as registry:
-            moves(3, {"MLFLOW_TRACKING_URI": runs, "MLFLOW_REGISTRY_URI": registry})
+        moves(3, {"MLFLOW_TRACKING_URI": runs, "MLFLOW_REGISTRY_URI": f"sqlite:///{tmp_path}/registry.db"})
     assert [version["version"] for version in versions(ws)] == [1]

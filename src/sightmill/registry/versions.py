@@ -14,7 +14,7 @@ from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import Array, Map
 
 from sightmill.artifacts import Card, Task
-from sightmill.core import storage
+from sightmill.core import InputError, storage
 from sightmill.inference import classifier, cores
 from sightmill.registry import location
 from sightmill.registry.store import Store
@@ -92,6 +92,11 @@ def register(
     # A registry of its own cannot look up a model's id.
     is_apart = location.registry_uri() not in (None, store.uri)
     source = store.client.get_logged_model(model_id).artifact_location if is_apart else f"models:/{model_id}"
+    if source.startswith("mlflow-artifacts:") and str(location.registry_uri()).startswith("http"):
+        raise InputError(
+            "The server in MLFLOW_REGISTRY_URI would refuse a model whose files another MLflow server keeps. Unset it, "
+            "or have the tracking server give out a bucket's addresses, with --no-serve-artifacts."
+        )
     # MLflow chooses the numbers, and never gives a deleted version's again. A server takes no version without a run.
     while number < taken:
         number = int(
