@@ -1,5 +1,6 @@
 """Sources in a bucket. Moto is the server, behind a proxy that counts requests and spoils some."""
 
+import hashlib
 import shutil
 import sys
 import uuid
@@ -11,13 +12,14 @@ import pytest
 from moto.server import ThreadedMotoServer
 from support import COLOURS, make_workspace, run_stages, write_classes, write_image
 
-from sightmill.api import audit, daily
+from sightmill.api import audit, daily, labelling
 from sightmill.api.model import Model
 from sightmill.api.predictor import Asked
-from sightmill.artifacts import Index
+from sightmill.artifacts import Index, Pick
 from sightmill.core import Failure, InputError, addresses, ports
 from sightmill.core.params import file as params_file
-from sightmill.workspace import arrivals
+from sightmill.review.desk import Desk
+from sightmill.workspace import arrivals, source
 from sightmill.workspace.setup import prepare
 from sightmill.workspace.versions import models
 
@@ -138,11 +140,12 @@ def test_manifest_names_images_of_its_own_bucket_and_no_others(bucket, tmp_path)
 
 
 def test_manifest_on_disk_may_take_its_images_from_a_bucket(bucket, tmp_path):
-    rows = [f"{bucket.photos}/red/0.png,a", "red/1.png,a", "blue/0.png,b"]
+    rows = [f"{bucket.photos}/red/0.png,a", "red/1.png,a", "blue/0.png,b", f"{bucket.local}/green/0.png,b"]
     (table := tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
     with audit.examples(table, None, {"data.images": bucket.photos}) as found:
-        assert [entry.name for entry in found.index.files] == ["blue/0.png", "red/0.png", "red/1.png"]
-        assert found.index.unlabelled[0].path == f"{bucket.photos}/blue/1.png"
+        names = {entry.name for entry in found.index.files}
+        assert names == {"blue/0.png", "red/0.png", "red/1.png", f"{bucket.local}/green/0.png"}
+        assert f"{bucket.photos}/blue/1.png" in [file.path for file in found.index.unlabelled]
 
 
 def test_archive_is_downloaded_once_for_each_version(bucket, tmp_path):
@@ -218,9 +221,9 @@ def test_snapshot_does_not_stand_in_for_a_bucket_that_cannot_be_read(bucket, tmp
 
 
 def test_daily_job_downloads_only_new_photos_and_keeps_none(bucket, registered, tmp_path):
-    def job():
+    def job(address=bucket.photos):
         with addresses.scratch() as folder:
-            paths = [addresses.locate(bucket.photos, folder)]
+            paths = [addresses.locate(address, folder)]
             rows = list(daily.Job(paths, registered, tmp_path / "sheet.csv", tmp_path / "sorted").answers(Asked()))
             assert list(folder.rglob("*.png")) == []
         return {row["path"].removeprefix(f"{bucket.photos}/"): row["label"] for row in rows}
@@ -231,6 +234,20 @@ def test_daily_job_downloads_only_new_photos_and_keeps_none(bucket, registered, 
     bucket.watcher.take()
     bucket.put("photos/red/0.png", write_image(tmp_path / "other.png", COLOURS["blue"]).read_bytes())
     assert (job(), job(), bucket.watcher.take()[0]) == ({"red/0.png": "blue"}, {}, ["photos/red/0.png"])
+    bucket.put("sunday/", b"")
+    assert job(f"{bucket.top}/sunday") == {}
+
+
+def test_labels_go_to_the_buckets_images_and_not_to_their_namesakes_in_the_source(bucket, workspace, tmp_path):
+    bucket.put("photos/red/0.png", content := new_image(tmp_path))
+    digest, file = hashlib.sha256(content).hexdigest(), workspace.resolve(address := f"{bucket.photos}/red/0.png")
+    # As after the cache is deleted: it was picked, and is not here.
+    source.journal_of(workspace).add_picks(0, [Pick(file.as_uri(), digest, "typical", [])])
+    assert Desk(workspace, []).content(digest) == content
+
+    (table := tmp_path / "said.csv").write_text(f"path,label\n{address},blue\n")
+    labelling.import_labels(workspace, table)
+    assert [(d.digest, d.name) for d in source.journal_of(workspace).read()] == [(digest, address)]
 
 
 def test_model_takes_a_folder_an_object_and_a_frame(bucket, registered):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from sightmill.api import outputs
 from sightmill.artifacts import count_classes
-from sightmill.core import InputError, ports, private, processes, tables
+from sightmill.core import InputError, addresses, ports, private, processes, tables
 from sightmill.core.errors import some
 from sightmill.core.params import file as params_file
 from sightmill.core.params.file import Settings
 from sightmill.core.params.schema import DataParams
-from sightmill.data.files import archives
+from sightmill.data.files import archives, trees
 from sightmill.data.sources import readers
 from sightmill.review import importing, labels_csv, server
 from sightmill.review.desk import Desk
@@ -24,17 +24,23 @@ if TYPE_CHECKING:
     from sightmill.review.picking import Chosen
 
 
-def workspace_for(folder: Path, paths: Sequence[Path], overrides: Settings) -> None:
+def workspace_for(folder: Path, given: Sequence[str | Path], overrides: Settings) -> None:
     """Make one if there is none, with these images as its source."""
     if Workspace.at(folder).exists():
         if overrides:
             prepare(folder, None, overrides)
-    elif len(paths) == 1 and (paths[0].is_dir() or archives.is_archive(paths[0])):
+        return
+    with addresses.scratch() as downloads:
+        _make_workspace(folder, [addresses.locate(path, downloads) for path in given], overrides)
+
+
+def _make_workspace(folder: Path, paths: Sequence[Path], overrides: Settings) -> None:
+    if len(paths) == 1 and (isinstance(trees.at(paths[0]), trees.Folder) or archives.is_archive(paths[0])):
         wanted = params_file.check_part(overrides, "data.").data
         is_unlabelled = wanted.unlabelled if "data.unlabelled" in overrides else _has_no_labels(paths[0], wanted)
-        prepare(folder, str(paths[0]), overrides | {"data.unlabelled": is_unlabelled})
+        prepare(folder, addresses.behind(paths[0]) or str(paths[0]), overrides | {"data.unlabelled": is_unlabelled})
     elif paths:
-        missing = [path for path in paths if not path.exists()]
+        missing = [path for path in paths if not trees.at(path)]
         raise InputError(
             f"{missing[0]} does not exist."
             if missing
@@ -52,8 +58,9 @@ def _has_no_labels(images: Path, data: DataParams) -> bool:
         raise InputError(f"{error} If the images have no labels at all, add -S data.unlabelled=true.") from None
     if len(classes := count_classes(file.label for file in listing.files)) > 1 and not listing.to_label:
         raise InputError(
-            f"Every image in {images} has a label already, from {listing.layout}: {some(list(classes))}. To train on "
-            "those, use `sightmill run`. If they are no labels, add -S data.unlabelled=true."
+            f"Every image in {trees.printable(str(images))} has a label already, from {listing.layout}: "
+            f"{some(list(classes))}. To train on those, use `sightmill run`. If they are no labels, "
+            "add -S data.unlabelled=true."
         )
     return len(classes) < 2
 

@@ -16,7 +16,7 @@ from sightmill.cli.options import (
     port_option,
     print_table,
 )
-from sightmill.core import InputError, progress, tables, terminal
+from sightmill.core import InputError, addresses, progress, tables, terminal
 from sightmill.core.errors import some
 from sightmill.workspace.layout import Workspace
 
@@ -30,7 +30,7 @@ _PATHS = "Images to label, or folders of them. If you name only files, they are 
 
 def pick(
     paths: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Argument(
             metavar="[PATH]...",
             help="Unlabelled images, or folders of them.",
@@ -43,11 +43,11 @@ def pick(
     overrides: _Overrides = None,
 ) -> None:
     """Choose the images to label next: typical ones at first, and then those that the model is unsure of."""
-    workspace = _open(folder, paths or [], _parsed(overrides), "pick")
+    workspace, places = _open(folder, paths or [], _parsed(overrides), "pick")
     from sightmill.api import labelling
     from sightmill.data.files.trees import printable
 
-    chosen = labelling.pick(workspace, paths or (), count)
+    chosen = labelling.pick(workspace, places, count)
     # A pick that has no answer still has every column.
     blank = dict.fromkeys(max((p.answer for p in chosen.picks), key=len, default=()))
     rows = [{"path": printable(str(p.file)), **blank, **p.answer, "reason": p.reason} for p in chosen.picks]
@@ -69,7 +69,7 @@ def pick(
 
 def review(
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH]...", help=_PATHS, show_default="the picks and the suspects")
+        list[str] | None, typer.Argument(metavar="[PATH]...", help=_PATHS, show_default="the picks and the suspects")
     ] = None,
     folder: WorkspaceOption = Path(),
     port: Annotated[int, port_option("The port.")] = 5002,
@@ -95,7 +95,7 @@ def review(
     settings = _parsed(overrides)
     # It is for that table alone. Saved, it would garble the next.
     encoding = settings.pop("data.encoding", None) if table else None
-    workspace = _open(folder, paths or [], settings, f"review-{port}")
+    workspace, places = _open(folder, paths or [], settings, f"review-{port}")
     from sightmill.api import labelling
 
     if table:
@@ -107,7 +107,7 @@ def review(
     elif export:
         progress.result(f"Wrote {labelling.export_labels(workspace, export):,} rows to {export}")
     else:
-        labelling.review(workspace, paths or [], port, host)
+        labelling.review(workspace, places, port, host)
 
 
 def _parsed(overrides: list[str] | None) -> dict[str, Any]:
@@ -116,12 +116,13 @@ def _parsed(overrides: list[str] | None) -> dict[str, Any]:
     return parse_overrides(overrides or ())
 
 
-def _open(folder: Path, paths: list[Path], settings: dict[str, Any], log: str) -> Workspace:
+def _open(folder: Path, paths: list[str], settings: dict[str, Any], log: str) -> tuple[Workspace, list[Path]]:
+    places = [addresses.locate(path, Workspace.at(folder).downloads) for path in paths]
     if settings or not Workspace.at(folder).exists():
         from sightmill.api import labelling
 
         labelling.workspace_for(folder, paths, settings)
-    return open_quietly(folder, log)
+    return open_quietly(folder, log), places
 
 
 def _option(folder: Path) -> str:

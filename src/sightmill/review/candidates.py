@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sightmill.core import storage
+from sightmill.artifacts import Pick
+from sightmill.core import addresses, storage
 from sightmill.core.params import file as params_file
 from sightmill.data.files import archives, downloads, trees
+from sightmill.data.files.buckets import Listings
 from sightmill.data.files.content import Content, Unreadable
 from sightmill.data.sources import readers
 from sightmill.workspace import source
@@ -19,6 +21,14 @@ def files(workspace: Workspace, paths: Sequence[Path]) -> Iterator[Path]:
         return filter(Path.is_file, _waiting(workspace))
     downloads.fetch(found := trees.files_in(paths, workspace.owned))
     return (Path(file.text) for file in found)
+
+
+def of_picks(workspace: Workspace, picks: Sequence[Pick]) -> list[Path]:
+    """One from a bucket is downloaded again if the cache has lost it, or if another clone picked it."""
+    found = [workspace.resolve(at) if (at := addresses.behind(pick.file)) else pick.file for pick in picks]
+    lost, listings = [file for file in found if addresses.behind(file) and not file.is_file()], Listings()
+    downloads.fetch(filter(None, (trees.Folder(str(file.parent), listings=listings).get(file.name) for file in lost)))
+    return found
 
 
 def _waiting(workspace: Workspace) -> Iterator[Path]:

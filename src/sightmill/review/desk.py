@@ -91,8 +91,8 @@ class Desk:
         self.command = f"sightmill run -w {shlex.quote(str(workspace.root))}"
         # The source's own folder is no restriction.
         self._paths = [] if data.unlabelled and [path.resolve() for path in paths] == [self._top.resolve()] else paths
-        self._shows_labelled = bool(self._paths) and all(map(Path.is_file, self._paths))
         self.waiting, self.leases, self.owner = Waiting(workspace, self._paths), Leases(), _account()
+        self._shows_labelled = bool(self._paths) and all(map(Path.is_file, self._paths))
         dataset.begin_snapshot(workspace)
         self._picked, self._updating = self._journal.picks().ever, threading.Lock()
         self._state, self._read = State(Dataset(workspace, self._top), {}), list[Decision]()

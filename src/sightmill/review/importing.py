@@ -1,12 +1,14 @@
 """`review --import`: decisions that were made elsewhere, from a table of paths and labels."""
 
+import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sightmill.artifacts import Label, Task, as_given, classes_in, renamed, written
-from sightmill.core import InputError, progress
+from sightmill.core import InputError, addresses, progress
 from sightmill.core.params import file as params_file
 from sightmill.data import labels, renaming
 from sightmill.data.files import trees
@@ -86,6 +88,11 @@ def _read(desk: Desk, table: Path, encoding: str | None) -> Listing:
         data = {f"data.{key}": value for key, value in (settings | {"images": images and str(images)}).items()}
         return readers.read(table, params_file.check_part(data, "data.").data, to_train=False)
 
+    if folder := _folder_in_bucket(desk, table, own.path):
+        try:
+            return from_folder(folder)
+        except InputError as error:
+            raise InputError(f"{error} {_NOTHING}") from None
     try:
         return from_folder(None)
     except InputError as error:
@@ -93,3 +100,17 @@ def _read(desk: Desk, table: Path, encoding: str | None) -> Listing:
             return from_folder(desk.workspace.resolve(own.path))
         except InputError:
             raise InputError(f"{error} {_NOTHING}") from None
+
+
+def _folder_in_bucket(desk: Desk, table: Path, source: str) -> Path | None:
+    """The one that holds the table's addresses, if the workspace reads that bucket. No namesake then stands in."""
+    workspace, text = desk.workspace, table.read_bytes().replace(b"\0", b"").decode(errors="replace")
+    known = [
+        workspace.resolve(source),
+        *(p.file for p in desk.waiting.picks.values()),
+        *workspace.downloads.glob("*/*"),
+    ]
+    for bucket in dict.fromkeys(addresses.behind(addresses.bucket_of(str(path)) or "") for path in known):
+        if bucket and (keys := re.findall(rf"{re.escape(bucket)}/+([-\w./]*)", text, re.ASCII)):
+            return workspace.resolve(f"{bucket}/{posixpath.commonpath(list(map(posixpath.dirname, keys)))}")
+    return None

@@ -11,6 +11,7 @@ from sightmill.artifacts import ANOMALY, Decision, Index, Label, Task, Training,
 from sightmill.core import storage
 from sightmill.core.params import file as params_file
 from sightmill.data import labels, renaming
+from sightmill.data.files.trees import printable
 from sightmill.workspace import dataset
 from sightmill.workspace.layout import Workspace
 
@@ -28,7 +29,7 @@ class Dataset:
         self.stored_labels = labels.in_source(self.stored) if self.renames else self.source_labels
         self.source_classes = set(count_classes(entry.label for entry in self.index.files))
         self.known_to_source = self.source_classes.union(count_classes(entry.label for entry in stored.files))
-        self.names = {str(top / entry.name) for entry in self.index.files if entry.digest in self.source_labels}
+        self.names = {printable(str(top / e.name)) for e in self.index.files if e.digest in self.source_labels}
         # There is none while a run is training, and the last one's suspects then stand.
         self.training: Training | None = Training.recall(workspace.training) or (before.training if before else None)
         ranked = self.training.suspects if self.training else []

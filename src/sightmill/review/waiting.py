@@ -33,7 +33,8 @@ class Waiting:
     def look_again(self) -> bool:
         """Whether files or picks have come since the last look."""
         picks = [] if self._paths else source.journal_of(self._workspace).picks().picks
-        files = (*(pick.file for pick in picks), *map(Path.absolute, candidates.files(self._workspace, self._paths)))
+        picked = candidates.of_picks(self._workspace, picks)
+        files = (*picked, *map(Path.absolute, candidates.files(self._workspace, self._paths)))
         named = {name: file for file in files if not is_notes(name := printable(str(file)))}
         new = [name for name in named if name not in self._files]
         random.Random(0).shuffle(new)

@@ -102,12 +102,12 @@ class Listings:
     def get(self, path: str, root: str) -> Object | None:
         """All of `root` is listed at once, and elsewhere only what is near."""
         if path not in self._objects and path not in (root, addresses.bucket_of(path)):
-            self._require(root if path.startswith(f"{root}/") else posixpath.dirname(path))
+            self._require(root if root in _upwards(path) else posixpath.dirname(path))
         return self._objects.get(path)
 
     def children(self, folder: str, root: str) -> Collection[str]:
         """Outside `root`, only those that have been come across."""
-        if f"{folder}/".startswith(f"{root}/"):
+        if root in _upwards(folder):
             self._require(root)
         return self._children.get(folder, ())
 
@@ -127,6 +127,9 @@ class Listings:
         for name, info in system.find(key, detail=True, **options).items():
             if name == key and not name.endswith("/"):
                 self._add(system, folder, name, info or system.info(name))
+            elif name == start:
+                # It marks a folder that is there, though it may be empty.
+                self._children.setdefault(folder, set())
             elif name.startswith(start) and not name.endswith("/") and info["type"] != "directory":
                 self._add(system, f"{folder}/{addresses.escaped(name[len(start) :])}", name, info)
         for path in self._objects.keys() & self._children.keys():
@@ -143,7 +146,7 @@ class Listings:
         self._objects[path] = Object(system, path, key, f"{info['size']}-{version}", info["size"])
         child = path
         while addresses.behind(parent := posixpath.dirname(child)):
-            is_known = parent in self._children
+            is_known = bool(self._children.get(parent))
             self._children[parent].add(posixpath.basename(child))
             if is_known:
                 break
@@ -197,6 +200,7 @@ def _explained(path: str, kind: type[Failure]) -> Iterator[None]:
         address, cause = str(addresses.behind(path)), _cause(error)
         scheme = address.partition(":")[0]
         if isinstance(error, FileNotFoundError) and not isinstance(error.__cause__, OSError):
+            cause = "not found" if cause == address else cause
             raise kind(f"Cannot list {address} ({cause}). Check the address{_ENDPOINT.get(scheme, '')}.") from None
         if isinstance(error, PermissionError) or re.search("Credential|Profile|Token", type(error).__name__):
             where = f", in {_CREDENTIALS[scheme]}" if scheme in _CREDENTIALS else ""

@@ -85,6 +85,8 @@ class Folder:
     # Real paths of folders never to search: those that Sightmill writes.
     avoid: frozenset[Path] = frozenset()
     listings: Listings = field(default_factory=Listings, compare=False)
+    # Reached from a folder on disk, so that a manifest there may name files of both kinds.
+    from_disk: bool = False
 
     @cached_property
     def files(self) -> dict[str, Content]:
@@ -104,26 +106,31 @@ class Folder:
         if place := self._in_bucket(path):
             return File(place, found) if (found := self.listings.get(place, self.root)) else None
         text = posixpath.join(self.root, path)
-        return File(text) if not addresses.behind(self.root) and DISK.isfile(text) else None
+        return File(text) if self._sees_disk and DISK.isfile(text) else None
 
     def children(self, folder: str) -> Collection[str]:
         """The names of the files and folders directly in it."""
         if place := self._in_bucket(folder):
             return self.listings.children(place, self.root)
         with suppress(OSError, ValueError):
-            if not addresses.behind(self.root):
+            if self._sees_disk:
                 return list(map(posixpath.basename, DISK.ls(posixpath.join(self.root, folder), detail=False)))
         return []
 
+    @property
+    def _sees_disk(self) -> bool:
+        return self.from_disk or not addresses.behind(self.root)
+
     def _in_bucket(self, path: str) -> str | None:
-        """No path leads out of a bucket, to another or to the disk."""
+        """No path leads from one bucket to another."""
         if addresses.FOLDER not in (joined := posixpath.join(self.root, path)):
             return None
         bucket = addresses.bucket_of(place := posixpath.normpath(joined))
         return place if bucket and addresses.bucket_of(self.root) in (None, bucket) else None
 
     def under(self, folder: str) -> "Folder":
-        return replace(self, root=posixpath.normpath(posixpath.join(self.root, folder))) if folder else self
+        root = posixpath.normpath(posixpath.join(self.root, folder))
+        return replace(self, root=root, from_disk=self._sees_disk) if folder else self
 
     def name(self, path: str = "") -> str:
         return printable(posixpath.normpath(posixpath.join(self.root, path)))
