@@ -15,8 +15,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import distributed
 import psutil
+from dask import distributed
 
 from sightmill.artifacts import Example
 from sightmill.core import ports, processes, storage
@@ -30,7 +30,7 @@ from sightmill.workspace.weights import IMAGENET
 IMAGE, MODEL = ImageParams(height=224, width=224), ModelParams(name="dinov2_small", trainable="head")
 PRIVATE = ("--host", ports.LOOPBACK, "--no-dashboard", "--dashboard-address", f"{ports.LOOPBACK}:0")
 # Enough for each worker to load TensorFlow and the network, which is not timed.
-WARMING = 24
+WARMING = 32
 
 
 def start(stack: ExitStack, folder: Path, *arguments: str, core: int | None = None) -> psutil.Process:
@@ -77,8 +77,8 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=480)
     arguments, cores = parser.parse_args(), sorted(os.sched_getaffinity(0))
     files = sorted(file for file in arguments.photos.rglob("*") if file.suffix.lower() in (".jpg", ".jpeg", ".png"))
-    if len(cores) < 2 or not files:
-        sys.exit("It needs two cores, and a folder of JPEG or PNG files.")
+    if len(cores) < 2 or min(len(files), arguments.images) < WARMING:
+        sys.exit(f"It needs two cores, and at least {WARMING} JPEG or PNG files.")
     photos = [Example(str(file), storage.file_digest(file), "", None, None) for file in files[: arguments.images]]
     processes.set_defaults()
     # Otherwise a workspace on this machine could supply the features.
@@ -92,7 +92,8 @@ def main() -> None:
             parts[f"worker {count}"] = start(stack, folder, "worker", address, *options, core=core)
             with distributed.Client(address) as client:
                 client.wait_for_workers(count, 60)
-            work(photos[: WARMING * count], folder, address, parts)
+                while not all(client.run(lambda: "tensorflow" in sys.modules).values()):
+                    work(photos[:WARMING], folder, address, parts)
             seconds, costs = work(photos, folder, address, parts)
             print(f"{count} worker{'s' * (count > 1)}: {seconds:.1f} s for {len(photos):,} images\n{costs}", flush=True)
             times.append(seconds)

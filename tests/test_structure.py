@@ -17,7 +17,7 @@ from sightmill.registry import versions
 from sightmill.workspace import fingerprints, layout
 
 PACKAGE = CHECKOUT / "src/sightmill"
-TRAVELLING = ["inference/normalise.py", "inference/classifier.py", "registry/pyfunc.py"]
+TRAVELLING = ["inference/normalise.py", "inference/classifier.py", "inference/cores.py", "registry/pyfunc.py"]
 SOURCES = {
     str(path.relative_to(PACKAGE)): path.read_text()
     for folder in (PACKAGE, PACKAGE / "flows", PACKAGE / "tasks")
@@ -48,7 +48,11 @@ def test_mlflow_model_requires_every_library_that_its_files_import():
 
 def test_every_imported_library_is_declared():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    requirements = project["dependencies"] + project["optional-dependencies"]["dicom"]
+    requirements = [
+        *project["dependencies"],
+        *(extras := project["optional-dependencies"])["dicom"],
+        *extras["cluster"],
+    ]
     declared = {canonical(re.match(r"[\w.-]+", requirement)[0]) for requirement in requirements}
     used = {name.partition(".")[0] for source in SOURCES.values() for name in imports(source)}
     providers = packages_distributions()

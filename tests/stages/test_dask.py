@@ -10,8 +10,7 @@ from itertools import count, islice
 from pathlib import Path
 
 import clusters
-import dask
-import distributed
+import dask.distributed
 import numpy as np
 import pytest
 from support import (
@@ -78,7 +77,7 @@ def test_absent_scheduler_or_dask_is_one_error_but_only_if_there_is_work(monkeyp
     with dask.config.set(IMPATIENT), pytest.raises(InputError, match=f"Cannot reach a Dask scheduler at {address}"):
         list(mapping.apply(sorted, [[1]], address))
     monkeypatch.delitem(sys.modules, "sightmill.data.cluster")
-    monkeypatch.setitem(sys.modules, distributed.__name__, None)
+    monkeypatch.setitem(sys.modules, dask.__name__, None)
     with pytest.raises(InputError, match=r"sightmill\[cluster\]"):
         list(mapping.apply(sorted, [[1]], address))
 

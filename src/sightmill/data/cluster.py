@@ -16,7 +16,7 @@ from sightmill.data import visiting
 
 try:
     import dask
-    import distributed
+    from dask import distributed
 except ImportError:
     raise InputError(
         "A cluster needs Dask. Install Sightmill as sightmill[cluster], or set runtime.cluster=null."

@@ -85,7 +85,9 @@ def upright_size(source: Path | bytes) -> tuple[int, int]:
 
 def for_each(work: Callable[[Any], T], items: Sequence[Any], activity: str, cluster: str | None = None) -> Iterator[T]:
     """On every core. For a cluster the items are files, and `work` is given each as a `Source`."""
-    batches = mapping.batched(sources(items, cluster), max(1, min(_BATCH, len(items) // _FEWEST_BATCHES)))
+    # A batch costs Dask about as much as decoding a small photo.
+    size = _BATCH if cluster else max(1, min(_BATCH, len(items) // _FEWEST_BATCHES))
+    batches = mapping.batched(sources(items, cluster), size)
     results = chain.from_iterable(mapping.apply(partial(_each, work), batches, cluster))
     return progress.track(results, activity, len(items))
 

@@ -71,13 +71,13 @@ def run(job: bytes, packed: bytes, batch: bytes) -> bytes:
     require_same(senders, versions(), _worker().address)
     with _unpacking:
         processes.set_defaults()
-        work = _works[digest] = _works.pop(digest, None) or pickle.loads(packed)
+        work = _works[digest] = _works.pop(digest) if digest in _works else pickle.loads(packed)
         for old in list(_works)[:-_KEPT]:
             del _works[old]
     return pickle.dumps(work(pickle.loads(batch)), pickle.HIGHEST_PROTOCOL)
 
 
 def _worker() -> Any:
-    from distributed import get_worker
+    from dask.distributed import get_worker
 
     return get_worker()
