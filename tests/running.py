@@ -11,7 +11,7 @@ from dotenv import dotenv_values
 from ruamel.yaml import YAML
 from support import BIN, background, command, read_until, request, wait_for
 
-from sightmill.core import ports
+from sightmill.core import ports, private
 
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
@@ -86,14 +86,16 @@ def schedule(workspace, cron):
 
 @contextmanager
 def serving(workspace, env=None):
-    """Yields the address to post to."""
-    port = ports.free()
+    """Yields the address to post to, with its token."""
+    port, token = ports.free(), private.new_secret()
+    env = {"SIGHTMILL_TOKEN": token, **(env or {})}
     # Neither the server nor its helpers may import from the folder that it is started in.
     (folder := workspace.root.with_name("started-here")).mkdir(exist_ok=True)
     (folder / "pickle.py").write_text("raise SystemExit")
     with background(BIN / "sightmill", "serve", "--port", port, "-w", workspace.root, cwd=folder, env=env) as process:
-        read_until(process, "Ctrl-C stops")
-        yield f"http://127.0.0.1:{port}/invocations"
+        assert token not in read_until(process, "Ctrl-C stops")
+        assert request(f"http://127.0.0.1:{port}/invocations", {"inputs": []})[0] == 401
+        yield f"http://any:{token}@127.0.0.1:{port}/invocations"
 
 
 def encoded(path):
