@@ -197,7 +197,7 @@ def test_what_keeps_a_bucket_from_being_read_is_named_and_no_workspace_is_made(b
     assert "Check the credentials" in refusal(bucket.photos)
     monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, "s3")
     monkeypatch.setitem(sys.modules, "s3fs", None)
-    assert "pip install 'sightmill[s3]'" in refusal(bucket.photos)
+    assert "as sightmill[s3]" in refusal(bucket.photos)
 
 
 @pytest.mark.parametrize(

@@ -49,3 +49,10 @@ def test_run_that_finds_bad_input_saves_no_setting_and_names_it(tmp_path, images
     ):
         run_stages(workspace, last="convert")
     assert workspace.params.read_bytes() == before
+
+
+def test_an_address_with_a_password_is_refused_before_it_is_written(workspace):
+    given = {"data.path": "s3://key:pl4nted@bucket/photos"}
+    with pytest.raises(InputError, match="has a password") as refusal, overrides.applied(workspace, given):
+        pass
+    assert "pl4nted" not in str(refusal.value) + workspace.params.read_text()

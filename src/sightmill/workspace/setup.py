@@ -121,8 +121,7 @@ def plan(
     downloads: Path | None = None,
 ) -> Plan:
     """Nothing is written but downloads."""
-    for given in (data, overrides.get("data.path"), overrides.get("data.images")):
-        addresses.require_no_secret(given)
+    addresses.require_no_secret(data)
     is_new = not workspace.exists()
     current = params_file.defaults() if is_new else params_file.read(workspace.params)
     if data is not None:

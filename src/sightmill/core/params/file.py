@@ -17,7 +17,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from sightmill.core import InputError, progress, storage
+from sightmill.core import InputError, addresses, progress, storage
 from sightmill.core.params.schema import Params
 
 # Params by dotted name, as in `-S train.epochs=5`.
@@ -97,6 +97,8 @@ def check(settings: Mapping[str, Any]) -> Params:
         section, _, name = key.partition(".")
         if name not in _fields(section):
             raise InputError(_unknown(key, list(defaults())))
+        if section == "data":
+            addresses.require_no_secret(value)
         sections.setdefault(section, {})[name] = value
     try:
         return Params.model_validate(sections)

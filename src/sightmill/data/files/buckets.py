@@ -169,7 +169,7 @@ class Listings:
             try:
                 fsspec.get_filesystem_class(scheme)
             except ImportError as error:
-                remedy = "Install it with: pip install 'sightmill[s3]'" if scheme.startswith("s3") else f"{error}."
+                remedy = "Install Sightmill as sightmill[s3]." if scheme.startswith("s3") else f"{error}."
                 raise InputError(f"{address} needs a plugin that is not installed. {remedy}") from None
             except ValueError:
                 raise InputError(f"{address} begins with {scheme}://, which fsspec does not know. Check it.") from None
