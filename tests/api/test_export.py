@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -21,6 +22,7 @@ from sightmill.api.exports import Result, export
 from sightmill.artifacts import Exported, Results
 from sightmill.core import Failure, InputError
 from sightmill.exporting import agreement, example, folder, lite_model, onnx_model, rounding
+from sightmill.inference.classifier import OneLabel, Scores
 from sightmill.inference.normalise import normalise
 from sightmill.training import pixel_graph
 
@@ -189,3 +191,13 @@ def test_exported_program_ends_quietly_when_its_reader_has_had_enough(trained, t
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize(
+    ("images", "changed", "passes"), [(30, 2, True), (30, 3, False), (200, 6, True), (200, 7, False)]
+)
+def test_quantising_may_change_a_few_labels(images, changed, passes):
+    before = [Scores(np.array([0.52, 0.48]))] * images
+    after = [Scores(np.array([0.48, 0.52]))] * changed + before[changed:]
+    with nullcontext() if passes else pytest.raises(Failure, match="disagrees"):
+        agreement.require(OneLabel(["a", "b"], {}), before, after, int8=True)

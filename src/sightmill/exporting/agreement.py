@@ -12,6 +12,8 @@ from sightmill.inference.classifier import OneLabel, Scores
 TOLERANCE = 0.005
 # For a quantised model: the share of the labels that may change, and the mean difference.
 _MOST_CHANGED, _MOST_MEAN_DIFFERENCE = 0.03, 0.03
+# Among a few images, this many changed labels do not show that the share is over the limit.
+_BY_CHANCE = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def require(rule: OneLabel, expected: Sequence[Scores], found: Sequence[Scores],
     changed = np.array([rule.answer(old.probabilities)[0] != rule.answer(new.probabilities)[0] for old, new in pairs])
     result = Agreement(len(pairs), int((~changed).sum()), float(differences.max()))
     if int8:
-        agrees = (changed & (differences > TOLERANCE)).mean() <= _MOST_CHANGED
+        agrees = (changed & (differences > TOLERANCE)).sum() <= max(_MOST_CHANGED * len(pairs), _BY_CHANCE)
         agrees &= max(differences.mean(), shifts.mean()) <= _MOST_MEAN_DIFFERENCE
     else:
         agrees = max(differences.max(), shifts.max()) <= TOLERANCE
