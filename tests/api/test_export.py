@@ -193,6 +193,18 @@ def test_exported_program_ends_quietly_when_its_reader_has_had_enough(trained, t
         assert process.stderr.read() == b""
 
 
+def test_onnx_that_computes_badly_in_8_bits_only_stores_them(trained, tmp_path, monkeypatch, capsys):
+    def spoiled(model):
+        for tensor in (tensor for tensor in model.graph.initializer if len(tensor.dims) == 4):
+            tensor.CopyFrom(onnx.numpy_helper.from_array(0 * onnx.numpy_helper.to_array(tensor), tensor.name))
+        return model
+
+    monkeypatch.setattr(onnx_model, "_computing_in_8_bits", spoiled)
+    result = export(trained, "1", tmp_path / "out", "onnx", int8=True)
+    assert result.agreement.same_labels == result.agreement.images
+    assert "only stored in 8 bits" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("images", "changed", "passes"), [(30, 2, True), (30, 3, False), (200, 6, True), (200, 7, False)]
 )

@@ -67,12 +67,24 @@ def export(workspace: Workspace, which: str, target: Path, model_format: ModelFo
         original, files = loading.load(source, exported.version), _files(workspace)
         checked, checked_on = _to_check(workspace, files, card, original)
         progress.heading(f"Converting version {exported.version} ({card.network})")
-        _convert(source, new, model_format, int8)
-        model_bytes = _size(new)
-        folder.furnish(new, source, model_format)
-        answers = _Answers(workspace, source, new, files)
-        expected, found = zip(*answers.of(checked, "Checking").values(), strict=True)
-        agreed = agreement.require(original.rule, expected, found, int8)
+
+        def attempt(only_stored: bool) -> tuple[int, _Answers, agreement.Agreement]:
+            shutil.rmtree(new)
+            new.mkdir()
+            _convert(source, new, model_format, int8, only_stored)
+            model_bytes = _size(new)
+            folder.furnish(new, source, model_format)
+            answers = _Answers(workspace, source, new, files)
+            expected, found = zip(*answers.of(checked, "Checking").values(), strict=True)
+            return model_bytes, answers, agreement.require(original.rule, expected, found, int8)
+
+        try:
+            model_bytes, answers, agreed = attempt(only_stored=False)
+        except agreement.Disagreement:
+            if not (int8 and model_format == "onnx"):
+                raise
+            progress.heading("Computing in 8 bits changes too many answers, so the weights are only stored in 8 bits")
+            model_bytes, answers, agreed = attempt(only_stored=True)
         scores = _scores(runs.tested(store, version.run_id) or card.tested, files, card, answers) if int8 else None
         example.write_image(new, original)
         given, speed = trial.run(new, model_format)
@@ -125,7 +137,7 @@ def _scores(tested: ByClass, files: Mapping[str, Path], card: Card, answers: _An
     return Quantised(len(pairs), len(labels), *scores)
 
 
-def _convert(export: Path, target: Path, model_format: ModelFormat, int8: bool) -> None:
+def _convert(export: Path, target: Path, model_format: ModelFormat, int8: bool, only_stored: bool) -> None:
     # Imported late: each takes seconds.
     from sightmill.training import pixel_graph
 
@@ -140,4 +152,4 @@ def _convert(export: Path, target: Path, model_format: ModelFormat, int8: bool) 
         from sightmill.exporting import onnx_model
 
         graph = pixel_graph.freeze(export, None)
-        onnx_model.convert(graph, pixel_graph.outputs(graph), target / "model.onnx", int8)
+        onnx_model.convert(graph, pixel_graph.outputs(graph), target / "model.onnx", int8, only_stored)

@@ -16,6 +16,10 @@ _MOST_CHANGED, _MOST_MEAN_DIFFERENCE = 0.03, 0.03
 _BY_CHANCE = 2
 
 
+class Disagreement(Failure):
+    pass
+
+
 @dataclass(frozen=True)
 class Agreement:
     images: int
@@ -43,7 +47,7 @@ def require(rule: OneLabel, expected: Sequence[Scores], found: Sequence[Scores],
         agrees = max(differences.max(), shifts.max()) <= TOLERANCE
     if not agrees:
         instead = "it without --int8" if int8 else "another format"
-        raise Failure(
+        raise Disagreement(
             f"The converted model disagrees with the original, so nothing was written. It gives {result}"
             f"{f', and familiarity up to {shifts.max():.2g} apart' if shifts.max() > TOLERANCE else ''}. Try {instead}."
         )

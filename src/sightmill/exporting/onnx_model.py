@@ -19,7 +19,7 @@ _OPSET = 17
 _WORTH_COMPUTING = 100_000
 
 
-def convert(graph: Any, outputs: Sequence[str], path: Path, int8: bool) -> None:
+def convert(graph: Any, outputs: Sequence[str], path: Path, int8: bool, only_stored: bool = False) -> None:
     names = {f"{name}:0": name for name in ("pixels", *outputs)}
     model, _ = tf2onnx.convert.from_graph_def(
         graph, "classifier", list(names)[:1], list(names)[1:], opset=_OPSET, tensors_to_rename=names
@@ -27,7 +27,10 @@ def convert(graph: Any, outputs: Sequence[str], path: Path, int8: bool) -> None:
     for tensor in (*model.graph.input, *model.graph.output):
         tensor.type.tensor_type.shape.dim[0].dim_param = "images"
     _spell_gelu(model.graph)
-    onnx.save(_quantised(model) if int8 else model, path)
+    if int8:
+        model = model if only_stored else _computing_in_8_bits(model)
+        _store_in_8_bits(model.graph)
+    onnx.save(model, path)
 
 
 def _spell_gelu(graph: onnx.GraphProto) -> None:
@@ -43,7 +46,7 @@ def _spell_gelu(graph: onnx.GraphProto) -> None:
         graph.initializer.remove(constants[name])
 
 
-def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
+def _computing_in_8_bits(model: onnx.ModelProto) -> onnx.ModelProto:
     """Large matrix products compute in 8 bits, with a range that is taken from each input, so nothing is calibrated.
 
     Other weights are only stored in 8 bits: a convolution in 8 bits needs ranges that are fixed beforehand to be quick.
@@ -65,7 +68,6 @@ def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
                 nodes_to_quantize=large,
             )
             model = onnx.load(path)
-    _store_in_8_bits(model.graph)
     return model
 
 
