@@ -59,6 +59,7 @@ def test_after_a_kill_each_photo_has_one_row_and_one_copy(registered, tmp_path):
         (["--sort", "daily/sorted"], "among the images"),
         (["--sort", "."], "is inside"),
         (["--sort", "images/red"], "among the images"),
+        (["--sort", "s3://bucket/sorted"], "s3://bucket/sorted is an address"),
         (["--append", "s.xlsx"], "not a CSV file's name"),
         (["-w", "other"], "--workspace or -w is given 2 times"),
     ],

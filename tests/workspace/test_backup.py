@@ -154,6 +154,24 @@ def test_a_clone_that_only_labels_keeps_the_later_params_and_an_overtaken_push_t
     assert list(open_store(third).model_versions()) == [1, 2]
 
 
+@pytest.mark.parametrize("remembers", [True, False])
+def test_a_promotion_outlasts_the_loss_of_the_dvc_remote(first, tmp_path, remembers):
+    origin = share(first, tmp_path)
+    versions.push(first)
+    second = cloned(origin, tmp_path / "second")
+    versions.promote(first, "2")
+    versions.push(first)
+    shutil.rmtree(tmp_path / "store")
+    (tmp_path / "store/files").mkdir(parents=True)
+    if not remembers:
+        shutil.rmtree(second.merged)
+    with pytest.raises(InputError, match="Push from that one first"):
+        versions.push(second)
+    for workspace in (first, second, first):
+        versions.push(workspace)
+    assert [open_store(each).champion() for each in (first, second)] == [2, 2]
+
+
 def test_with_no_git_remote_it_comes_back_from_the_bundle_or_is_shared_from_its_folder(first, tmp_path):
     (first.root / ".dvc/config.local").write_text("[core]\nremote = s\n['remote \"s\"']\nurl = ../../store\n")
     said = versions.push(first)

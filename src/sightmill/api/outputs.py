@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from sightmill.core import InputError
+from sightmill.core import InputError, addresses
 from sightmill.core.params import file as params_file
 from sightmill.workspace.layout import Workspace
 
@@ -30,11 +30,19 @@ def require_outside(target: Path, workspace: Workspace) -> None:
 
 
 def require_apart(target: Path, images: Iterable[Path]) -> None:
+    _require_local(target)
     if any(target.resolve().is_relative_to(folder.resolve()) for folder in images):
         raise InputError(f"{target} would be among the images, where Sightmill never writes. Choose another place.")
 
 
+def _require_local(target: Path) -> None:
+    """A Path has lost one of an address's slashes."""
+    if addresses.is_address(address := str(target).replace(":/", "://", 1)):
+        raise InputError(f"{address} is an address, and Sightmill writes only to a disk. Give a path.")
+
+
 def require_writable(file: Path) -> None:
+    _require_local(file)
     if file.exists() and not os.access(file, os.W_OK):
         raise InputError(f"{file} is read-only. Make it writable, or choose another place.")
     if not os.access(file.parent, os.W_OK) or not file.parent.is_dir():

@@ -34,9 +34,10 @@ class Cluster:
                 self._client = distributed.Client(address, set_as_default=False)
         # A wrong address, port or certificate each has its own kind of error.
         except Exception as error:
+            cause = cause_of(error.__cause__ or error).rpartition(">: ")[2]
             raise InputError(
-                f"Cannot reach a Dask scheduler at {address} ({cause_of(error.__cause__ or error)}). Start one with "
-                "`dask scheduler`, or set runtime.cluster=null to work on this machine."
+                f"Cannot reach a Dask scheduler at {address} ({cause}). Start one with `dask scheduler`. To work on "
+                "this machine, set runtime.cluster=null, and give no --cluster."
             ) from error
         stack.callback(self._client.close)
         with self._explaining():

@@ -106,7 +106,8 @@ def promote(store: Store, which: str) -> tuple[ModelVersion, int | None]:
             overruled = version.tags.get("verdict") == "rejected"
             is_best = not promotions(version) and (overruled or "bettered_by" not in version.tags)
             set_champion(store, version, getpass.getuser(), is_best)
-            if version.tags.get("verdict") == "needs approval":
+            # One that has a reason and no verdict was waiting to be judged again.
+            if "reason" in version.tags and version.tags.get("verdict") in ("needs approval", None):
                 store.tag(version, verdict=APPROVED)
                 if store.run(version.run_id):
                     store.client.set_tag(version.run_id, "verdict", APPROVED)

@@ -74,7 +74,8 @@ def _settle(store: Store, ours: list[Promotion], theirs: list[Promotion]) -> Non
                     f"again. Run again to have it judged, or use `sightmill promote {promotion.version}`."
                 )
     versions = store.model_versions()
-    if mine and winner.version in versions:
+    # With no earlier database to go by, this side's alias has stayed.
+    if winner.version in versions and (mine or (ours and store.champion() == ours[-1].version != winner.version)):
         is_best = (best := champions.best(store)) not in versions or not champions.promotions(versions[best or 0])
         if is_best or store.champion() != winner.version or champions.history(store)[-1].version != winner.version:
             champions.set_champion(store, versions[winner.version], winner.by, is_best)

@@ -15,6 +15,8 @@ from sightmill.workspace import dvc
 
 # Beside DVC's own `files`, where `dvc gc --cloud` does not look.
 _OWN_FOLDER = "sightmill"
+# Where `fetch` puts files, and looks first.
+FETCHED = "fetched"
 NO_REMOTE = "The workspace has no default DVC remote. Add one there with `dvc remote add --default NAME URL`."
 
 
@@ -100,14 +102,14 @@ class DvcRemote:
     @_explained()
     def fetch(self, hashes: Iterable[str], folder: Path) -> dict[str, Path]:
         """What `send` sent, checked against its hash."""
-        files = {md5: dvc.object_in(folder / "fetched", md5) for md5 in hashes}
+        files = {md5: dvc.object_in(folder / FETCHED, md5) for md5 in hashes}
         if wanted := [md5 for md5, file in files.items() if not file.is_file()]:
             if not self.has_all(wanted):
                 raise Missing(
                     f"The DVC remote {self.address} has lost files of the backup. Push again from a workspace."
                 )
             paths = list(map(self._own.oid_to_path, wanted))
-            type(self._cache)(self._cache.fs, str(folder / "fetched")).add(
+            type(self._cache)(self._cache.fs, str(folder / FETCHED)).add(
                 paths, self._own.fs, wanted, check_exists=False
             )
         for md5 in wanted:

@@ -96,6 +96,8 @@ class Workspace:
     originals = _UnderRoot(".sightmill/originals")
     # A hash of the params and the last run, as they were when last pushed or cloned.
     pushed = _UnderRoot(".sightmill/pushed.json")
+    # The list and the MLflow database of the backup that was last merged, by which to tell what others have changed.
+    merged = _UnderRoot(".sightmill/merged")
     # Its time is that of the last push, or of the last reminder to push.
     reminded = _UnderRoot(".sightmill/reminded")
     picks = _UnderRoot(".sightmill/picks.json")

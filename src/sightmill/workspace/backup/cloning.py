@@ -89,6 +89,7 @@ def _restore(workspace: Workspace, backup: Backup) -> bytes:
         for path in listing.own.keys() - {files.FORMAT}:
             storage.write_bytes(files.place(root, path), own[listing.own[path]].read_bytes())
         merging.merge(workspace, remote, listing.shared, {}, scratch)
+        merging.remember(workspace, remote.fetch([backup.listing, *merging.database_in(listing)], scratch))
         progress.heading("Fetching the images of every version")
         tagged, today = originals.by_tag(workspace), dvc.current(workspace.dvc_lock)
         incomplete = remote.fetch_versioned(set(today.values()).union(*tagged.values()))

@@ -1,16 +1,17 @@
 """Take in what other clones have pushed: their decisions, their versions, and their choice of champion."""
 
+import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from sightmill.artifacts import BackedUp, Backup, Picks
-from sightmill.core import InputError, progress
+from sightmill.core import InputError, progress, storage
 from sightmill.decisions.journal import Journal
 from sightmill.registry import location, merging
 from sightmill.workspace import dvc, git, source
 from sightmill.workspace.backup import branch, files
-from sightmill.workspace.dvc_remote import DvcRemote, Missing
+from sightmill.workspace.dvc_remote import FETCHED, DvcRemote, Missing
 from sightmill.workspace.layout import Workspace
 from sightmill.workspace.versions.models import open_store
 from sightmill.workspace.versions.tags import Tags
@@ -35,19 +36,42 @@ def take_in(workspace: Workspace, theirs: branch.Remote, remote: DvcRemote, name
     assert new
     with tempfile.TemporaryDirectory(dir=root / ".sightmill", prefix=".partial-") as folder:
         if not old or old.listing != new.listing:
+            if workspace.merged.is_dir():
+                shutil.copytree(workspace.merged, Path(folder, FETCHED))
             if not (listing := listing_of(new, remote, scratch := Path(folder))):
-                raise InputError(
-                    f"The DVC remote {remote.address} lacks what was last pushed, which went to "
-                    f"{new.remote.get('url')}. Every clone must use the same one."
-                )
+                raise InputError(_lacking(new, remote))
             before = listing_of(old, remote, scratch) or BackedUp()
             merge(workspace, remote, listing.shared, before.shared, scratch)
+            remember(workspace, remote.fetch([new.listing, *database_in(listing)], scratch))
     theirs.fetch_tags()
     mark_champion(workspace, name)
     is_behind = common == own
     git.point(
         root, branch.MERGED, theirs.backup if is_behind else branch.commit(root, new, [theirs.backup, own], "Merge")
     )
+
+
+def _lacking(backup: Backup, remote: DvcRemote) -> str:
+    if (url := backup.remote.get("url")) != remote.address:
+        return f"The last push went to {url}, and not to {remote.address}. Every clone must use the same DVC remote."
+    return (
+        f"The DVC remote {url} has lost what another clone last pushed. Push from that one first. If it is gone for "
+        f"good, use `git push origin --delete {branch.NAME}`, and push again."
+    )
+
+
+def database_in(listing: BackedUp) -> list[str]:
+    return [md5 for path, md5 in listing.shared.items() if path == files.DATABASE]
+
+
+def remember(workspace: Workspace, kept: Mapping[str, Path]) -> None:
+    """By their hash. The next merge starts from these, even if the remote has lost them by then."""
+    for md5, file in kept.items():
+        with storage.replacing(dvc.object_in(workspace.merged, md5)) as partial:
+            shutil.copyfile(file, partial)
+    for file in workspace.merged.glob("*/*"):
+        if file.parent.name + file.name not in kept:
+            file.unlink()
 
 
 def listing_of(backup: Backup | None, remote: DvcRemote, scratch: Path) -> BackedUp | None:

@@ -50,7 +50,8 @@ def push(workspace: Workspace, name: str) -> str | None:
     if lacking:
         raise InputError(
             f"The remote lacks files of {some(lacking)}, and DVC's cache has lost them too. All else was pushed. "
-            "Restore .dvc/cache from a backup. To give those versions up, delete their tags, here and in git's remote."
+            "Push from another clone that has them, or restore .dvc/cache. If none has, delete those versions' tags, "
+            "here and in git's remote."
         )
     reminder.put_off(workspace)
     return bundle
@@ -86,14 +87,16 @@ def _attempt(workspace: Workspace, remote: DvcRemote, name: str) -> list[str]:
         listing.write(scratch / "listing")
         backup = replace(backup, listing=dvc.md5(scratch / "listing"))
         remote.send(sent | {backup.listing: scratch / "listing"})
-    if backup != last or not tip:
-        tip = branch.commit(
-            root, backup, [tip, head], f"Back up {getpass.getuser()}'s workspace, {time.strftime('%F %R')}"
-        )
-    theirs.push(tip, with_tags=True)
-    if has_moved:
-        branch.run(root, "update-ref", "-d", branch.BRANCH, has_moved)
-    git.point(root, branch.MERGED, tip)
+        if backup != last or not tip:
+            tip = branch.commit(
+                root, backup, [tip, head], f"Back up {getpass.getuser()}'s workspace, {time.strftime('%F %R')}"
+            )
+        theirs.push(tip, with_tags=True)
+        if has_moved:
+            branch.run(root, "update-ref", "-d", branch.BRANCH, has_moved)
+        git.point(root, branch.MERGED, tip)
+        kept = {md5: sent[md5] for md5 in merging.database_in(listing)}
+        merging.remember(workspace, kept | {backup.listing: scratch / "listing"})
     storage.save(workspace.pushed, mark)
     return lacking
 
