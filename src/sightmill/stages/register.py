@@ -35,15 +35,15 @@ def run(workspace: Workspace, params: Params) -> None:
     for source, copy in ((workspace.index, workspace.accepted), (workspace.ledger, workspace.accepted_ledger)):
         storage.write_if_changed(copy, source.read_bytes())
     verdict.write(workspace.verdict)
-    lines = [*_scores(scores, Card.read(workspace.export).metric), *_outcome(verdict), *_next_steps(workspace, verdict)]
+    lines = [*_scores(scores, Card.read(workspace.export).metric), *_outcome(verdict)]
     if verdict.new and verdict.version:
         # Imported late, so that a run with nothing to do need not load DVC.
         from sightmill.workspace import dvc_internals
 
         dvc_internals.protect_originals(workspace)
         if params.data.path != SAMPLE and (advice := reminder.due(workspace, _option(workspace))):
-            lines.insert(-len(_next_steps(workspace, verdict)), f"Backup    {advice}")
-    progress.result("\n".join(lines))
+            lines.append(f"Backup    {advice}")
+    progress.result("\n".join([*lines, *_next_steps(workspace, verdict)]))
 
 
 def _scores(results: Mapping[str, float], metric: Metric) -> list[str]:

@@ -10,7 +10,7 @@ from sightmill.registry import location, mlflow_internals
 from sightmill.workspace import dvc, source
 from sightmill.workspace.layout import TRACKED_FILES, Workspace
 
-DATABASE, ARTIFACTS = "mlflow/mlflow.db", "mlflow/artifacts/"
+DATABASE = "mlflow/mlflow.db"
 JOURNAL, PICKS, IMAGES = ".sightmill/labels/decisions.jsonl", ".sightmill/picks.json", ".sightmill/labels/images/"
 # These are merged by their content. Any other shared file is only added, or replaced.
 MERGED = (DATABASE, JOURNAL, PICKS)
